@@ -78,6 +78,29 @@ typedef enum weft_atomic {
     WEFT_SWAP
 } weft_atomic;
 
+/* The elements of a reduction. */
+typedef enum weft_type {
+    WEFT_U32 = 0,
+    WEFT_I32,
+    WEFT_U64,
+    WEFT_I64,
+    WEFT_F16,
+    WEFT_BF16,
+    WEFT_F32,
+    WEFT_F64,
+    WEFT_F8_E4M3,
+    WEFT_F8_E5M2
+} weft_type;
+
+typedef enum weft_reduction {
+    WEFT_SUM = 0,
+    WEFT_MIN,
+    WEFT_MAX,
+    WEFT_BIT_AND,
+    WEFT_BIT_OR,
+    WEFT_BIT_XOR
+} weft_reduction;
+
 /* In place of a rank: the wait depends on no rank in particular. */
 #define WEFT_ANY (-1)
 

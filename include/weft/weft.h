@@ -26,6 +26,14 @@ WEFT_API const char *weft_op_name(weft_op op);
 /* Why this thread's latest failed call failed. Valid until its next call. */
 WEFT_API const char *weft_last_error(void);
 
+/* How much the caller wants something that not every host has. */
+typedef enum weft_need {
+    WEFT_NEED_DEFAULT = 0, /* as the field says */
+    WEFT_NEED_REQUIRED,    /* or the call fails, and says why */
+    WEFT_NEED_DECLINED,
+    WEFT_NEED_PREFERRED /* wherever it can be had */
+} weft_need;
+
 /* ---- Teams ---- */
 
 #define WEFT_MAX_RANKS 4096
@@ -40,6 +48,8 @@ typedef struct weft_team_options {
     double timeout; /* seconds, for every wait and collective call; default WEFT_TIMEOUT, or 60 */
     int threads;    /* weft_team_join only: ranks in each process, default 1 */
     int thread;     /* weft_team_join only: which of them this is */
+    /* weft_team_join_allgather only: where other hosts reach rank 0, as for weft_id_make_at. */
+    const char *address;
 } weft_team_options;
 
 /* Names a team that is about to form. Holds a secret: carry it as you would a password. */
@@ -52,7 +62,11 @@ typedef int (*weft_allgather_fn)(void *context, const void *mine, void *all, siz
 
 /* Joins the ranks that `weft run` started. Without it, the team is this process alone. */
 WEFT_API weft_status weft_team_join(const weft_team_options *options, weft_team **team);
+/* For ranks on this host. */
 WEFT_API weft_status weft_id_make(weft_id *id);
+/* For ranks on several hosts, one of them this. `address` is where the others reach it: "HOST",
+ * "HOST:PORT" or "[IPV6]:PORT". Null is this host's own name. */
+WEFT_API weft_status weft_id_make_at(const char *address, weft_id *id);
 WEFT_API weft_status weft_team_join_id(const weft_id *id, int rank, int size,
                                        const weft_team_options *options, weft_team **team);
 WEFT_API weft_status weft_team_join_allgather(weft_allgather_fn allgather, void *context, int rank,
@@ -93,6 +107,19 @@ WEFT_API weft_status weft_team_peer(const weft_team *team, int rank, weft_peer *
 WEFT_API weft_status weft_team_meet(weft_team *team);
 WEFT_API weft_status weft_team_allgather(weft_team *team, const void *mine, void *all,
                                          size_t bytes);
+
+/* What weft_team_suspend does with windows' contents. Pads and channels always keep theirs. */
+typedef enum weft_contents {
+    WEFT_KEEP = 0, /* in host memory meanwhile */
+    WEFT_DISCARD   /* they come back zero */
+} weft_contents;
+
+/* Collective. Gives back the GPU memory of the team's windows and channels, and keeps their
+ * addresses. The kernels that use them must have finished. */
+WEFT_API weft_status weft_team_suspend(weft_team *team, weft_contents contents);
+/* Collective. Handles, pointers and captured graphs work again. After a failure the team is still
+ * suspended, and has lost nothing. */
+WEFT_API weft_status weft_team_resume(weft_team *team);
 
 /* ---- Failures ---- */
 
@@ -142,9 +169,11 @@ typedef enum weft_side {
 typedef struct weft_window_options {
     uint32_t struct_size;
     weft_memory memory;
-    uint32_t uneven;  /* ranks may pass different sizes */
-    uint32_t sparse;  /* plain host memory: take pages as they are touched, not now */
-    size_t pad_bytes; /* at least WEFT_PAD_BYTES are given */
+    uint32_t uneven;     /* ranks may pass different sizes */
+    uint32_t sparse;     /* plain host memory: take pages as they are touched, not now */
+    size_t pad_bytes;    /* at least WEFT_PAD_BYTES are given */
+    weft_need multicast; /* a switch for multicast operations; by default they run in software */
+    weft_need fabric;    /* fabric handles; by default, only between hosts */
     void *payload;
     /* Runs on `payload` when the window's memory goes, on any thread of the team in this process.
      * It must not call Weft on that team. Does not run if the window could not be made. */
@@ -172,6 +201,8 @@ typedef struct weft_window_info {
     size_t pad_bytes;
     void *const *gpu_pointers; /* in GPU memory, a pointer per rank; null if no GPU reaches them */
     void *const *gpu_pads;
+    void *multicast; /* for multimem instructions alone; null without a switch */
+    void *multicast_pad;
 } weft_window_info;
 
 typedef struct weft_window_peer {
@@ -193,9 +224,27 @@ WEFT_API weft_status weft_window_view(const weft_window *window, weft_side side,
 WEFT_API weft_status weft_window_pad_view(const weft_window *window, weft_side side,
                                           weft_view *view);
 
+typedef enum weft_sharing {
+    WEFT_SHARING_THREADS = 0, /* one process, so nothing is exported */
+    WEFT_SHARING_DESCRIPTORS, /* or CUDA IPC handles, for cudaMalloc memory */
+    WEFT_SHARING_FABRIC
+} weft_sharing;
+
+/* What a window or a set of channels got, and why: the same on every rank. The reasons are "" for
+ * what it has, and are valid until it is freed. */
+typedef struct weft_paths {
+    uint32_t struct_size;
+    weft_sharing sharing;
+    uint32_t has_switch;
+    const char *no_switch;
+    const char *no_fabric;
+} weft_paths;
+
+WEFT_API weft_status weft_window_paths(const weft_window *window, weft_paths *paths);
+
 typedef struct weft_location {
     uint32_t struct_size;
-    int rank;
+    int rank; /* WEFT_ANY for the multicast address */
     weft_window *window;
     uint64_t offset;
     uint32_t in_pad;
@@ -212,12 +261,6 @@ WEFT_API weft_status weft_memory_free(void *base);
 
 /* ---- Channels ---- */
 
-typedef enum weft_need {
-    WEFT_NEED_DEFAULT = 0, /* wherever it can be had */
-    WEFT_NEED_REQUIRED,    /* with every window of the team, or the channels are refused */
-    WEFT_NEED_DECLINED
-} weft_need;
-
 typedef struct weft_requirements {
     uint32_t struct_size;
     uint32_t channels;        /* default 1 */
@@ -225,10 +268,12 @@ typedef struct weft_requirements {
     uint32_t signals;         /* in each channel; default 16 */
     uint32_t counters;        /* default 4 */
     uint32_t barriers;        /* indices for sync and barrier; default 16 */
-    weft_need strong_signals; /* if declined, every signal may be weak */
-    weft_need window_signals;
+    weft_need strong_signals; /* preferred by default; if declined, every signal may be weak */
+    weft_need window_signals; /* preferred by default; if required, in every window of the team */
     uint32_t statistics;
-    weft_memory memory; /* where the signals live, and so which sides can use the channels */
+    weft_memory memory;  /* where the signals live, and so which sides can use the channels */
+    weft_need multicast; /* a switch for barriers and multicast signals; preferred by default */
+    weft_need fabric;    /* as for a window */
 } weft_requirements;
 
 WEFT_API weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_team *team,
@@ -247,6 +292,7 @@ static inline weft_status weft_channels_create(weft_team *team,
 WEFT_API void weft_channels_free(weft_channels *channels);
 WEFT_API weft_status weft_channels_get(const weft_channels *channels, uint32_t index,
                                        weft_side side, weft_channel *channel);
+WEFT_API weft_status weft_channels_paths(const weft_channels *channels, weft_paths *paths);
 /* What this rank has issued, if the requirements asked for statistics. */
 WEFT_API weft_status weft_channels_statistics(const weft_channels *channels, uint32_t index,
                                               weft_op op, uint64_t *calls, uint64_t *bytes);
@@ -303,6 +349,19 @@ WEFT_API weft_status weft_host_packet_put(weft_when when, weft_channel ch, int p
 WEFT_API weft_status weft_host_packet_wait(weft_when when, weft_channel ch, int from, void *data,
                                            weft_ref at, uint64_t bytes, uint32_t epoch,
                                            weft_flags flags);
+/* As for packets, `data` is memory that the handle's side reaches. */
+WEFT_API weft_status weft_host_multicast_store(weft_when when, weft_channel ch, weft_ref to,
+                                               const void *data, uint64_t bytes, weft_signal signal,
+                                               weft_flags flags);
+WEFT_API weft_status weft_host_multicast_reduce(weft_when when, weft_channel ch, weft_ref to,
+                                                const void *data, uint64_t count, weft_type type,
+                                                weft_reduction op, weft_signal signal,
+                                                weft_flags flags);
+WEFT_API weft_status weft_host_multicast_load_reduce(weft_when when, weft_channel ch, void *data,
+                                                     weft_ref from, uint64_t count, weft_type type,
+                                                     weft_reduction op, weft_flags flags);
+WEFT_API weft_status weft_host_multicast_notify(weft_when when, weft_channel ch, weft_signal signal,
+                                                weft_flags flags);
 /* `seen` may be null. */
 WEFT_API weft_status weft_host_wait(weft_when when, weft_channel ch, int from, uint32_t slot,
                                     weft_compare compare, uint64_t value, uint64_t *seen,
@@ -328,5 +387,7 @@ WEFT_API weft_status weft_host_barrier(weft_when when, weft_channel ch, uint32_t
 #ifdef __cplusplus
 }
 #endif
+
+#include "buffer.h"
 
 #endif

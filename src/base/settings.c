@@ -65,12 +65,52 @@ static weft_status read_route(void)
     return wf_fail(WEFT_INVALID, "WEFT_ROUTE=%.40s is not one of direct, proxy, mlx5", text);
 }
 
+static const char *const features[WF_FEATURES] = {"multicast", "fabric", "gdrcopy"};
+
+static weft_status read_disabled(unsigned *disabled)
+{
+    *disabled = 0;
+    for (const char *next = variable("WEFT_DISABLE"); next; next = *next ? next + 1 : NULL) {
+        size_t length = strcspn(next, ",");
+        int found = 0;
+        while (found < WF_FEATURES &&
+               (strlen(features[found]) != length || strncmp(next, features[found], length) != 0))
+            found++;
+        if (found == WF_FEATURES)
+            return wf_fail(WEFT_INVALID,
+                           "WEFT_DISABLE=%.40s is not a list, with commas, of multicast, fabric, "
+                           "gdrcopy",
+                           variable("WEFT_DISABLE"));
+        *disabled |= 1U << found;
+        next += length;
+    }
+    return WEFT_OK;
+}
+
+weft_status wf_check_enabled(wf_feature feature)
+{
+    unsigned disabled;
+    WF_TRY(read_disabled(&disabled));
+    if (disabled >> feature & 1)
+        return wf_fail(WEFT_UNSUPPORTED, "WEFT_DISABLE names %s", features[feature]);
+    return WEFT_OK;
+}
+
+weft_status wf_check_need(const char *name, weft_need need)
+{
+    if ((unsigned)need > WEFT_NEED_PREFERRED)
+        return wf_fail(WEFT_INVALID, "`%s` is %d, which is not a weft_need", name, (int)need);
+    return WEFT_OK;
+}
+
 weft_status wf_read_environment(uint64_t *timeout)
 {
     *timeout = WF_DEFAULT_TIMEOUT;
     WF_TRY(read_log_level());
     WF_TRY(read_timeout(timeout));
     WF_TRY(read_route());
+    unsigned disabled;
+    WF_TRY(read_disabled(&disabled));
     /* Ignoring these would let a run pass for checked or traced when it was not. */
     if (variable("WEFT_CHECK"))
         return wf_fail(WEFT_UNSUPPORTED, "WEFT_CHECK is set, but this library has no checker");

@@ -8,6 +8,17 @@
 
 /* Checks every variable, sets the log level, and gives the default timeout in nanoseconds. */
 weft_status wf_read_environment(uint64_t *timeout);
+/* What WEFT_DISABLE can name. */
+typedef enum wf_feature {
+    WF_MULTICAST,
+    WF_FABRIC,
+    WF_GDRCOPY,
+    WF_FEATURES
+} wf_feature;
+
+/* WEFT_UNSUPPORTED, with the reason, if the user has turned it off. */
+weft_status wf_check_enabled(wf_feature feature);
+weft_status wf_check_need(const char *name, weft_need need);
 /* Converts a time that the user gave under this name. Zero leaves `*nanoseconds` as it is. */
 weft_status wf_read_seconds(const char *name, double seconds, uint64_t *nanoseconds);
 

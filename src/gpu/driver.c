@@ -12,10 +12,19 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool loaded;
 
 #define ENTRY(name, suffix, parameters) {"cu" #name suffix, offsetof(wf_driver, name)},
-static const struct {
-    const char *symbol;
-    size_t offset;
-} entries[] = {WF_CU_FUNCTIONS(ENTRY)};
+static const wf_symbol needed[] = {WF_CU_FUNCTIONS(ENTRY){0}};
+static const wf_symbol recent[] = {WF_CU_RECENT_FUNCTIONS(ENTRY){0}};
+
+const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table)
+{
+    for (; symbols->name; symbols++) {
+        void *function = dlsym(library, symbols->name);
+        if (!function)
+            return symbols->name;
+        memcpy((char *)table + symbols->offset, &function, sizeof function);
+    }
+    return NULL;
+}
 
 /* The driver is never unloaded: it has threads of its own. */
 static weft_status load_locked(int mode)
@@ -29,13 +38,10 @@ static weft_status load_locked(int mode)
         return wf_fail(WEFT_NO_DRIVER,
                        "a GPU needs the NVIDIA driver (%s); install it, or use WEFT_GPU_NONE",
                        dlerror());
-    for (size_t i = 0; i < sizeof entries / sizeof *entries; i++) {
-        void *function = dlsym(library, entries[i].symbol);
-        if (!function)
-            return wf_fail(WEFT_NO_DRIVER, LIBRARY " lacks %s; update the NVIDIA driver",
-                           entries[i].symbol);
-        memcpy((char *)&wf_cu + entries[i].offset, &function, sizeof function);
-    }
+    const char *missing = wf_load_symbols(library, needed, &wf_cu);
+    if (missing)
+        return wf_fail(WEFT_NO_DRIVER, LIBRARY " lacks %s; update the NVIDIA driver", missing);
+    wf_cu.recent = !wf_load_symbols(library, recent, &wf_cu);
     loaded = true;
     return WEFT_OK;
 }

@@ -28,30 +28,56 @@ typedef struct cu_ipc_handle {
     char bytes[64];
 } cu_ipc_handle;
 
+typedef struct cu_fabric_handle {
+    unsigned char bytes[64];
+} cu_fabric_handle;
+
+typedef struct cu_multicast {
+    unsigned devices;
+    size_t bytes;
+    uint64_t handle_types;
+    uint64_t flags;
+} cu_multicast;
+
 /* Our name, the driver's name, and its value. A test compares these with cuda.h. */
-#define WF_CU_CONSTANTS(X)                                                  \
-    X(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                        \
-    X(CU_NOT_READY, CUDA_ERROR_NOT_READY, 600)                              \
-    X(CU_PEER_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704) \
-    X(CU_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)     \
-    X(CU_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)           \
-    X(CU_MPS_ENABLED, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                 \
-    X(CU_P2P_ATOMICS, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, 3)   \
-    X(CU_POINTER_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                 \
-    X(CU_POINTER_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)               \
-    X(CU_POINTER_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)           \
-    X(CU_POINTER_IPC, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)  \
-    X(CU_TYPE_HOST, CU_MEMORYTYPE_HOST, 1)                                  \
-    X(CU_TYPE_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                              \
-    X(CU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)               \
-    X(CU_HANDLE_FD, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)            \
-    X(CU_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                         \
-    X(CU_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                 \
-    X(CU_GRANULARITY_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)  \
-    X(CU_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                 \
-    X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                  \
-    X(CU_IPC_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)           \
-    X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                           \
+#define WF_CU_CONSTANTS(X)                                                               \
+    X(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
+    X(CU_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                           \
+    X(CU_ILLEGAL_STATE, CUDA_ERROR_ILLEGAL_STATE, 401)                                   \
+    X(CU_NOT_PERMITTED, CUDA_ERROR_NOT_PERMITTED, 800)                                   \
+    X(CU_NOT_SUPPORTED, CUDA_ERROR_NOT_SUPPORTED, 801)                                   \
+    X(CU_SYSTEM_NOT_READY, CUDA_ERROR_SYSTEM_NOT_READY, 802)                             \
+    X(CU_PEER_ALREADY_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)              \
+    X(CU_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                  \
+    X(CU_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                        \
+    X(CU_MPS_ENABLED, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, 133)                              \
+    X(CU_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                        \
+    X(CU_HAS_VMM, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)          \
+    X(CU_HAS_RDMA_VMM, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110) \
+    X(CU_HAS_STREAM_WRITES, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 122)      \
+    X(CU_HAS_FABRIC, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 128)              \
+    X(CU_HAS_MULTICAST, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, 132)                    \
+    X(CU_POINTER_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6)                       \
+    X(CU_POINTER_BUFFER_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                           \
+    X(CU_CONTEXT_SYNC_MEMOPS, CU_CTX_SYNC_MEMOPS, 0x80)                                  \
+    X(CU_P2P_ATOMICS, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED, 3)                \
+    X(CU_POINTER_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                              \
+    X(CU_POINTER_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                            \
+    X(CU_POINTER_ORDINAL, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                        \
+    X(CU_POINTER_IPC, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)               \
+    X(CU_TYPE_HOST, CU_MEMORYTYPE_HOST, 1)                                               \
+    X(CU_TYPE_DEVICE, CU_MEMORYTYPE_DEVICE, 2)                                           \
+    X(CU_ALLOCATION_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                            \
+    X(CU_HANDLE_FD, CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, 1)                         \
+    X(CU_HANDLE_FABRIC, CU_MEM_HANDLE_TYPE_FABRIC, 8)                                    \
+    X(CU_MULTICAST_MINIMUM, CU_MULTICAST_GRANULARITY_MINIMUM, 0)                         \
+    X(CU_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                                      \
+    X(CU_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                              \
+    X(CU_GRANULARITY_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)               \
+    X(CU_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                              \
+    X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                               \
+    X(CU_IPC_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                        \
+    X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                        \
     X(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
 #define WF_CU_ENUMERATOR(ours, theirs, value) ours = (value),
@@ -65,6 +91,8 @@ enum {
     X(Init, "", (unsigned)) \
     X(GetErrorName, "", (int, const char **)) \
     X(DeviceGetCount, "", (int *)) \
+    X(DriverGetVersion, "", (int *)) \
+    X(DeviceGetName, "", (char *, int, int)) \
     X(DeviceGet, "", (int *, int)) \
     X(DeviceGetAttribute, "", (int *, int, int)) \
     X(DeviceGetUuid, "_v2", (void *, int)) \
@@ -79,7 +107,9 @@ enum {
     X(CtxEnablePeerAccess, "", (void *, unsigned)) \
     X(ThreadExchangeStreamCaptureMode, "", (int *)) \
     X(PointerGetAttributes, "", (unsigned, int *, void **, uint64_t)) \
+    X(PointerSetAttribute, "", (const void *, int, uint64_t)) \
     X(MemAlloc, "_v2", (uint64_t *, size_t)) \
+    X(MemGetInfo, "_v2", (size_t *, size_t *)) \
     X(MemFree, "_v2", (uint64_t)) \
     X(MemGetAddressRange, "_v2", (uint64_t *, size_t *, uint64_t)) \
     X(MemHostRegister, "_v2", (void *, size_t, unsigned)) \
@@ -104,6 +134,7 @@ enum {
     X(StreamDestroy, "_v2", (void *)) \
     X(StreamQuery, "", (void *)) \
     X(StreamSynchronize, "", (void *)) \
+    X(StreamWriteValue64, "_v2", (void *, uint64_t, uint64_t, unsigned)) \
     X(MemcpyHtoDAsync, "_v2", (uint64_t, const void *, size_t, void *)) \
     X(MemcpyDtoHAsync, "_v2", (void *, uint64_t, size_t, void *)) \
     X(MemsetD8Async, "", (uint64_t, unsigned char, size_t, void *)) \
@@ -112,15 +143,36 @@ enum {
     X(ModuleUnload, "", (void *)) \
     X(LaunchKernel, "", (void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, \
                          unsigned, void *, void **, void **))
+
+/* Drivers before CUDA 12.1 lack these. Test `wf_cu.recent` first. */
+#define WF_CU_RECENT_FUNCTIONS(X) \
+    X(CtxGetFlags, "", (unsigned *)) \
+    X(CtxSetFlags, "", (unsigned)) \
+    X(MulticastGetGranularity, "", (size_t *, const cu_multicast *, int)) \
+    X(MulticastCreate, "", (uint64_t *, const cu_multicast *)) \
+    X(MulticastAddDevice, "", (uint64_t, int)) \
+    X(MulticastBindMem, "", (uint64_t, size_t, uint64_t, size_t, size_t, uint64_t)) \
+    X(MulticastUnbind, "", (uint64_t, int, size_t, size_t))
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are a declarator's parts. */
 #define WF_CU_MEMBER(name, suffix, parameters) int(*name) parameters;
 typedef struct wf_driver {
     WF_CU_FUNCTIONS(WF_CU_MEMBER)
+    WF_CU_RECENT_FUNCTIONS(WF_CU_MEMBER)
+    bool recent;
 } wf_driver;
 
 extern wf_driver wf_cu;
+
+/* A function of a library, and its place in a table of pointers. A null name ends a list. */
+typedef struct wf_symbol {
+    const char *name;
+    size_t offset;
+} wf_symbol;
+
+/* Fills the table. Returns the first name that the library lacks, or null. */
+const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table);
 
 /* Loads and starts the driver. */
 weft_status wf_driver_start(void);

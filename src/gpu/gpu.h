@@ -54,7 +54,7 @@ weft_status wf_gpu_read(const wf_gpu *gpu, void *to, uint64_t from, size_t bytes
 weft_status wf_gpu_zero(const wf_gpu *gpu, uint64_t at, size_t bytes);
 
 typedef struct wf_link {
-    bool visible; /* the rest is unknown, and false, if this process cannot see that GPU */
+    bool known; /* if not, the rest is false */
     bool access;
     bool atomics;
 } wf_link;

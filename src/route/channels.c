@@ -150,14 +150,6 @@ static weft_status check_version(uint32_t version, uint32_t layout)
                    WEFT_VERSION_MINOR, WEFT_VERSION_PATCH, WEFT_LAYOUT);
 }
 
-static weft_status check_need(const char *name, weft_need need)
-{
-    if ((unsigned)need > WEFT_NEED_DECLINED)
-        return wf_fail(WEFT_INVALID, "the requirement `%s` is %d, which is not a weft_need", name,
-                       (int)need);
-    return WEFT_OK;
-}
-
 static weft_status plan_channels(const weft_team *team, const weft_requirements *theirs,
                                  weft_requirements *needs, wf_plan *plan)
 {
@@ -180,8 +172,8 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
             *counts[i].value = counts[i].usual;
         *term++ = (wf_term){counts[i].name, *counts[i].value};
     }
-    WF_TRY(check_need("strong_signals", needs->strong_signals));
-    WF_TRY(check_need("window_signals", needs->window_signals));
+    WF_TRY(wf_check_need("strong_signals", needs->strong_signals));
+    WF_TRY(wf_check_need("window_signals", needs->window_signals));
     if (needs->window_signals == WEFT_NEED_REQUIRED && team->all_have_gpus && !team->gpu_atomics)
         return wf_fail(WEFT_UNSUPPORTED,
                        "the requirement `window_signals` cannot be met in GPU memory: the team's "

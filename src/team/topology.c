@@ -52,7 +52,7 @@ static survey look_around(weft_team *team)
         if (team->gpu && at->gpu == rank) {
             wf_link link = wf_gpu_link(team->gpu, member->gpu_uuid);
             mine.atomics &= link.atomics;
-            if (link.visible && !link.access)
+            if (link.known && !link.access)
                 mine.unreachable = rank;
         }
     }

@@ -63,14 +63,14 @@ EVERYWHERE(requirements_must_agree)
     for (size_t i = 0; i < COUNT(limits); i++) {
         CHECK_FAILS(try_with(team, limits[i].offset, me->rank == 3 ? 2 : 0), WEFT_MISMATCH,
                     text("rank 3 asked for 2 %s, rank 0 for %u", limits[i].name, limits[i].usual));
-        CHECK_OK(try_with(team, limits[i].offset, me->rank == 3 ? limits[i].usual : 0));
+        CHECK_OK(try_with(team, limits[i].offset, me->rank == 4 ? limits[i].usual : 0));
     }
     CHECK_FAILS(try_with(team, offsetof(weft_requirements, strong_signals), me->rank == 1),
                 WEFT_MISMATCH, "rank 1 asked for 1 as `strong_signals`");
     CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), me->rank == 1),
                 WEFT_MISMATCH, "rank 1 asked for 1 as `window_signals`");
     CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), 3), WEFT_INVALID,
-                "`window_signals` is 3");
+                "`window_signals` is 4");
     CHECK_OK(try_with(team, offsetof(weft_requirements, statistics), me->rank == 1));
     weft_team_leave(team);
 }

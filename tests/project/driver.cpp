@@ -31,6 +31,12 @@ SAME_SIZE(cu_access, CUmemAccessDesc);
 SAME_FIELD(cu_access, location, CUmemAccessDesc, location);
 SAME_FIELD(cu_access, flags, CUmemAccessDesc, flags);
 SAME_SIZE(cu_ipc_handle, CUipcMemHandle);
+SAME_SIZE(cu_fabric_handle, CUmemFabricHandle);
+SAME_SIZE(cu_multicast, CUmulticastObjectProp);
+SAME_FIELD(cu_multicast, devices, CUmulticastObjectProp, numDevices);
+SAME_FIELD(cu_multicast, bytes, CUmulticastObjectProp, size);
+SAME_FIELD(cu_multicast, handle_types, CUmulticastObjectProp, handleTypes);
+SAME_FIELD(cu_multicast, flags, CUmulticastObjectProp, flags);
 
 /* Does not compile if the numbers of parameters differ. */
 template <typename... Ours, typename... Theirs>
@@ -47,6 +53,7 @@ constexpr bool same_widths(int (*)(Ours...), CUresult (*)(Theirs...))
 #define SAME_PARAMETERS(name, suffix, parameters) \
     static_assert(same_widths(decltype(wf_driver::name)(), decltype (&cu##name)()), "cu" #name);
 WF_CU_FUNCTIONS(SAME_PARAMETERS)
+WF_CU_RECENT_FUNCTIONS(SAME_PARAMETERS)
 
 #define QUOTE(x) #x
 #define EXPANDED(x) QUOTE(x)
@@ -56,7 +63,7 @@ int main()
 {
     static const struct {
         const char *plain, *ours, *theirs;
-    } symbols[] = {WF_CU_FUNCTIONS(SYMBOL)};
+    } symbols[] = {WF_CU_FUNCTIONS(SYMBOL) WF_CU_RECENT_FUNCTIONS(SYMBOL)};
     for (const auto &symbol : symbols) {
         /* cuda.h picks a version with a macro. An older one may not pick the newest yet. */
         if (strcmp(symbol.theirs, symbol.plain) != 0 && strcmp(symbol.theirs, symbol.ours) != 0) {

@@ -57,7 +57,12 @@ typedef unsigned long uintptr_t;
 #define WF_UNROLL _Pragma("unroll")
 #define WF_NO_UNROLL _Pragma("unroll 1")
 #else
+/* WF_PLATFORM names another platform layer, for a device that a C compiler builds for. */
+#if defined(WF_PLATFORM)
+#define WF_SIDE 1
+#else
 #define WF_SIDE 0
+#endif
 #define WF_UNROLL
 #define WF_NO_UNROLL
 #endif

@@ -6,6 +6,7 @@
 #include "../types.h"
 
 /* Flags in a channel's id. They cost no load. */
+#define WF_ID_SWITCH ((uint64_t)1 << 59)   /* its cells and arrivals have multicast addresses */
 #define WF_ID_OBSERVED ((uint64_t)1 << 60) /* statistics or tracing are on */
 #define WF_ID_PLANES ((uint64_t)1 << 61)   /* a signal is the sum of a cell per agent */
 #define WF_ID_NO_WORDS ((uint64_t)1 << 62) /* window signals were declined */
@@ -21,9 +22,10 @@
 
 /* A window's table: this, then a wf_extent per rank. */
 typedef struct wf_view_table {
-    uint64_t pad;    /* the pad's table; 0 in that table itself */
-    uint64_t number; /* names the window in a descriptor */
-
+    uint64_t pad;       /* the pad's table; 0 in that table itself */
+    uint64_t number;    /* names the window in a descriptor */
+    uint64_t multicast; /* the switch's address for offset 0, or 0 */
+    uint64_t least;     /* the smallest rank's bytes */
 } wf_view_table;
 
 typedef struct wf_extent {
@@ -46,6 +48,10 @@ typedef struct wf_channel_table {
     uint64_t plane; /* this side's */
     uint64_t index;
     uint64_t count;
+    /* With WF_ID_SWITCH, the switch's addresses for this side's plane of cells, and the arrivals.
+     */
+    uint64_t multicast_cells;
+    uint64_t multicast_arrivals;
 
     uint64_t timeout; /* nanoseconds */
     uint64_t state;   /* wf_state */

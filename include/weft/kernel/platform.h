@@ -17,7 +17,9 @@
 
 #include "layout.h"
 
-#if defined(WF_PTX)
+#if defined(WF_PLATFORM)
+#include WF_PLATFORM
+#elif defined(WF_PTX)
 #include "platform_ptx.h"
 #elif defined(WF_HIP)
 #include "platform_hip.h"
