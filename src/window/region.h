@@ -38,10 +38,11 @@ typedef struct wf_region {
     int makers; /* local ranks that are making it, or have made it */
     bool lent;  /* some of it is CUDA IPC memory, which peers must unmap first */
     _Atomic bool has_destructor;
-    bool unmapped;     /* peers' memory has gone from this process */
-    bool busy;         /* a thread is letting go of it */
-    wf_memory *memory; /* by part, then rank */
-    wf_hold **holds;   /* by rank; null for other processes */
+    _Atomic bool suspended; /* it has addresses, but no memory at them */
+    bool unmapped;          /* peers' memory has gone from this process */
+    bool busy;              /* a thread is letting go of it */
+    wf_memory *memory;      /* by part, then rank */
+    wf_hold **holds;        /* by rank; null for other processes */
 } wf_region;
 
 /* A value that all ranks must pass alike. */
@@ -94,6 +95,8 @@ bool wf_side_reaches(const wf_hold *hold, bool on_gpu);
 /* Checks a live hold, and resolves WEFT_SIDE_DEFAULT. */
 weft_status wf_choose_side(const wf_hold *hold, weft_side side, bool *on_gpu);
 weft_status wf_check_hold(const wf_hold *hold, const char *name);
+/* Refuses memory that weft_team_suspend has given back. */
+weft_status wf_check_resident(const wf_hold *hold);
 
 /* A seat's stage is the region's id times four, plus one of these. It only grows. */
 typedef enum wf_stage {

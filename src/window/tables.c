@@ -22,6 +22,13 @@ weft_status wf_check_hold(const wf_hold *hold, const char *name)
     return hold->retired ? wf_fail(WEFT_INVALID, "%s has been freed", name) : WEFT_OK;
 }
 
+weft_status wf_check_resident(const wf_hold *hold)
+{
+    if (hold->region->suspended)
+        return wf_fail(WEFT_INVALID, "the team is suspended; call weft_team_resume first");
+    return WEFT_OK;
+}
+
 weft_status wf_choose_side(const wf_hold *hold, weft_side side, bool *on_gpu)
 {
     if ((unsigned)side > WEFT_SIDE_GPU)

@@ -45,10 +45,13 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     uint64_t *pointers = (uint64_t *)(tables->copy + pointers_offset(region->size, part));
     table->pad = part == DATA ? tables->address + table_offset(region->size, PAD) : 0;
     table->number = region->slot * WF_PARTS + part;
+    table->least = UINT64_MAX;
     for (int rank = 0; rank < region->size; rank++) {
         const wf_memory *memory = wf_part(region, part, rank);
         extents[rank] = (wf_extent){memory->base, memory->offer.bytes};
         pointers[rank] = memory->base;
+        if (memory->offer.bytes < table->least)
+            table->least = memory->offer.bytes;
     }
 }
 

@@ -69,7 +69,7 @@ EVERYWHERE(requirements_must_agree)
                 WEFT_MISMATCH, "rank 1 asked for 1 as `strong_signals`");
     CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), me->rank == 1),
                 WEFT_MISMATCH, "rank 1 asked for 1 as `window_signals`");
-    CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), 3), WEFT_INVALID,
+    CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), 4), WEFT_INVALID,
                 "`window_signals` is 4");
     CHECK_OK(try_with(team, offsetof(weft_requirements, statistics), me->rank == 1));
     weft_team_leave(team);
