@@ -134,6 +134,7 @@ void wf_memory_close_pieces(wf_memory *memory)
 
 void wf_memory_release(wf_memory *memory)
 {
+    wf_memory_close_aperture(memory);
     wf_memory_close_pieces(memory);
     /* Host memory can go even if the GPU's context has. */
     wf_scope scope;

@@ -46,6 +46,7 @@ typedef struct wf_memory {
     bool has_handle;
     bool managed;
     bool pinned;
+    struct wf_aperture *_Atomic aperture; /* how the CPU reaches GPU memory; made on first use */
 } wf_memory;
 
 typedef struct wf_memory_ops {
@@ -75,6 +76,8 @@ weft_status wf_memory_grant(wf_memory *memory, wf_gpu *gpu);
 weft_status wf_memory_add_piece(wf_memory *memory, int fd, uint64_t offset, uint64_t bytes);
 void wf_memory_close_pieces(wf_memory *memory);
 void wf_memory_release(wf_memory *memory);
+/* Must come before the memory is unmapped. The next use opens it again. */
+void wf_memory_close_aperture(wf_memory *memory);
 
 weft_status wf_check_size(const char *name, size_t bytes);
 weft_status wf_check_kind(weft_memory kind);
