@@ -28,3 +28,20 @@ extern "C" __global__ void __launch_bounds__(WF_BULK_THREADS)
     wf_copy_any(blockIdx.x * blockDim.x + threadIdx.x, gridDim.x * blockDim.x, to, from, bytes);
 #endif
 }
+
+/* The trial of a switch, by one thread. `words` is pinned memory, and the first holds a multicast
+ * address or 0. Adds `add` there; or, if that is 0, sums the copies into the second word. */
+extern "C" __global__ void wf_trial_kernel(uint64_t words, uint64_t add)
+{
+    uint64_t at = wf_acquire(words);
+    if (!WF_MULTIMEM || !at)
+        return;
+    wf_fence_alias();
+    if (add)
+        wf_multimem_raise(at, true, add);
+    else
+        wf_store(words + 8, wf_multimem_load(at, 8, WEFT_U64, WEFT_SUM).low);
+    wf_fence_alias();
+    /* Pairs with the host's wait for the stream, after which other ranks look. */
+    wf_fence_full();
+}

@@ -10,7 +10,7 @@ WF_FN uint32_t wf_pack(const void *data, uint64_t left)
 {
     uint32_t bits = 0;
     if (left >= 4 && (uintptr_t)data % 4 == 0) {
-        WF_MEMCPY(&bits, WF_ALIGNED4(data), 4);
+        WF_MEMCPY(&bits, WF_ALIGNED(data, 4), 4);
         return bits;
     }
     WF_UNROLL
@@ -23,7 +23,7 @@ WF_FN uint32_t wf_pack(const void *data, uint64_t left)
 WF_FN void wf_unpack(void *data, uint64_t left, uint32_t bits)
 {
     if (left >= 4 && (uintptr_t)data % 4 == 0) {
-        WF_MEMCPY(WF_ALIGNED4(data), &bits, 4);
+        WF_MEMCPY(WF_ALIGNED(data, 4), &bits, 4);
         return;
     }
     WF_UNROLL

@@ -8,9 +8,12 @@
  *   wf_acquire, wf_release, wf_add_release
  *   wf_acquire_small, wf_store_small   1, 2, 4 or 8 aligned bytes
  *   wf_update       any atomic; acquires if `fetch`
+ *   wf_compare_swap_small
  *   wf_fence_release, wf_fence_full
  *   wf_now, wf_relax, wf_idle
- * and on a GPU what group.h and copy.h need.
+ *   wf_read, wf_write              plain accesses of up to 16 aligned bytes
+ *   wf_sum_f32, wf_sum_f64, wf_f32_of_f16   on the floats' bits; they keep subnormals
+ * what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h has.
  */
 #ifndef WEFT_KERNEL_PLATFORM_H
 #define WEFT_KERNEL_PLATFORM_H
@@ -27,6 +30,10 @@
 #include "platform_cpu.h"
 #endif
 
+#if !defined(WF_MULTIMEM)
+#include "platform_switchless.h"
+#endif
+
 /* HIP has no named barriers, so code built for it cannot have weft_warps. */
 #if defined(__HIP__)
 #define WEFT_HAS_WARPS 0
@@ -35,9 +42,9 @@
 #endif
 
 #if defined(__CUDACC__) && !defined(__CUDA_ARCH__)
-#define WF_ALIGNED4(pointer) (pointer)
+#define WF_ALIGNED(pointer, bytes) (pointer)
 #else
-#define WF_ALIGNED4(pointer) __builtin_assume_aligned(pointer, 4)
+#define WF_ALIGNED(pointer, bytes) __builtin_assume_aligned(pointer, bytes)
 #endif
 
 #endif

@@ -121,6 +121,63 @@ WF_FN uint64_t wf_update(uint64_t at, uint32_t bytes, uint32_t op, uint64_t expe
                       : wf_update64(at, op, expected, value);
 }
 
+/* 1, 2, 4 or 8 aligned bytes. Returns what was there. */
+WF_FN uint64_t wf_compare_swap_small(uint64_t at, uint32_t bytes, uint64_t expected, uint64_t value)
+{
+    uint8_t byte = (uint8_t)expected;
+    uint16_t pair = (uint16_t)expected;
+    if (bytes >= 4)
+        return wf_update(at, bytes, WF_COMPARE_SWAP, expected, value, true);
+    if (bytes == 1)
+        __atomic_compare_exchange_n((uint8_t *)at, &byte, (uint8_t)value, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE);
+    else
+        __atomic_compare_exchange_n((uint16_t *)at, &pair, (uint16_t)value, false, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE);
+    return bytes == 1 ? byte : pair;
+}
+
+#define WF_DEFINE_SUM(name, bits, real) \
+    WF_FN bits name(bits a, bits b)     \
+    {                                   \
+        real x, y;                      \
+        WF_MEMCPY(&x, &a, sizeof x);    \
+        WF_MEMCPY(&y, &b, sizeof y);    \
+        x += y;                         \
+        WF_MEMCPY(&a, &x, sizeof a);    \
+        return a;                       \
+    }
+
+WF_DEFINE_SUM(wf_sum_f32, uint32_t, float)
+WF_DEFINE_SUM(wf_sum_f64, uint64_t, double)
+
+WF_FN uint32_t wf_f32_of_f16(uint32_t half)
+{
+    uint32_t sign = (half & 0x8000) << 16, bits = (half & 0x7fff) << 13;
+    if (bits >> 23 == 31)
+        return sign | bits | 0x7f800000;
+    if (bits >> 23)
+        return sign | (bits + (112U << 23));
+    /* Gives a subnormal the leading one of 2^-14, and takes that off again. */
+    return sign | (wf_sum_f32(bits + (113U << 23), 0x80000000U | 113U << 23) & 0x7fffffff);
+}
+
+typedef struct __attribute__((aligned(16))) wf_wide {
+    uint64_t low, high;
+} wf_wide;
+
+WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)
+{
+    wf_wide value = {0, 0};
+    __builtin_memcpy(&value, (const void *)at, bytes);
+    return value;
+}
+
+WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
+{
+    __builtin_memcpy((void *)at, &value, bytes);
+}
+
 WF_FN void wf_fence_full(void)
 {
 #if defined(__SANITIZE_THREAD__)

@@ -50,20 +50,4 @@ WF_FN uint32_t wf_from_first_lane(weft_group, uint32_t value)
     return (uint32_t)__builtin_amdgcn_readfirstlane((int)value);
 }
 
-typedef struct __attribute__((aligned(16))) wf_wide {
-    uint64_t low, high;
-} wf_wide;
-
-WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)
-{
-    wf_wide value = {0, 0};
-    __builtin_memcpy(&value, (const void *)at, bytes);
-    return value;
-}
-
-WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
-{
-    __builtin_memcpy((void *)at, &value, bytes);
-}
-
 #endif

@@ -178,6 +178,45 @@ WF_FN uint64_t wf_update(uint64_t at, uint32_t bytes, uint32_t op, uint64_t expe
                       : wf_update64(at, op, expected, value, fetch);
 }
 
+/* 1, 2, 4 or 8 aligned bytes. Returns what was there. Fewer than 4 swap the word that holds them.
+ */
+WF_FN uint64_t wf_compare_swap_small(uint64_t at, uint32_t bytes, uint64_t expected, uint64_t value)
+{
+    if (bytes >= 4)
+        return wf_update(at, bytes, WF_COMPARE_SWAP, expected, value, true);
+    uint32_t shift = (uint32_t)at % 4 * 8, mask = (1U << 8 * bytes) - 1;
+    uint32_t word = (uint32_t)wf_acquire_small(at / 4 * 4, 4);
+    WF_NO_UNROLL
+    while ((word >> shift & mask) == expected) {
+        uint32_t next = word ^ (uint32_t)(expected ^ value) << shift;
+        uint32_t found = wf_update32(at / 4 * 4, WF_COMPARE_SWAP, word, next, true);
+        if (found == word)
+            break;
+        word = found;
+    }
+    return word >> shift & mask;
+}
+
+/* Assembly, so that fast-math cannot flush subnormals. */
+WF_FN uint32_t wf_sum_f32(uint32_t a, uint32_t b)
+{
+    __asm__("add.rn.f32 %0, %0, %1;" : "+r"(a) : "r"(b));
+    return a;
+}
+
+WF_FN uint64_t wf_sum_f64(uint64_t a, uint64_t b)
+{
+    __asm__("add.rn.f64 %0, %0, %1;" : "+l"(a) : "l"(b));
+    return a;
+}
+
+WF_FN uint32_t wf_f32_of_f16(uint32_t half)
+{
+    uint32_t bits;
+    __asm__("cvt.f32.f16 %0, %1;" : "=r"(bits) : "h"((uint16_t)half));
+    return bits;
+}
+
 WF_FN void wf_fence_release(void)
 {
     __asm__ volatile("fence.acq_rel.sys;" ::: "memory");
@@ -304,5 +343,16 @@ WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
     else
         WF_PTX_SIZED(WF_PTX_STORE, "st.global", bytes, at, value.low);
 }
+
+/* Sums of halves in f32 need PTX 8.2. clang does not tell which PTX it writes, so there the user
+ * says so. */
+#if !defined(WEFT_MULTIMEM) && defined(__CUDACC_VER_MAJOR__)
+#define WEFT_MULTIMEM (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202)
+#endif
+#if defined(WEFT_MULTIMEM) && defined(__CUDA_ARCH__)
+#if WEFT_MULTIMEM && __CUDA_ARCH__ >= 900
+#include "platform_multimem.h"
+#endif
+#endif
 
 #endif
