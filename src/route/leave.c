@@ -7,6 +7,7 @@ void weft_team_leave(weft_team *team)
         return;
     wf_engine_stop(team);
     wf_launcher_stop(team);
+    wf_courier_stop(team);
     wf_regions_retire(team);
     wf_team_destroy(team, wf_regions_destroy);
 }

@@ -33,6 +33,9 @@ void wf_engine_stop(weft_team *team);
 /* What a waiting CPU thread does between looks. `team` is a weft_team. */
 void wf_engine_idle(void *team, uint64_t waited);
 
+/* Undoes what the host's reads and writes of signals have set up. */
+void wf_courier_stop(weft_team *team);
+
 struct wf_command;
 weft_status wf_launcher_start(weft_team *team);
 void wf_launcher_stop(weft_team *team);
