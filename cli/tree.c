@@ -130,7 +130,8 @@ weft_status tree_open(void)
     char self[32] = "";
     have_proc =
         readlink("/proc/self", self, sizeof self - 1) > 0 && strtol(self, NULL, 10) == getpid();
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0)
+    /* qemu-user does not know this call. A job still runs there, but loses sight of its orphans. */
+    if (prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 && errno != EINVAL)
         return wf_fail_errno("prctl");
     if (!has_children())
         return WEFT_OK;

@@ -164,7 +164,13 @@ family='sleep 60 & echo $! >child$WEFT_RANK.pid
         (setsid sh -c "trap \"\" TERM; echo \$\$ >deaf$WEFT_RANK.pid; exec sleep 60" &)
         await child0.pid child1.pid far0.pid far1.pid deaf0.pid deaf1.pid; eval "$0"'
 
+need_orphans() {
+    weft run -n 1 "$RANK" adopt
+    ! grep -q "cannot do 'adopt'" err || skip 'there is no PR_SET_CHILD_SUBREAPER, as in qemu-user'
+}
+
 test_no_leftovers_after_success() {
+    need_orphans
     weft run -n 2 --grace 0.1 sh -c "$family" true
     expect_status 0
     expect_empty err
@@ -172,18 +178,21 @@ test_no_leftovers_after_success() {
 }
 
 test_no_leftovers_after_failure() {
+    need_orphans
     weft run -n 2 --grace 0.1 sh -c "$family" '[ $WEFT_RANK = 0 ] || exit 3; wait'
     expect_status 3
     expect_no_leftovers
 }
 
 test_leftover_that_joined_is_aborted_first() {
+    need_orphans
     weft run -n 1 --grace 100 sh -c '"$RANK" ready abort quiet & await 0.pid'
     expect_status 0
     expect_lines out 'abort: all ranks have ended' quiet
 }
 
 test_bystanders_are_left_alone() {
+    need_orphans
     bounded sh -c 'sleep 60 & echo $! >older; exec "$WEFT" run -n 2 --grace 0.1 sh -c "$0" false' \
         "$family" 2>err
     expect_equal $? 1

@@ -7,6 +7,7 @@
  *   abort     waits for the abort, and prints the reason
  *   quiet     waits a little, and prints whether a signal has come
  *   signal    waits for a signal, and prints it and whether the abort had come by then
+ *   adopt     becomes the parent of its orphaned descendants, if the system allows
  *   hang      waits, deaf to every signal that can be blocked
  */
 #include "base/job.h"
@@ -15,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define LIFETIME_SECONDS 60
@@ -80,6 +82,8 @@ static bool act(wf_job *job, const char *action, const sigset_t *signals)
         int number;
         sigwait(signals, &number);
         printf("signal %d, aborted %d\n", number, (int)job->aborted);
+    } else if (strcmp(action, "adopt") == 0) {
+        return prctl(PR_SET_CHILD_SUBREAPER, 1) == 0;
     } else if (strcmp(action, "hang") == 0) {
         wf_nap(LIFETIME_SECONDS * WF_SECOND);
     } else {

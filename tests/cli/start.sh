@@ -119,7 +119,7 @@ test_program_that_cannot_run() {
 
 test_bench_runs_the_installed_program() {
     mkdir -p bin libexec/weft
-    cp "$WEFT" bin/weft
+    cp "$WEFT"* bin
     ln -s bin/weft link
     WEFT=./link weft bench
     expect_status 127

@@ -1,0 +1,7 @@
+set(CMAKE_SYSTEM_NAME Linux)
+set(CMAKE_SYSTEM_PROCESSOR aarch64)
+set(CMAKE_C_COMPILER aarch64-linux-gnu-gcc)
+set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
+# Leaves each program's own name to a copy of `emulate`.
+set(CMAKE_EXECUTABLE_SUFFIX_C .arm64)
+set(CMAKE_EXECUTABLE_SUFFIX_CXX .arm64)
