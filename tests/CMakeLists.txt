@@ -20,6 +20,14 @@ function(weft_gpu_test name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpu-cases)
 endfunction()
 
+# weft_fake_test(NAME [OLD] SOURCES...): a program in cases/ whose driver is the fake, or the old one.
+function(weft_fake_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg OLD "" "")
+  weft_test(${name} ${arg_UNPARSED_ARGUMENTS} $<TARGET_OBJECTS:fake-image>)
+  target_link_libraries(test-${name} PRIVATE $<IF:$<BOOL:${arg_OLD}>,fake-old-nvml,fake-nvml>)
+endfunction()
+
+add_subdirectory(fake)
 add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(host)

@@ -9,11 +9,11 @@
  *     FAKE_MACHINE="gpus=2 no_switch fabric=2 channel=-1 fail=cuMemCreate:2 hang=cuInit"
  *
  * `fail=CALL:ERROR`, `delay=CALL:MILLISECONDS`, `hang=CALL` and `exit=CALL:STATUS` hit every such
- * call of every thread. The first process to load the fakes makes the machine, and those that it
- * then starts share it. Processes that started apart get machines that look alike and exchange
- * descriptors, but have separate censuses and cannot exchange IPC or fabric handles.
+ * call of every thread. Processes that run at the same time with the same settings share a machine.
+ * fake_start sets the variable too, so that a program started afterwards joins its machine.
  *
  * The folder old/ beside the fakes has the same libraries without their recent functions.
+ * calls.h declares the driver's own functions.
  */
 #ifndef TESTS_FAKE_FAKE_H
 #define TESTS_FAKE_FAKE_H
@@ -143,7 +143,7 @@ uint64_t fake_multimem_accesses(void);
 /* ---- For the emulation of multimem, and for other fakes ---- */
 
 /* This process's addresses of every member's copy of the range; returns how many. Aborts unless
- * the range is mapped, accessible, and bound on every member. */
+ * the range is mapped, accessible, and within one binding of every member. */
 int fake_replicas(uint64_t multicast_address, size_t bytes, uint64_t replicas[FAKE_MOST_GPUS]);
 
 typedef enum fake_kind {
@@ -167,8 +167,8 @@ typedef struct fake_range {
 fake_range fake_describe(uint64_t address);
 
 /* Maps the pages of [address, address + bytes) a second time, and keeps them. The range is aligned
- * to the CPU's pages and lies in the pages of one fake_range of GPU memory; if not, returns null.
- * Freeing or unmapping the range before fake_unhold is a violation. */
+ * to the CPU's pages and lies in the 64 KiB pages of one fake_range of GPU memory; if not, returns
+ * null. Freeing or unmapping the range before fake_unhold is a violation. */
 void *fake_hold(uint64_t address, size_t bytes);
 void fake_unhold(void *held);
 

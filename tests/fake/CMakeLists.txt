@@ -1,0 +1,38 @@
+# The fakes are in folders of their own, so that only a test that asks for them finds them.
+set(WEFT_FAKE_DIR ${PROJECT_BINARY_DIR}/tests/fake/lib CACHE INTERNAL "")
+
+add_library(fake-headers INTERFACE)
+target_include_directories(fake-headers INTERFACE . .. ${PROJECT_SOURCE_DIR}/src
+                                                  ${PROJECT_SOURCE_DIR}/include)
+# An RPATH, unlike a RUNPATH, wins over an LD_LIBRARY_PATH that has the real driver.
+target_link_options(fake-headers INTERFACE LINKER:--disable-new-dtags,--no-as-needed)
+
+add_library(fake-core OBJECT allocations.c areas.c contexts.c devices.c environment.c faults.c
+                             handles.c kernels.c machine.c mappings.c multicast.c objects.c streams.c)
+add_library(fake-image OBJECT image.c)
+foreach(target fake-core fake-image)
+  target_link_libraries(${target} PRIVATE fake-headers)
+endforeach()
+
+# The targets fake-cuda and fake-nvml, and fake-old-cuda and fake-old-nvml.
+foreach(age "" old)
+  string(JOIN - prefix fake ${age})
+  add_library(${prefix}-cuda SHARED age.c $<TARGET_OBJECTS:fake-core>)
+  target_link_libraries(${prefix}-cuda PUBLIC fake-headers PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  add_library(${prefix}-nvml SHARED nvml.c)
+  target_link_libraries(${prefix}-nvml PUBLIC ${prefix}-cuda)
+  set_target_properties(${prefix}-cuda PROPERTIES OUTPUT_NAME cuda)
+  set_target_properties(${prefix}-nvml PROPERTIES OUTPUT_NAME nvidia-ml)
+  foreach(target ${prefix}-cuda ${prefix}-nvml)
+    set_target_properties(${target} PROPERTIES SUFFIX .so.1
+                                               LIBRARY_OUTPUT_DIRECTORY ${WEFT_FAKE_DIR}/${age})
+    # Both keep state, and the first has threads.
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+    if(age)
+      target_compile_definitions(${target} PRIVATE FAKE_OLD)
+      target_link_options(${target} PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old.map)
+    endif()
+  endforeach()
+endforeach()
+
+weft_fake_test(fake-product product.c ../conformance/host_calls.c)

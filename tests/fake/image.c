@@ -1,0 +1,7 @@
+/* Takes the place of src/gpu/image.c, so that a build without nvcc has kernels on the fake too. */
+#include "gpu/gpu.h"
+
+const void *wf_kernel_image(void)
+{
+    return "the library's kernels";
+}

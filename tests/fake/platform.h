@@ -1,0 +1,44 @@
+/* Platform layer: the fake driver's GPUs. A block is one thread, and a grid's blocks run in turn.
+ * Compile with -DWF_PLATFORM naming this file. */
+#ifndef TESTS_FAKE_PLATFORM_H
+#define TESTS_FAKE_PLATFORM_H
+
+#include "fake.h"
+
+#include <sched.h>
+#include <time.h>
+
+/* A CPU's layer, but for the grid, and for the host's functions, which a GPU's tables lack. */
+#define wf_now wf_now_of_cpu
+#define wf_idle wf_idle_of_cpu
+#include <weft/kernel/platform_cpu.h>
+#undef wf_now
+#undef wf_idle
+#undef WF_BLOCK_AT
+#undef WF_BLOCKS
+
+#define WF_BLOCK_AT(axis) (fake_this_block()->at.axis)
+#define WF_BLOCKS(axis) (fake_this_block()->grid.axis)
+
+WF_FN uint64_t wf_now(const wf_channel_table *table)
+{
+    struct timespec now;
+    (void)table;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+/* Sixteen GPUs may share one core. */
+WF_FN void wf_idle(const wf_channel_table *table, uint64_t waited)
+{
+    const struct timespec nap = {0, 50000};
+    (void)table;
+    if (waited < 100000)
+        sched_yield();
+    else
+        nanosleep(&nap, WF_NULL);
+}
+
+#include "multimem.h"
+
+#endif
