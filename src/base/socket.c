@@ -32,6 +32,11 @@ bool wf_name_parse(const char *text, wf_name *name)
     return true;
 }
 
+bool wf_same_name(const wf_name *a, const wf_name *b)
+{
+    return memcmp(a, b, sizeof *a) == 0;
+}
+
 static socklen_t address_of(const wf_name *name, struct sockaddr_un *address)
 {
     char text[WF_NAME_TEXT_BYTES];

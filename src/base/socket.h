@@ -14,6 +14,7 @@ typedef struct wf_name {
 
 void wf_name_format(const wf_name *name, char text[WF_NAME_TEXT_BYTES]);
 bool wf_name_parse(const char *text, wf_name *name);
+bool wf_same_name(const wf_name *a, const wf_name *b);
 
 /* These return WEFT_AGAIN, with no message, when trying later may work, and WEFT_PEER_LOST when
  * nobody is at the other end. */

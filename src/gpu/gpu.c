@@ -37,6 +37,12 @@ void wf_gpu_leave(wf_scope *scope)
     scope->entered = false;
 }
 
+bool wf_gpu_has(const wf_gpu *gpu, int attribute)
+{
+    int value = 0;
+    return wf_cu.DeviceGetAttribute(&value, attribute, gpu->device) == 0 && value;
+}
+
 static int numa_node_of(int device)
 {
     char bus[32] = "", path[96], text[16] = "";
@@ -56,7 +62,8 @@ static int numa_node_of(int device)
 /* Loading a kernel can wait for every running one, so it is done before any of ours can spin. */
 static weft_status load_kernels(wf_gpu *gpu)
 {
-    static const char *const names[WF_KERNELS] = {"wf_command_kernel", "wf_bulk_kernel"};
+    static const char *const names[WF_KERNELS] = {"wf_command_kernel", "wf_bulk_kernel",
+                                                  "wf_trial_kernel"};
     if (!wf_kernel_image())
         return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
     WF_TRY(WF_CU(ModuleLoadData, &gpu->module, wf_kernel_image()));
@@ -88,7 +95,7 @@ static void close_locked(wf_gpu *gpu)
 
 static weft_status open_locked(wf_gpu *gpu, int ordinal)
 {
-    int major, mps = 0;
+    int major;
     WF_TRY(WF_CU(DeviceGet, &gpu->device, ordinal));
     WF_TRY(WF_CU(DeviceGetAttribute, &major, CU_MAJOR, gpu->device));
     if (major < 7)
@@ -97,7 +104,8 @@ static weft_status open_locked(wf_gpu *gpu, int ordinal)
     WF_TRY(WF_CU(DeviceGetAttribute, &gpu->multiprocessors, CU_MULTIPROCESSORS, gpu->device));
     WF_TRY(WF_CU(DeviceGetUuid, gpu->uuid, gpu->device));
     WF_TRY(WF_CU(DevicePrimaryCtxRetain, &gpu->context, gpu->device));
-    gpu->mps = wf_cu.DeviceGetAttribute(&mps, CU_MPS_ENABLED, gpu->device) == 0 && mps;
+    gpu->mps = wf_gpu_has(gpu, CU_MPS_ENABLED);
+    gpu->rdma = wf_gpu_has(gpu, CU_HAS_RDMA_VMM);
     gpu->numa_node = numa_node_of(gpu->device);
 
     wf_scope scope;

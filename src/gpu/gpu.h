@@ -9,6 +9,7 @@
 typedef enum wf_kernel {
     WF_KERNEL_COMMAND,
     WF_KERNEL_BULK,
+    WF_KERNEL_TRIAL,
     WF_KERNELS
 } wf_kernel;
 
@@ -18,6 +19,7 @@ typedef struct wf_gpu {
     int multiprocessors;
     int numa_node; /* -1 if unknown */
     bool mps;
+    bool rdma; /* virtual memory can be made for GDRCopy and NICs */
     unsigned char uuid[16];
     void *context;
     void *stream; /* for set-up; never waits for the user's default stream */
@@ -32,6 +34,9 @@ weft_status wf_gpu_open(int choice, wf_gpu **gpu);
 wf_gpu *wf_gpu_retain(wf_gpu *gpu);
 /* Accepts null. */
 void wf_gpu_release(wf_gpu *gpu);
+
+/* False too if the driver does not know the attribute. */
+bool wf_gpu_has(const wf_gpu *gpu, int attribute);
 
 /* Makes the GPU current, and lets this thread call the driver while another captures a graph.
  * Both accept a null GPU. Leave only after entering succeeded. */

@@ -41,6 +41,9 @@ typedef struct wf_domain {
     uint32_t clique;
 } wf_domain;
 
+/* The calls after these two need NVML open. Opening is slow, so only those who must ask do it. */
+weft_status wf_nvml_open(void);
+void wf_nvml_close(void);
 /* WEFT_UNSUPPORTED, with the reason, if the GPU is in none. */
 weft_status wf_nvml_domain(const unsigned char uuid[16], wf_domain *domain);
 /* For two GPUs of this host. */

@@ -60,8 +60,7 @@ static uint64_t left_in_cgroups(void)
     return least;
 }
 
-/* Linux would say yes, and then kill a process. */
-static weft_status check_available(size_t bytes)
+weft_status wf_check_available(size_t bytes)
 {
     if (bytes < WORTH_CHECKING)
         return WEFT_OK;
@@ -79,7 +78,7 @@ static weft_status commit(int fd, size_t bytes)
 {
     for (size_t done = 0; done < bytes;) {
         size_t step = bytes - done < COMMIT_STEP ? bytes - done : COMMIT_STEP;
-        WF_TRY(check_available(bytes - done));
+        WF_TRY(wf_check_available(bytes - done));
         if (fallocate(fd, 0, (off_t)done, (off_t)step) == 0 || errno == EOPNOTSUPP)
             done += step;
         else if (errno != EINTR)
@@ -119,17 +118,23 @@ static weft_status import(wf_memory *memory, const wf_piece *pieces)
     return WEFT_OK;
 }
 
-static weft_status create(wf_memory *memory, bool sparse)
+static weft_status create(wf_memory *memory)
 {
+    bool sparse = memory->traits & WF_SPARSE;
     size_t span = wf_round_up(memory->offer.bytes, wf_page_size());
     int fd;
     if (!sparse)
-        WF_TRY(check_available(span));
+        WF_TRY(wf_check_available(span));
     WF_TRY(wf_memfd("weft", span, &fd));
-    WF_TRY(wf_memory_add_piece(memory, fd, 0, span));
+    WF_TRY(wf_memory_add_piece(memory, (wf_piece){.fd = fd, .bytes = span}));
     WF_TRY(import(memory, memory->pieces));
     prefer_node(memory);
     return sparse ? WEFT_OK : commit(fd, span);
+}
+
+static weft_status describe(wf_memory *memory, weft_sharing sharing)
+{
+    return memory->reserved ? WEFT_OK : wf_find_files(memory, sharing != WEFT_SHARING_THREADS);
 }
 
 static weft_status grant(wf_memory *memory, wf_gpu *gpu)
@@ -146,4 +151,4 @@ static void release(wf_memory *memory)
         munmap((void *)memory->reserved, memory->offer.span);
 }
 
-const wf_memory_ops wf_file_ops = {create, wf_find_files, import, grant, release};
+const wf_memory_ops wf_file_ops = {create, describe, import, grant, release};

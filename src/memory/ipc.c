@@ -4,7 +4,7 @@
 
 #define REMEDY "use weft_memory_alloc or cudaMalloc"
 
-static weft_status describe(wf_memory *memory, bool for_others)
+static weft_status describe(wf_memory *memory, weft_sharing sharing)
 {
     uint64_t start;
     size_t bytes;
@@ -16,8 +16,11 @@ static weft_status describe(wf_memory *memory, bool for_others)
                        "after %llu",
                        (void *)memory->base, (unsigned long long)memory->offer.bytes,
                        (unsigned long long)(bytes - memory->offer.lead));
-    if (!for_others)
+    if (sharing == WEFT_SHARING_THREADS)
         return WEFT_OK;
+    if (sharing == WEFT_SHARING_FABRIC)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "only virtual memory has fabric handles; use weft_memory_alloc");
     if (memory->managed)
         return wf_needs_proxy("managed memory", REMEDY);
     if (!wf_gpu_pointer(memory->base).ipc)

@@ -94,7 +94,8 @@ static weft_status add_mapping(wf_memory *memory, mapping *map)
         memory->offer.lead = memory->base - map->start;
     int fd;
     WF_TRY(open_behind(map, &fd));
-    return wf_memory_add_piece(memory, fd, map->offset, map->end - map->start);
+    return wf_memory_add_piece(
+        memory, (wf_piece){.fd = fd, .offset = map->offset, .bytes = map->end - map->start});
 }
 
 weft_status wf_find_files(wf_memory *memory, bool for_others)

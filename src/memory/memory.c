@@ -5,9 +5,10 @@
 
 static const wf_memory_ops *ops_of(const wf_memory *memory)
 {
-    static const wf_memory_ops *const table[] = {
-        [WF_SHARE_FILE] = &wf_file_ops, [WF_SHARE_VMM] = &wf_vmm_ops, [WF_SHARE_IPC] = &wf_ipc_ops};
-    return table[memory->offer.sharing];
+    static const wf_memory_ops *const table[] = {[WF_BACKING_FILE] = &wf_file_ops,
+                                                 [WF_BACKING_VMM] = &wf_vmm_ops,
+                                                 [WF_BACKING_IPC] = &wf_ipc_ops};
+    return table[memory->offer.backing];
 }
 
 const char *wf_memory_name(weft_memory kind)
@@ -37,21 +38,28 @@ weft_status wf_needs_proxy(const char *what, const char *remedy)
                    remedy);
 }
 
-weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes,
-                             bool sparse)
+static weft_status create(wf_memory *memory)
 {
-    memory->offer.sharing = kind == WEFT_MEMORY_GPU ? WF_SHARE_VMM : WF_SHARE_FILE;
-    memory->offer.kind = kind;
-    memory->offer.bytes = bytes;
-    memory->gpu = kind == WEFT_MEMORY_HOST ? NULL : wf_gpu_retain(gpu);
     wf_scope scope;
     WF_TRY(wf_gpu_enter(memory->gpu, &scope));
-    weft_status status = ops_of(memory)->create(memory, sparse);
+    weft_status status = ops_of(memory)->create(memory);
     wf_gpu_leave(&scope);
     if (status != WEFT_OK)
-        wf_say("cannot allocate %zu bytes of %s memory: %s", bytes, wf_memory_name(kind),
+        wf_say("cannot allocate %llu bytes of %s memory: %s",
+               (unsigned long long)memory->offer.bytes, wf_memory_name(memory->offer.kind),
                weft_last_error());
     return status;
+}
+
+weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes,
+                             unsigned traits)
+{
+    memory->offer.backing = kind == WEFT_MEMORY_GPU ? WF_BACKING_VMM : WF_BACKING_FILE;
+    memory->offer.kind = kind;
+    memory->offer.bytes = bytes;
+    memory->traits = traits;
+    memory->gpu = kind == WEFT_MEMORY_HOST ? NULL : wf_gpu_retain(gpu);
+    return create(memory);
 }
 
 static weft_status classify(wf_memory *memory)
@@ -67,13 +75,13 @@ static weft_status classify(wf_memory *memory)
     if (is_virtual)
         wf_cu.MemRelease(handle);
     memory->offer.kind = WEFT_MEMORY_GPU;
-    memory->offer.sharing = is_virtual ? WF_SHARE_VMM : WF_SHARE_IPC;
+    memory->offer.backing = is_virtual ? WF_BACKING_VMM : WF_BACKING_IPC;
     memory->managed = pointer.managed;
     return WEFT_OK;
 }
 
 weft_status wf_memory_adopt(wf_memory *memory, weft_memory kind, wf_gpu *gpu, void *base,
-                            size_t bytes, bool for_others)
+                            size_t bytes)
 {
     memory->offer.kind = kind;
     memory->offer.bytes = bytes;
@@ -82,8 +90,15 @@ weft_status wf_memory_adopt(wf_memory *memory, weft_memory kind, wf_gpu *gpu, vo
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
     weft_status status = classify(memory);
-    if (status == WEFT_OK)
-        status = ops_of(memory)->describe(memory, for_others);
+    wf_gpu_leave(&scope);
+    return status;
+}
+
+weft_status wf_memory_describe(wf_memory *memory, weft_sharing sharing)
+{
+    wf_scope scope;
+    WF_TRY(wf_gpu_enter(memory->gpu, &scope));
+    weft_status status = ops_of(memory)->describe(memory, sharing);
     wf_gpu_leave(&scope);
     return status;
 }
@@ -91,8 +106,16 @@ weft_status wf_memory_adopt(wf_memory *memory, weft_memory kind, wf_gpu *gpu, vo
 weft_status wf_memory_import(wf_memory *memory, const wf_offer *offer, const wf_piece *pieces,
                              wf_gpu *gpu)
 {
-    memory->offer = *offer;
-    memory->gpu = offer->kind == WEFT_MEMORY_GPU ? wf_gpu_retain(gpu) : NULL;
+    if (memory->reserved && memory->offer.backing != WF_BACKING_VMM)
+        return WEFT_OK;
+    if (memory->reserved && (offer->lead != memory->offer.lead || offer->span > memory->room))
+        return wf_fail(WEFT_INVALID, "it is mapped otherwise than when it was registered");
+    if (!memory->reserved)
+        memory->offer = *offer;
+    memory->offer.pieces = offer->pieces;
+    memory->offer.span = offer->span;
+    if (offer->kind == WEFT_MEMORY_GPU && !memory->gpu)
+        memory->gpu = wf_gpu_retain(gpu);
     wf_scope scope;
     WF_TRY(wf_gpu_enter(memory->gpu, &scope));
     weft_status status = ops_of(memory)->import(memory, pieces);
@@ -111,16 +134,16 @@ weft_status wf_memory_grant(wf_memory *memory, wf_gpu *gpu)
     return status;
 }
 
-weft_status wf_memory_add_piece(wf_memory *memory, int fd, uint64_t offset, uint64_t bytes)
+weft_status wf_memory_add_piece(wf_memory *memory, wf_piece piece)
 {
     wf_piece *pieces = realloc(memory->pieces, (memory->offer.pieces + 1) * sizeof *pieces);
     if (!pieces) {
-        wf_close(&fd);
+        wf_close(&piece.fd);
         return wf_no_memory();
     }
-    pieces[memory->offer.pieces++] = (wf_piece){fd, offset, bytes};
+    pieces[memory->offer.pieces++] = piece;
     memory->pieces = pieces;
-    memory->offer.span += bytes;
+    memory->offer.span += piece.bytes;
     return WEFT_OK;
 }
 
@@ -136,11 +159,66 @@ void wf_memory_release(wf_memory *memory)
 {
     wf_memory_close_aperture(memory);
     wf_memory_close_pieces(memory);
+    wf_memory_forget(memory);
     /* Host memory can go even if the GPU's context has. */
     wf_scope scope;
-    if (wf_gpu_enter(memory->gpu, &scope) == WEFT_OK || memory->offer.sharing == WF_SHARE_FILE)
+    if (wf_gpu_enter(memory->gpu, &scope) == WEFT_OK || memory->offer.backing == WF_BACKING_FILE)
         ops_of(memory)->release(memory);
     wf_gpu_leave(&scope);
     wf_gpu_release(memory->gpu);
     memset(memory, 0, sizeof *memory);
+}
+
+static bool can_vacate(const wf_memory *memory)
+{
+    return memory->offer.backing == WF_BACKING_VMM && memory->reserved;
+}
+
+/* In steps, since other ranks take host memory meanwhile. */
+static weft_status copy_out(wf_memory *memory)
+{
+    const size_t bytes = memory->offer.bytes, most = (size_t)64 << 20;
+    for (size_t done = 0; done < bytes; done += most) {
+        WF_TRY(wf_check_available(bytes - done));
+        if (!memory->kept && !(memory->kept = malloc(bytes)))
+            return wf_no_memory();
+        WF_TRY(wf_gpu_read(memory->gpu, (char *)memory->kept + done, memory->base + done,
+                           bytes - done < most ? bytes - done : most));
+    }
+    return WEFT_OK;
+}
+
+weft_status wf_memory_keep(wf_memory *memory)
+{
+    if (!can_vacate(memory))
+        return WEFT_OK;
+    wf_scope scope;
+    WF_TRY(wf_gpu_enter(memory->gpu, &scope));
+    weft_status status = copy_out(memory);
+    wf_gpu_leave(&scope);
+    if (status != WEFT_OK)
+        wf_say("cannot keep %llu bytes in host memory: %s", (unsigned long long)memory->offer.bytes,
+               weft_last_error());
+    return status;
+}
+
+void wf_memory_forget(wf_memory *memory)
+{
+    free(memory->kept);
+    memory->kept = NULL;
+}
+
+void wf_memory_vacate(wf_memory *memory)
+{
+    wf_memory_close_aperture(memory);
+    wf_scope scope;
+    if (!can_vacate(memory) || wf_gpu_enter(memory->gpu, &scope) != WEFT_OK)
+        return;
+    wf_vmm_vacate(memory);
+    wf_gpu_leave(&scope);
+}
+
+weft_status wf_memory_refill(wf_memory *memory)
+{
+    return can_vacate(memory) ? create(memory) : WEFT_OK;
 }

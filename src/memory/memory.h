@@ -8,23 +8,32 @@
 /* Larger than any address space, and small enough that sums and rounding cannot overflow. */
 #define WF_MOST_BYTES ((size_t)1 << 56)
 
-/* How another process gets at the memory. */
-typedef enum wf_sharing {
-    WF_SHARE_FILE,
-    WF_SHARE_VMM,
-    WF_SHARE_IPC
-} wf_sharing;
+/* What the memory is, which decides how another process gets at it. */
+typedef enum wf_backing {
+    WF_BACKING_FILE,
+    WF_BACKING_VMM,
+    WF_BACKING_IPC
+} wf_backing;
 
-/* Memory behind a descriptor. A range is one piece or several, end to end. */
+/* What new memory must allow. */
+enum {
+    WF_SPARSE = 1,     /* host pages are taken as they are touched */
+    WF_FOR_FABRIC = 2, /* fabric handles */
+    WF_FOR_SWITCH = 4  /* binding all of it to a multicast object */
+};
+
+/* Memory behind a descriptor, or a fabric handle if that is -1. A range is one piece or several,
+ * end to end. */
 typedef struct wf_piece {
     int fd;
     uint64_t offset;
     uint64_t bytes;
+    cu_fabric_handle fabric;
 } wf_piece;
 
 /* With the pieces, all that a peer needs to map the range. Plain data. */
 typedef struct wf_offer {
-    wf_sharing sharing;
+    wf_backing backing;
     weft_memory kind;
     uint64_t bytes;
     uint64_t lead; /* from the start of the first piece to the range */
@@ -39,10 +48,12 @@ typedef struct wf_memory {
     uint64_t base;
     wf_gpu *gpu;
     wf_piece *pieces; /* open until wf_memory_close_pieces */
-    /* Addresses are ours apart from what is mapped at them. Both are 0 for the caller's memory. */
-    uint64_t reserved;
+    unsigned traits;
+    /* Addresses are ours apart from what is mapped at them. All are 0 for the caller's memory. */
+    uint64_t reserved, room;
     uint64_t mapped;
     uint64_t handle;
+    void *kept; /* its contents, while it is vacant */
     bool has_handle;
     bool managed;
     bool pinned;
@@ -50,10 +61,10 @@ typedef struct wf_memory {
 } wf_memory;
 
 typedef struct wf_memory_ops {
-    /* Makes `offer.span` and the one piece behind it, from `offer.bytes`. */
-    weft_status (*create)(wf_memory *memory, bool sparse);
-    /* Finds the pieces of the caller's memory. */
-    weft_status (*describe)(wf_memory *memory, bool for_others);
+    /* Makes `offer.bytes` of memory: at the old addresses, if it was vacated. */
+    weft_status (*create)(wf_memory *memory);
+    /* Checks the range, and gives it pieces unless only threads share it. */
+    weft_status (*describe)(wf_memory *memory, weft_sharing sharing);
     weft_status (*import)(wf_memory *memory, const wf_piece *pieces);
     /* Lets a GPU of this process, which is current, reach the memory. */
     weft_status (*grant)(wf_memory *memory, wf_gpu *gpu);
@@ -64,21 +75,47 @@ extern const wf_memory_ops wf_file_ops, wf_vmm_ops, wf_ipc_ops;
 
 /* Zeroed. `gpu` may be null for host memory. */
 weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes,
-                             bool sparse);
-/* Takes in the caller's memory. `kind` is for host memory: GPU memory says so itself.
- * `for_others`: another process must be able to map it. */
+                             unsigned traits);
+/* Takes in the caller's memory. `kind` is for host memory: GPU memory says so itself. */
 weft_status wf_memory_adopt(wf_memory *memory, weft_memory kind, wf_gpu *gpu, void *base,
-                            size_t bytes, bool for_others);
+                            size_t bytes);
+/* Completes the offer of memory that was created or adopted. */
+weft_status wf_memory_describe(wf_memory *memory, weft_sharing sharing);
+/* Vacated memory comes back at its old addresses. */
 weft_status wf_memory_import(wf_memory *memory, const wf_offer *offer, const wf_piece *pieces,
                              wf_gpu *gpu);
 weft_status wf_memory_grant(wf_memory *memory, wf_gpu *gpu);
-/* Takes over `fd`, also when it fails. */
-weft_status wf_memory_add_piece(wf_memory *memory, int fd, uint64_t offset, uint64_t bytes);
+/* Takes over its descriptor, also when it fails. */
+weft_status wf_memory_add_piece(wf_memory *memory, wf_piece piece);
 void wf_memory_close_pieces(wf_memory *memory);
 void wf_memory_release(wf_memory *memory);
 /* Must come before the memory is unmapped. The next use opens it again. */
 void wf_memory_close_aperture(wf_memory *memory);
 
+/* Suspension. These do nothing to memory that is not virtual GPU memory, or is the caller's. */
+
+/* Copies the contents to host memory, where they stay until wf_memory_forget. */
+weft_status wf_memory_keep(wf_memory *memory);
+void wf_memory_forget(wf_memory *memory);
+/* Lets go of the memory, and keeps its addresses. */
+void wf_memory_vacate(wf_memory *memory);
+/* Gives memory that was created here new pages, with the kept contents or zeros. */
+weft_status wf_memory_refill(wf_memory *memory);
+
+/* The parts of virtual memory that a multicast object needs too. The GPU must be current. */
+weft_status wf_vmm_export(wf_memory *memory, uint64_t handle, uint64_t bytes, weft_sharing sharing);
+weft_status wf_vmm_open(const wf_piece *piece, uint64_t *handle);
+/* Reserves `offer.span` addresses, unless the memory has them. */
+weft_status wf_vmm_reserve(wf_memory *memory, size_t alignment);
+weft_status wf_vmm_map_next(wf_memory *memory, uint64_t handle, uint64_t bytes);
+weft_status wf_vmm_allow(const wf_memory *memory, const wf_gpu *gpu);
+void wf_vmm_vacate(wf_memory *memory);
+
+/* WEFT_UNSUPPORTED, with the reason, unless the GPU can make, export and import a fabric handle. */
+weft_status wf_try_fabric(wf_gpu *gpu);
+
+/* Refuses more host memory than there is: Linux would say yes, and then kill a process. */
+weft_status wf_check_available(size_t bytes);
 weft_status wf_check_size(const char *name, size_t bytes);
 weft_status wf_check_kind(weft_memory kind);
 const char *wf_memory_name(weft_memory kind);

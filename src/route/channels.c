@@ -98,6 +98,11 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .idle = wf_engine_idle,
         .context = team,
     };
+    if (channels->hold.multicast[0]) {
+        uint64_t all = channels->hold.multicast[0] + index * shape->bytes;
+        table->multicast_cells = all + table->plane * shape->plane_bytes;
+        table->multicast_arrivals = all + shape->arrivals;
+    }
     wf_lane *lanes = (wf_lane *)(table + 1);
     for (int rank = 0; !channels->posts && rank < team->size; rank++) {
         uint64_t theirs = wf_block_of(channels, index, rank);
@@ -116,7 +121,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     uint32_t count = channels->needs.channels;
     bool gpu_posts = wf_side_reaches(hold, true);
     WF_TRY(wf_memory_create(&channels->rings, gpu_posts ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST,
-                            team->gpu, 2 * (size_t)count * ring_bytes(channels), !gpu_posts));
+                            team->gpu, 2 * (size_t)count * ring_bytes(channels),
+                            gpu_posts ? 0 : WF_SPARSE));
     wf_memory_close_pieces(&channels->rings);
     WF_TRY(wf_memory_grant(&channels->rings, team->gpu));
     for (int side = 0; side < 2; side++) {
@@ -186,6 +192,9 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
     if (status != WEFT_OK)
         return wf_fail(status, "the requirement `memory`: %s", weft_last_error());
     plan->kind = needs->memory;
+    plan->multicast =
+        needs->multicast == WEFT_NEED_DEFAULT ? WEFT_NEED_PREFERRED : needs->multicast;
+    plan->fabric = needs->fabric;
     plan->bytes[0] = needs->channels * shape_of(team, needs).bytes;
     return WEFT_OK;
 }
@@ -243,6 +252,7 @@ static weft_status handle_of(const weft_channels *channels, uint32_t index, weft
     channel->table = (void *)(channels->hold.tables[on_gpu].address +
                               index * wf_channel_stride((uint64_t)team->size));
     channel->id = wf_hold_id(&channels->hold, on_gpu) |
+                  (channels->hold.multicast[0] ? WF_ID_SWITCH : 0) |
                   (channels->needs.statistics ? WF_ID_OBSERVED : 0) |
                   (channels->shape.planes > 1 ? WF_ID_PLANES : 0) |
                   (channels->needs.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
@@ -254,6 +264,12 @@ weft_status weft_channels_get(const weft_channels *channels, uint32_t index, wef
                               weft_channel *channel)
 {
     return wf_finish("channels_get", handle_of(channels, index, side, channel));
+}
+
+weft_status weft_channels_paths(const weft_channels *channels, weft_paths *paths)
+{
+    return wf_finish("channels_paths",
+                     wf_describe_paths((const wf_hold *)channels, "the set of channels", paths));
 }
 
 static weft_status statistics(const weft_channels *channels, uint32_t index, weft_op op,

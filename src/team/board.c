@@ -14,7 +14,7 @@ static wf_home *homes;
 
 static size_t state_bytes(int size)
 {
-    return WF_HOST_CALLS * sizeof(wf_answer) + sizeof(wf_state) +
+    return WF_ANSWERS * sizeof(wf_answer) + sizeof(wf_state) +
            wf_round_up(4 * ((size_t)size + 2), WF_LINE_BYTES);
 }
 
@@ -45,7 +45,15 @@ wf_answer *wf_answers_of(const wf_home *home, int rank)
 
 wf_state *wf_state_of(const wf_home *home, int rank)
 {
-    return (wf_state *)(wf_answers_of(home, rank) + WF_HOST_CALLS);
+    return (wf_state *)(wf_answers_of(home, rank) + WF_ANSWERS);
+}
+
+void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
+{
+    _Atomic uint64_t *word = &wf_seat_of(home, rank)->stages[slot];
+    uint64_t old = *word;
+    while (old < mark && !atomic_compare_exchange_weak(word, &old, mark))
+        ;
 }
 
 weft_status wf_board_create(const wf_member *members, int size, wf_name *name, int *fd)
@@ -96,7 +104,7 @@ weft_status wf_home_open(const wf_name *name, int fd, int size, wf_job **job, wf
 {
     pthread_mutex_lock(&lock);
     wf_home *found = homes;
-    while (found && memcmp(&found->name, name, sizeof *name) != 0)
+    while (found && !wf_same_name(&found->name, name))
         found = found->next;
     weft_status status = found ? WEFT_OK : make_home(name, fd, size, job, &found);
     if (status == WEFT_OK) {

@@ -16,10 +16,13 @@
 #define WF_SLOTS 4096U
 #define WF_BALLOT_BYTES 256
 #define WF_HOST_CALLS 16
+/* The one after the host calls' is for the trial of the switch. */
+#define WF_ANSWERS (WF_HOST_CALLS + 1)
 
 /* What a rank says of itself when it joins. */
 typedef struct wf_member {
     wf_name process;
+    wf_name host; /* zero in a team that formed on one host */
     wf_name mailbox;
     uint32_t multiprocessors; /* 0 without a GPU */
     uint32_t mps;
@@ -99,6 +102,9 @@ bool wf_home_release(wf_home *home);
 void wf_home_destroy(wf_home *home, void (*last)(wf_home *home));
 /* Calls `visit` on each home of this process until it returns true. */
 bool wf_homes_any(bool (*visit)(wf_home *home, void *context), void *context);
+
+/* Raises a stage of a seat. */
+void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
 
 wf_seat *wf_seat_of(const wf_home *home, int rank);
 wf_answer *wf_answers_of(const wf_home *home, int rank);

@@ -127,7 +127,7 @@ static weft_status meet_at_key(joining *join, const char *key)
 {
     static const wf_name none;
     const wf_name *process = &join->meeting.hello.member.process;
-    if (memcmp(process, &none, sizeof none) == 0)
+    if (wf_same_name(process, &none))
         return wf_hello_failure(&join->meeting.hello);
     WF_TRY(wf_need(key, "the key"));
     /* The name is public, so it takes only half of the process's token; the secret takes all. */

@@ -1,4 +1,5 @@
-/* Descriptors between ranks. Each rank has a datagram socket, and empties it whenever it waits. */
+/* Pieces of memory between ranks. Descriptors go to a rank's datagram socket, which it empties
+ * whenever it waits. Fabric handles are plain data, and go in ballots. */
 #include "team/team.h"
 
 #include <stdio.h>
@@ -14,6 +15,15 @@ static weft_status keep(weft_team *team, wf_parcel parcel)
     parcels[team->parcel_count++] = parcel;
     team->parcels = parcels;
     return WEFT_OK;
+}
+
+/* Only wf_mail_find minds a failure to collect. */
+static void note_failure(weft_team *team, weft_status status)
+{
+    if (status == WEFT_OK)
+        return;
+    team->mail_status = status;
+    snprintf(team->mail_message, sizeof team->mail_message, "%s", weft_last_error());
 }
 
 void wf_mail_collect(weft_team *team)
@@ -33,10 +43,7 @@ void wf_mail_collect(weft_team *team)
             status = keep(team, parcel);
         else
             wf_close(&fd);
-        if (status != WEFT_OK) {
-            team->mail_status = status;
-            snprintf(team->mail_message, sizeof team->mail_message, "%s", weft_last_error());
-        }
+        note_failure(team, status);
     }
 }
 
@@ -95,4 +102,84 @@ weft_status wf_mail_send(weft_team *team, int rank, wf_parcel parcel)
         wf_futex_ring(&board->bell);
         wf_back_off(waited);
     }
+}
+
+weft_status wf_mail_post(weft_team *team, uint64_t region, uint32_t part, const wf_memory *memory)
+{
+    for (uint32_t i = 0; i < memory->offer.pieces; i++) {
+        wf_parcel parcel = {.region = region,
+                            .rank = team->rank,
+                            .part = part,
+                            .index = i,
+                            .piece = memory->pieces[i]};
+        if (parcel.piece.fd < 0)
+            WF_TRY(keep(team, parcel));
+        /* From the next rank on, so that the senders do not all fill one mailbox. */
+        for (int step = 1; parcel.piece.fd >= 0 && step < team->size; step++) {
+            int rank = (team->rank + step) % team->size;
+            if (team->places[rank].process == rank && !wf_is_local(team, rank))
+                WF_TRY(wf_mail_send(team, rank, parcel));
+        }
+    }
+    return WEFT_OK;
+}
+
+/* Two, so that a window's data and pad take one round. */
+typedef struct bulletin {
+    uint32_t count;
+    uint32_t more;
+    struct notice {
+        uint64_t region;
+        uint32_t part, index;
+        wf_piece piece;
+    } notices[2];
+} bulletin;
+
+_Static_assert(sizeof(bulletin) <= WF_BALLOT_BYTES, "a ballot has room for a bulletin");
+
+/* `*next` is how many of the team's parcels earlier rounds have been through. */
+static bulletin write_bulletin(const weft_team *team, size_t *next)
+{
+    bulletin mine = {0};
+    for (; *next < team->parcel_count; ++*next) {
+        const wf_parcel *parcel = &team->parcels[*next];
+        if (parcel->rank != team->rank)
+            continue;
+        if ((mine.more = mine.count == 2))
+            break;
+        mine.notices[mine.count++] =
+            (struct notice){parcel->region, parcel->part, parcel->index, parcel->piece};
+    }
+    return mine;
+}
+
+static void read_bulletin(weft_team *team, int rank, const bulletin *theirs)
+{
+    for (uint32_t i = 0; i < theirs->count && i < 2; i++) {
+        const struct notice *notice = &theirs->notices[i];
+        wf_parcel parcel = {.region = notice->region,
+                            .rank = rank,
+                            .part = notice->part,
+                            .index = notice->index,
+                            .piece = notice->piece};
+        parcel.piece.fd = -1;
+        note_failure(team, keep(team, parcel));
+    }
+}
+
+weft_status wf_mail_publish(weft_team *team, const char *step, weft_status status)
+{
+    size_t next = 0;
+    for (bool more = true; more;) {
+        bulletin mine = write_bulletin(team, &next);
+        WF_TRY(wf_vote(team, step, status, &mine, sizeof mine));
+        more = false;
+        for (int rank = 0; rank < team->size; rank++) {
+            const bulletin *theirs = wf_payload(team, rank);
+            more |= theirs->more != 0;
+            if (wf_leads_process(team) && !wf_is_local(team, rank))
+                read_bulletin(team, rank, theirs);
+        }
+    }
+    return status;
 }

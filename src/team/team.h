@@ -5,8 +5,9 @@
 #include "memory/memory.h"
 #include "team/rendezvous.h"
 
-/* A rank's place. Each of the first two is the lowest rank that shares it. */
+/* A rank's place. Each of the first three is the lowest rank that shares it. */
 typedef struct wf_place {
+    int host;
     int process;
     int gpu;       /* -1 for none */
     int gpu_index; /* among the team's GPUs */
@@ -30,16 +31,18 @@ struct weft_team {
     wf_home *home;
 
     wf_place *places;
-    int processes, gpus;
+    int hosts, processes, gpus;
     bool all_have_gpus;
-    int cut_off[2];   /* two ranks whose GPUs cannot reach each other, or -1 */
-    bool gpu_atomics; /* all GPUs are atomic with each other, in GPU memory */
-    bool crowded;     /* more ranks than cores */
+    int cut_off[2];                   /* two ranks whose GPUs cannot reach each other, or -1 */
+    bool gpu_atomics;                 /* all GPUs are atomic with each other, in GPU memory */
+    bool crowded;                     /* more ranks than cores */
+    char no_domain[WF_MESSAGE_BYTES]; /* why GPUs of different hosts cannot reach each other */
 
     /* For collective calls, which hold `calling`. */
     pthread_mutex_t calling;
     uint32_t round;
     _Atomic uint64_t regions_made;
+    bool switch_proved;
     int mailbox;
     wf_parcel *parcels;
     size_t parcel_count;
@@ -74,6 +77,11 @@ static inline bool wf_is_local(const weft_team *team, int rank)
     return team->places[rank].process == team->places[team->rank].process;
 }
 
+static inline bool wf_leads_process(const weft_team *team)
+{
+    return team->places[team->rank].process == team->rank;
+}
+
 /* Works out the places, and ends the join with a vote. */
 weft_status wf_topology_settle(weft_team *team, weft_status status);
 
@@ -85,6 +93,8 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
                     size_t bytes);
 /* A rank's payload in the last vote, if that passed. */
 const void *wf_payload(const weft_team *team, int rank);
+/* The timeout, lost rank or abort that has ended a vote, and so ends all later ones; or WEFT_OK. */
+weft_status wf_check_broken(const weft_team *team);
 /* Whether a rank has left or died. */
 bool wf_is_gone(const weft_team *team, int rank);
 /* WEFT_ABORTED, with the reason, or WEFT_OK. */
@@ -92,6 +102,11 @@ weft_status wf_check_aborted(const weft_team *team);
 
 /* Sends a descriptor to a rank. It has arrived once the next vote passes. */
 weft_status wf_mail_send(weft_team *team, int rank, wf_parcel parcel);
+/* The same for the pieces of a part of a region, to each other process. Fabric handles wait for
+ * wf_mail_publish. */
+weft_status wf_mail_post(weft_team *team, uint64_t region, uint32_t part, const wf_memory *memory);
+/* Collective, and a vote on `status`: gives every rank the fabric handles that any has posted. */
+weft_status wf_mail_publish(weft_team *team, const char *step, weft_status status);
 /* Moves what has arrived to `parcels`. A failure is kept in `mail_status`. */
 void wf_mail_collect(weft_team *team);
 /* The `count` pieces collected from `rank` for a part of a region. They stay the team's. */

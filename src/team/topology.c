@@ -1,14 +1,20 @@
-/* Which ranks share a process and a GPU, and what their GPUs can do together. */
+/* Which ranks share a host, a process and a GPU, and what their GPUs can do together. */
 #include "base/settings.h"
+#include "gpu/nvml.h"
 #include "team/team.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* What only the rank itself can find out. */
 typedef struct survey {
-    int unreachable; /* a rank, or -1 */
+    int unreachable; /* a rank of its host, or -1 */
     bool atomics;
+    wf_domain domain; /* asked for only in a team that spans hosts */
+    char no_domain[200];
 } survey;
+
+_Static_assert(sizeof(survey) <= WF_BALLOT_BYTES, "a ballot has room for a survey");
 
 static const wf_member *member_of(const weft_team *team, int rank)
 {
@@ -19,50 +25,114 @@ static void place(weft_team *team, int rank)
 {
     const wf_member *member = member_of(team, rank);
     wf_place *at = &team->places[rank];
-    *at = (wf_place){.process = rank, .gpu = member->multiprocessors ? rank : -1};
+    *at = (wf_place){.host = rank, .process = rank, .gpu = member->multiprocessors ? rank : -1};
     for (int other = rank - 1; other >= 0; other--) {
         const wf_member *theirs = member_of(team, other);
-        if (memcmp(&theirs->process, &member->process, sizeof member->process) == 0)
+        if (wf_same_name(&theirs->host, &member->host))
+            at->host = other;
+        if (wf_same_name(&theirs->process, &member->process))
             at->process = other;
         /* By UUID: every process may call its own GPU device 0. */
         if (member->multiprocessors && theirs->multiprocessors &&
             memcmp(theirs->gpu_uuid, member->gpu_uuid, sizeof member->gpu_uuid) == 0)
             at->gpu = other;
     }
+    team->hosts += at->host == rank;
     team->processes += at->process == rank;
     if (at->gpu >= 0)
         at->gpu_index = at->gpu == rank ? team->gpus++ : team->places[at->gpu].gpu_index;
     team->all_have_gpus &= at->gpu >= 0;
 }
 
-static survey look_around(weft_team *team)
+static bool is_near(const weft_team *team, int rank)
 {
-    survey mine = {-1, true};
+    return team->places[rank].host == team->places[team->rank].host;
+}
+
+static void look_at_host(weft_team *team)
+{
     cpu_set_t cores;
     CPU_ZERO(&cores);
-    team->all_have_gpus = true;
+    int ranks = 0;
     for (int rank = 0; rank < team->size; rank++) {
         const wf_member *member = member_of(team, rank);
-        place(team, rank);
-        CPU_OR(&cores, &cores, &member->cores);
         const wf_place *at = &team->places[rank];
+        if (!is_near(team, rank))
+            continue;
+        ranks++;
+        CPU_OR(&cores, &cores, &member->cores);
         if (team->home->job && at->gpu >= 0 && team->places[at->gpu].process != at->process &&
             !member->mps)
             team->home->job->time_sliced = 1;
-        if (team->gpu && at->gpu == rank) {
-            wf_link link = wf_gpu_link(team->gpu, member->gpu_uuid);
-            mine.atomics &= link.atomics;
-            if (link.known && !link.access)
-                mine.unreachable = rank;
-        }
     }
-    team->crowded |= CPU_COUNT(&cores) < team->size;
+    team->crowded |= CPU_COUNT(&cores) < ranks;
+}
+
+/* `nvml` is WEFT_AGAIN until it has been opened. */
+static bool have_nvml(weft_status *nvml)
+{
+    if (*nvml == WEFT_AGAIN)
+        *nvml = wf_nvml_open();
+    return *nvml == WEFT_OK;
+}
+
+static survey look_at_gpus(const weft_team *team)
+{
+    survey mine = {.unreachable = -1, .atomics = true, .no_domain = "it has no GPU"};
+    if (!team->gpu)
+        return mine;
+    weft_status nvml = WEFT_AGAIN;
+    if (team->hosts > 1) {
+        bool found = have_nvml(&nvml) && wf_nvml_domain(team->gpu->uuid, &mine.domain) == WEFT_OK;
+        snprintf(mine.no_domain, sizeof mine.no_domain, "%s", found ? "" : weft_last_error());
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        if (team->places[rank].gpu != rank || !is_near(team, rank))
+            continue;
+        const unsigned char *uuid = member_of(team, rank)->gpu_uuid;
+        wf_link link = wf_gpu_link(team->gpu, uuid);
+        /* NVML also sees what CUDA_VISIBLE_DEVICES hides. */
+        if (!link.known && have_nvml(&nvml))
+            link = wf_nvml_link(team->gpu->uuid, uuid);
+        mine.atomics &= link.atomics;
+        if (link.known && !link.access)
+            mine.unreachable = rank;
+    }
+    if (nvml == WEFT_OK)
+        wf_nvml_close();
     return mine;
+}
+
+static void compare_domains(weft_team *team)
+{
+    const survey *first = wf_payload(team, 0);
+    for (int rank = 0; rank < team->size && !team->no_domain[0]; rank++) {
+        const survey *theirs = wf_payload(team, rank);
+        if (theirs->no_domain[0])
+            snprintf(team->no_domain, sizeof team->no_domain, "on rank %d, %.*s", rank,
+                     (int)sizeof theirs->no_domain, theirs->no_domain);
+        else if (memcmp(theirs->domain.cluster, first->domain.cluster,
+                        sizeof first->domain.cluster) != 0)
+            snprintf(team->no_domain, sizeof team->no_domain,
+                     "the GPUs of ranks 0 and %d are in different NVLink domains", rank);
+        else if (theirs->domain.clique != first->domain.clique)
+            snprintf(team->no_domain, sizeof team->no_domain,
+                     "rank %d's GPU is in clique %u of the NVLink domain, rank 0's in clique %u; "
+                     "ask for hosts of one partition",
+                     rank, theirs->domain.clique, first->domain.clique);
+    }
 }
 
 weft_status wf_topology_settle(weft_team *team, weft_status status)
 {
-    survey mine = status == WEFT_OK ? look_around(team) : (survey){0};
+    survey mine = {0};
+    if (status == WEFT_OK) {
+        team->all_have_gpus = true;
+        for (int rank = 0; rank < team->size; rank++)
+            place(team, rank);
+        look_at_host(team);
+        mine = look_at_gpus(team);
+    }
     WF_TRY(wf_vote(team, "team_join", status, &mine, sizeof mine));
     team->gpu_atomics = true;
     team->cut_off[0] = team->cut_off[1] = -1;
@@ -74,6 +144,8 @@ weft_status wf_topology_settle(weft_team *team, weft_status status)
             team->cut_off[1] = theirs->unreachable;
         }
     }
+    if (team->hosts > 1)
+        compare_domains(team);
     return WEFT_OK;
 }
 
@@ -94,7 +166,9 @@ static weft_status describe(const weft_team *team, int rank, weft_peer *out)
     WF_TRY(wf_check_rank(team, rank));
     const wf_member *member = member_of(team, rank);
     const wf_place *at = &team->places[rank];
-    weft_peer peer = {.route = WEFT_ROUTE_DIRECT,
+    weft_peer peer = {.route = is_near(team, rank) || !team->no_domain[0] ? WEFT_ROUTE_DIRECT
+                                                                          : WEFT_ROUTE_NONE,
+                      .host = at->host,
                       .process = at->process,
                       .gpu = at->gpu,
                       .multiprocessors = (int)wf_gpu_share(team, rank)};

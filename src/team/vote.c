@@ -98,6 +98,12 @@ static weft_status broken(const weft_team *team, uint64_t verdict)
     return WEFT_ABORTED;
 }
 
+weft_status wf_check_broken(const weft_team *team)
+{
+    uint64_t verdict = team->home->board->verdict;
+    return verdict_status(verdict) == WEFT_OK ? WEFT_OK : broken(team, verdict);
+}
+
 static weft_status await_verdict(weft_team *team)
 {
     wf_board *board = team->home->board;
@@ -151,9 +157,7 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
                     size_t bytes)
 {
     /* After a broken round, a slow rank may still be reading the ballots before it. */
-    uint64_t verdict = team->home->board->verdict;
-    if (verdict_status(verdict) != WEFT_OK)
-        return broken(team, verdict);
+    WF_TRY(wf_check_broken(team));
     team->round++;
     wf_ballot *ballot = ballot_of(team, team->rank);
     ballot->status = status;

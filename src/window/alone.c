@@ -19,10 +19,11 @@ static weft_status fill(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t
         return wf_fail(WEFT_UNSUPPORTED,
                        "%s memory needs a GPU; pass WEFT_GPU(n), or make one current",
                        wf_memory_name(kind));
-    WF_TRY(wf_memory_create(memory, kind, gpu, bytes, false));
-    /* Registering finds host memory by its open descriptor, and exports GPU memory anew. */
+    unsigned traits = 0;
     if (kind == WEFT_MEMORY_GPU)
-        wf_memory_close_pieces(memory);
+        traits = WF_FOR_SWITCH | (wf_try_fabric(gpu) == WEFT_OK ? WF_FOR_FABRIC : 0);
+    /* Host memory's descriptor stays open: registering finds the memory by it. */
+    WF_TRY(wf_memory_create(memory, kind, gpu, bytes, traits));
     return wf_memory_grant(memory, gpu);
 }
 

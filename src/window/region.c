@@ -1,23 +1,37 @@
 /* Making a region. Every step ends in a vote, so no rank goes on while another has failed. */
 #include "window/region.h"
 
+#include "base/settings.h"
+
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct proposal {
     weft_memory kind;
-    uint64_t terms[WF_TERMS];
+    uint64_t terms[WF_TERMS + 2];
 } proposal;
 
-typedef struct offers {
-    uint32_t slot; /* rank 0's choice counts */
-    wf_offer parts[WF_PARTS];
-} offers;
-
-_Static_assert(sizeof(offers) <= WF_BALLOT_BYTES, "a ballot has room for the offers");
+static weft_status choose_across_hosts(const weft_team *team, weft_memory *kind)
+{
+    if (*kind != WEFT_MEMORY_DEFAULT && *kind != WEFT_MEMORY_GPU)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "%s memory cannot be shared between hosts, as this library has no network "
+                       "route; use GPU memory in an NVLink domain",
+                       wf_memory_name(*kind));
+    if (team->no_domain[0])
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "the team spans hosts, this library has no network route, and %s",
+                       team->no_domain);
+    *kind = WEFT_MEMORY_GPU;
+    return WEFT_OK;
+}
 
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind)
 {
     WF_TRY(wf_check_kind(*kind));
+    if (team->hosts > 1)
+        WF_TRY(choose_across_hosts(team, kind));
     if (*kind == WEFT_MEMORY_DEFAULT)
         *kind = team->all_have_gpus && team->cut_off[0] < 0 ? WEFT_MEMORY_GPU
                 : team->gpus                                ? WEFT_MEMORY_PINNED
@@ -41,31 +55,38 @@ weft_status wf_choose_memory(const weft_team *team, weft_memory *kind)
     return WEFT_OK;
 }
 
-static weft_status kinds_differ(int rank, weft_memory theirs, weft_memory first)
+static weft_status check_needs(const weft_team *team, const wf_plan *plan)
 {
-    return wf_fail(WEFT_MISMATCH,
-                   "rank %d has %s memory, rank 0 has %s memory; all ranks must use "
-                   "the same kind",
-                   rank, wf_memory_name(theirs), wf_memory_name(first));
+    WF_TRY(wf_check_need("multicast", plan->multicast));
+    WF_TRY(wf_check_need("fabric", plan->fabric));
+    if (team->hosts > 1 && plan->fabric == WEFT_NEED_DECLINED)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "`fabric` is declined, but hosts share memory by fabric handles alone");
+    return WEFT_OK;
 }
 
 static weft_status agree(weft_team *team, const wf_plan *plan, weft_status status)
 {
+    wf_term terms[WF_TERMS + 2] = {{"as `multicast`", plan->multicast},
+                                   {"as `fabric`", plan->fabric}};
     proposal mine = {.kind = plan->kind};
-    for (int i = 0; i < WF_TERMS; i++)
-        mine.terms[i] = plan->terms[i].value;
+    memcpy(terms + 2, plan->terms, sizeof plan->terms);
+    for (int i = 0; i < WF_TERMS + 2; i++)
+        mine.terms[i] = terms[i].value;
+    if (status == WEFT_OK)
+        status = check_needs(team, plan);
     WF_TRY(wf_vote(team, plan->step, status, &mine, sizeof mine));
     const proposal *first = wf_payload(team, 0);
     for (int rank = 1; rank < team->size; rank++) {
         const proposal *theirs = wf_payload(team, rank);
         if (theirs->kind != first->kind)
-            return kinds_differ(rank, theirs->kind, first->kind);
-        for (int i = 0; i < WF_TERMS; i++)
+            return wf_kinds_differ(rank, theirs->kind, first->kind);
+        for (int i = 0; i < WF_TERMS + 2; i++)
             if (theirs->terms[i] != first->terms[i])
                 return wf_fail(WEFT_MISMATCH,
                                "rank %d asked for %llu %s, rank 0 for %llu; all "
                                "ranks must pass the same",
-                               rank, (unsigned long long)theirs->terms[i], plan->terms[i].name,
+                               rank, (unsigned long long)theirs->terms[i], terms[i].name,
                                (unsigned long long)first->terms[i]);
     }
     return status;
@@ -121,134 +142,109 @@ static weft_status take_hold(weft_team *team, const wf_plan *plan, wf_hold **tak
     return WEFT_OK;
 }
 
-static weft_status send_pieces(weft_team *team, uint32_t part, const wf_memory *memory)
+static bool wants(weft_need need)
 {
-    /* From the next rank on, so that the senders do not all fill one mailbox. */
-    for (int step = 1; step < team->size; step++) {
-        int rank = (team->rank + step) % team->size;
-        if (team->places[rank].process != rank || wf_is_local(team, rank))
-            continue;
-        for (uint32_t i = 0; i < memory->offer.pieces; i++)
-            WF_TRY(wf_mail_send(team, rank,
-                                (wf_parcel){.region = team->regions_made,
-                                            .part = part,
-                                            .index = i,
-                                            .piece = memory->pieces[i]}));
-    }
-    return WEFT_OK;
+    return need == WEFT_NEED_PREFERRED || need == WEFT_NEED_REQUIRED;
 }
 
-static weft_status provide(weft_team *team, const wf_plan *plan, wf_region *region, offers *mine)
+static void note(char reason[WF_MESSAGE_BYTES], const char *text)
 {
-    mine->slot = team->rank == 0 ? wf_free_slot(team) : 0;
-    if (mine->slot == WF_SLOTS)
+    snprintf(reason, WF_MESSAGE_BYTES, "%s", text);
+}
+
+/* `*kind` becomes what the caller's memory is. */
+static weft_status adopt(const wf_hold *hold, const wf_plan *plan, weft_memory *kind)
+{
+    const weft_team *team = hold->team;
+    wf_memory *memory = wf_part(hold->region, 0, hold->rank);
+    weft_memory on_host =
+        *kind == WEFT_MEMORY_HOST || !team->gpus ? WEFT_MEMORY_HOST : WEFT_MEMORY_PINNED;
+    WF_TRY(wf_memory_adopt(memory, on_host, team->gpu, plan->base, plan->bytes[0]));
+    if (*kind != WEFT_MEMORY_DEFAULT && *kind != memory->offer.kind)
+        return wf_fail(WEFT_INVALID, "the options say %s memory, but %p is %s memory",
+                       wf_memory_name(*kind), plan->base,
+                       memory->offer.kind == WEFT_MEMORY_GPU ? "GPU" : "host");
+    *kind = memory->offer.kind;
+    return wf_choose_memory(team, kind);
+}
+
+static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *slot)
+{
+    weft_team *team = hold->team;
+    *slot = team->rank == 0 ? wf_free_slot(team) : 0;
+    if (*slot == WF_SLOTS)
         return wf_fail(WEFT_NO_MEMORY,
                        "the team has %u windows and channel sets, the most it can; "
                        "free some on every rank",
                        WF_SLOTS);
     weft_memory kind = plan->kind;
+    if (plan->base)
+        WF_TRY(adopt(hold, plan, &kind));
+    unsigned traits = (plan->sparse ? WF_SPARSE : 0) | (wants(plan->multicast) ? WF_FOR_SWITCH : 0);
+    if (hold->sharing == WEFT_SHARING_FABRIC) {
+        if (kind != WEFT_MEMORY_GPU)
+            return wf_fail(WEFT_UNSUPPORTED,
+                           "only GPU memory has fabric handles, and this is %s memory",
+                           wf_memory_name(kind));
+        WF_TRY(wf_try_fabric(team->gpu));
+        traits |= WF_FOR_FABRIC;
+    }
     for (uint32_t part = 0; part < plan->parts; part++) {
-        wf_memory *memory = wf_part(region, part, team->rank);
-        if (part == 0 && plan->base) {
-            weft_memory on_host =
-                kind == WEFT_MEMORY_HOST || !team->gpus ? WEFT_MEMORY_HOST : WEFT_MEMORY_PINNED;
-            WF_TRY(wf_memory_adopt(memory, on_host, team->gpu, plan->base, plan->bytes[0],
-                                   team->processes > 1));
-            if (kind != WEFT_MEMORY_DEFAULT && kind != memory->offer.kind)
-                return wf_fail(WEFT_INVALID, "the options say %s memory, but %p is %s memory",
-                               wf_memory_name(kind), plan->base,
-                               memory->offer.kind == WEFT_MEMORY_GPU ? "GPU" : "host");
-            kind = memory->offer.kind;
-            WF_TRY(wf_choose_memory(team, &kind));
-        } else {
-            WF_TRY(wf_memory_create(memory, kind, team->gpu, plan->bytes[part], plan->sparse));
-        }
-        WF_TRY(send_pieces(team, part, memory));
-        wf_memory_close_pieces(memory);
-        mine->parts[part] = memory->offer;
+        if (part > 0 || !plan->base)
+            WF_TRY(wf_memory_create(wf_part(hold->region, part, team->rank), kind, team->gpu,
+                                    plan->bytes[part], traits));
+        WF_TRY(wf_offer_part(hold, part));
     }
     return WEFT_OK;
 }
 
-static weft_status import(const weft_team *team, wf_region *region, uint32_t part, int rank)
+/* Collective. Unless the switch is required, all ranks go on without it if any cannot have it. */
+static weft_status seek_switch(wf_hold *hold, const wf_plan *plan)
 {
-    const wf_offer *offer = &((const offers *)wf_payload(team, rank))->parts[part];
-    wf_piece *pieces = calloc(offer->pieces + 1, sizeof *pieces);
-    if (!pieces)
-        return wf_no_memory();
-    weft_status status = wf_mail_find(team, rank, region->id, part, pieces, offer->pieces);
-    if (status == WEFT_OK)
-        status = wf_memory_import(wf_part(region, part, rank), offer, pieces, team->gpu);
-    free(pieces);
-    if (status != WEFT_OK)
-        wf_say("cannot map rank %d's memory: %s%s", rank, weft_last_error(),
-               status == WEFT_DRIVER_ERROR ? "; if the GPUs have no peer access, use pinned memory"
-                                           : "");
-    return status;
-}
-
-/* Lets each GPU of this process reach every rank's memory. */
-static weft_status grant(const weft_team *team, wf_region *region)
-{
-    uint64_t granted = 0;
-    for (int rank = 0; rank < team->size; rank++) {
-        wf_gpu *gpu = region->holds[rank] ? region->holds[rank]->gpu : NULL;
-        if (!gpu || granted >> gpu->device & 1)
-            continue;
-        granted |= (uint64_t)1 << gpu->device;
-        for (size_t i = 0; i < region->parts * (size_t)region->size; i++)
-            WF_TRY(wf_memory_grant(&region->memory[i], gpu));
+    if (!wants(plan->multicast)) {
+        note(hold->no_switch, plan->multicast == WEFT_NEED_DECLINED
+                                  ? "`multicast` is declined"
+                                  : "`multicast` was not asked for");
+        return WEFT_OK;
     }
+    weft_status status = wf_switch_attach(hold, plan->step);
+    if (status == WEFT_OK || plan->multicast == WEFT_NEED_REQUIRED)
+        return status;
+    /* In a broken team, another thread's trial may still use the object. */
+    WF_TRY(wf_check_broken(hold->team));
+    note(hold->no_switch, weft_last_error());
+    wf_log(WF_LOG_INFO, "%s: multicast runs in software: %s", plan->step, hold->no_switch);
+    if (wf_leads_process(hold->team))
+        wf_multicast_release(&hold->region->multicast);
     return WEFT_OK;
 }
 
-/* The process's leader does this once, for all of its ranks. */
-static weft_status map_peers(weft_team *team, wf_region *region)
+static weft_status fill(weft_team *team, const wf_plan *plan, weft_sharing sharing, wf_hold **made)
 {
-    const offers *first = wf_payload(team, 0);
-    pthread_rwlock_wrlock(&team->home->lock);
-    region->slot = first->slot;
-    region->kind = first->parts[0].kind;
-    for (int rank = 0; rank < team->size; rank++)
-        region->lent |= team->processes > 1 &&
-                        ((const offers *)wf_payload(team, rank))->parts[0].sharing == WF_SHARE_IPC;
-    pthread_rwlock_unlock(&team->home->lock);
-
-    wf_mail_collect(team);
-    for (int rank = 0; rank < team->size; rank++)
-        for (uint32_t part = 0; !wf_is_local(team, rank) && part < region->parts; part++)
-            WF_TRY(import(team, region, part, rank));
-    return grant(team, region);
-}
-
-static weft_status share(weft_team *team, const wf_plan *plan, wf_hold **hold)
-{
-    offers mine = {0};
-    weft_status status = take_hold(team, plan, hold);
-    if (status == WEFT_OK)
-        status = provide(team, plan, (*hold)->region, &mine);
-    WF_TRY(wf_vote(team, plan->step, status, &mine, sizeof mine));
+    uint32_t slot = 0;
+    weft_status status = take_hold(team, plan, made);
+    wf_hold *hold = *made;
+    if (status == WEFT_OK) {
+        hold->sharing = sharing;
+        status = provide(hold, plan, &slot);
+    }
+    WF_TRY(wf_region_share(team, plan->step, sharing, status, hold ? hold->region : NULL, slot));
     WF_TRY(status);
-    weft_memory first = ((const offers *)wf_payload(team, 0))->parts[0].kind;
-    for (int rank = 1; rank < team->size; rank++) {
-        weft_memory theirs = ((const offers *)wf_payload(team, rank))->parts[0].kind;
-        if (theirs != first)
-            return kinds_differ(rank, theirs, first);
-    }
-    if (team->places[team->rank].process == team->rank)
-        status = map_peers(team, (*hold)->region);
-    WF_TRY(wf_vote(team, plan->step, status, NULL, 0));
 
-    wf_region_mark(team->home, (*hold)->region, team->rank, WF_LIVE);
-    status = plan->build(*hold, plan);
+    wf_region_mark(team->home, hold->region, team->rank, WF_LIVE);
+    WF_TRY(seek_switch(hold, plan));
+    status = wf_switch_clear(hold);
     if (status == WEFT_OK)
-        status = wf_tables_upload(*hold);
+        status = plan->build(hold, plan);
+    if (status == WEFT_OK)
+        status = wf_tables_upload(hold);
     return wf_vote(team, plan->step, status, NULL, 0);
 }
 
-static weft_status create(weft_team *team, const wf_plan *plan, weft_status status, wf_hold **made)
+/* `no_fabric` is why, if `fabric` is false. */
+static weft_status attempt(weft_team *team, const wf_plan *plan, bool fabric, const char *no_fabric,
+                           wf_hold **made)
 {
-    WF_TRY(agree(team, plan, status));
     team->regions_made++;
     /* Old memory must be gone from all processes before new is taken. */
     wf_regions_sweep(team);
@@ -256,15 +252,40 @@ static weft_status create(weft_team *team, const wf_plan *plan, weft_status stat
     wf_regions_sweep(team);
 
     wf_hold *hold = NULL;
-    status = share(team, plan, &hold);
+    weft_sharing plain = team->processes > 1 ? WEFT_SHARING_DESCRIPTORS : WEFT_SHARING_THREADS;
+    weft_status status = fill(team, plan, fabric ? WEFT_SHARING_FABRIC : plain, &hold);
     wf_mail_discard(team);
     if (status == WEFT_OK && hold) {
+        note(hold->no_fabric, fabric ? "" : no_fabric);
         hold->ready = true;
         *made = hold;
     } else if (hold) {
         wf_region_abandon(team, hold->region);
     }
     return status;
+}
+
+static weft_status create(weft_team *team, const wf_plan *plan, weft_status status, wf_hold **made)
+{
+    WF_TRY(agree(team, plan, status));
+    bool fabric = team->hosts > 1 || wants(plan->fabric);
+    status = attempt(
+        team, plan, fabric,
+        plan->fabric == WEFT_NEED_DECLINED ? "`fabric` is declined" : "one host needs none", made);
+    if (status == WEFT_OK || team->hosts > 1)
+        return status;
+    char reason[WF_MESSAGE_BYTES];
+    note(reason, weft_last_error());
+    if (plan->fabric == WEFT_NEED_PREFERRED) {
+        wf_log(WF_LOG_INFO, "%s: no fabric handles: %s", plan->step, reason);
+        return attempt(team, plan, false, reason, made);
+    }
+    /* Some allocators make memory that has a fabric handle and no descriptor. */
+    if (plan->fabric == WEFT_NEED_DEFAULT && plan->base && team->all_have_gpus &&
+        status == WEFT_UNSUPPORTED && attempt(team, plan, true, "", made) == WEFT_OK)
+        return WEFT_OK;
+    WF_TRY(wf_check_broken(team));
+    return wf_fail(status, "%s", reason);
 }
 
 weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status status,

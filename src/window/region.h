@@ -3,6 +3,7 @@
 #ifndef WF_WINDOW_REGION_H
 #define WF_WINDOW_REGION_H
 
+#include "memory/multicast.h"
 #include "team/team.h"
 
 #define WF_PARTS 2
@@ -26,6 +27,10 @@ typedef struct wf_hold {
     _Atomic bool retired;
     wf_tables tables[2]; /* the CPU's and the GPU's; empty for a side that cannot reach it */
     void (*undo)(struct wf_hold *hold);
+    weft_sharing sharing;
+    bool tried_switch;
+    uint64_t multicast[WF_PARTS]; /* the switch's address of each part, or 0 */
+    char no_switch[WF_MESSAGE_BYTES], no_fabric[WF_MESSAGE_BYTES];
 } wf_hold;
 
 typedef struct wf_region {
@@ -36,6 +41,7 @@ typedef struct wf_region {
     weft_memory kind;
     int size;
     int makers; /* local ranks that are making it, or have made it */
+    int users;  /* local ranks that are suspending or resuming it */
     bool lent;  /* some of it is CUDA IPC memory, which peers must unmap first */
     _Atomic bool has_destructor;
     _Atomic bool suspended; /* it has addresses, but no memory at them */
@@ -43,6 +49,7 @@ typedef struct wf_region {
     bool busy;              /* a thread is letting go of it */
     wf_memory *memory;      /* by part, then rank */
     wf_hold **holds;        /* by rank; null for other processes */
+    wf_multicast multicast;
 } wf_region;
 
 /* A value that all ranks must pass alike. */
@@ -58,6 +65,7 @@ typedef struct wf_plan {
     size_t bytes[WF_PARTS];
     void *base; /* the first part, if it is the caller's */
     bool sparse;
+    weft_need multicast, fabric;
     wf_term terms[WF_TERMS];
     size_t hold_bytes;
     /* Builds the rank's tables once all memory is mapped. */
@@ -69,6 +77,22 @@ typedef struct wf_plan {
 /* Collective. `status` is the caller's verdict on its own arguments. */
 weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status status,
                              wf_hold **hold);
+
+/* Describes a part of the rank's own memory, and posts its pieces. */
+weft_status wf_offer_part(const wf_hold *hold, uint32_t part);
+/* Collective: maps what every rank has offered. `region` may be null if `status` is a failure.
+ * `slot` is for a new region. */
+weft_status wf_region_share(weft_team *team, const char *step, weft_sharing sharing,
+                            weft_status status, wf_region *region, uint32_t slot);
+weft_status wf_kinds_differ(int rank, weft_memory theirs, weft_memory first);
+
+/* Collective, and sets `multicast` of a new hold. After a failure, the process's leader must let go
+ * of the object. */
+weft_status wf_switch_attach(wf_hold *hold, const char *step);
+/* Collective: tries the switch on the first word of the last part, which has this address. */
+weft_status wf_switch_try(wf_hold *hold, const char *step, uint64_t multicast);
+/* Makes that word zero again, if there was a trial. */
+weft_status wf_switch_clear(const wf_hold *hold);
 
 /* What WEFT_MEMORY_DEFAULT means for this team, and whether the team can have the kind. */
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind);
@@ -95,6 +119,7 @@ bool wf_side_reaches(const wf_hold *hold, bool on_gpu);
 /* Checks a live hold, and resolves WEFT_SIDE_DEFAULT. */
 weft_status wf_choose_side(const wf_hold *hold, weft_side side, bool *on_gpu);
 weft_status wf_check_hold(const wf_hold *hold, const char *name);
+weft_status wf_describe_paths(const wf_hold *hold, const char *name, weft_paths *paths);
 /* Refuses memory that weft_team_suspend has given back. */
 weft_status wf_check_resident(const wf_hold *hold);
 
@@ -112,6 +137,10 @@ void wf_region_retire(wf_hold *hold);
 /* Lets go of the regions that all ranks have retired, but for any that a waiting kernel would hold
  * up. */
 void wf_regions_sweep(weft_team *team);
+/* Needs the home's lock. */
+bool wf_all_retired(const weft_team *team, const wf_region *region);
+/* Whether a kernel of the rank can be seen in a long wait. */
+bool wf_kernel_waits(const wf_home *home, int rank);
 /* Retires all that a leaving rank holds. */
 void wf_regions_retire(weft_team *team);
 /* Takes back one rank's part in a region that could not be made. */

@@ -14,12 +14,8 @@ static _Atomic uint64_t *stage_of(const wf_home *home, uint32_t slot, int rank)
 
 void wf_region_mark(const wf_home *home, const wf_region *region, int rank, wf_stage stage)
 {
-    if (region->slot == WF_SLOTS)
-        return;
-    _Atomic uint64_t *word = stage_of(home, region->slot, rank);
-    uint64_t old = *word, mark = region->id * 4 + stage;
-    while (old < mark && !atomic_compare_exchange_weak(word, &old, mark))
-        ;
+    if (region->slot != WF_SLOTS)
+        wf_mark_stage(home, rank, region->slot, region->id * 4 + stage);
 }
 
 uint32_t wf_free_slot(const weft_team *team)
@@ -71,6 +67,7 @@ static void mark_unmapped(const wf_home *home, const wf_region *region)
 /* Memory first: a payload's destructor may free what was registered. */
 static void empty(wf_region *region)
 {
+    wf_multicast_release(&region->multicast);
     for (size_t i = 0; i < region->parts * (size_t)region->size; i++)
         wf_memory_release(&region->memory[i]);
     for (int rank = 0; rank < region->size; rank++) {
@@ -141,9 +138,14 @@ static int find_laggard(const weft_team *team, const wf_region *region, wf_stage
     return -1;
 }
 
+bool wf_all_retired(const weft_team *team, const wf_region *region)
+{
+    return find_laggard(team, region, WF_RETIRED, false) < 0;
+}
+
 static int waits_for(const weft_team *team, const wf_region *region, bool probe)
 {
-    if (region->busy || region->slot == WF_SLOTS)
+    if (region->busy || region->users || region->slot == WF_SLOTS)
         return team->rank;
     return find_laggard(team, region, region->unmapped ? WF_UNMAPPED : WF_RETIRED, probe);
 }
@@ -184,15 +186,21 @@ static void sweep(weft_team *team, uint64_t probed, bool may_wait)
     }
 }
 
+bool wf_kernel_waits(const wf_home *home, int rank)
+{
+    const wf_record *waits = wf_state_of(home, rank)->waits[1];
+    for (int i = 0; i < WF_WAIT_RECORDS; i++)
+        if (__atomic_load_n(&waits[i].version, __ATOMIC_RELAXED) % WF_RECORD_STEP != WF_RECORD_FREE)
+            return true;
+    return false;
+}
+
 static bool has_waiting_kernel(wf_home *home, void *unused)
 {
     (void)unused;
     for (int rank = 0; rank < home->size; rank++)
-        for (int i = 0; i < WF_WAIT_RECORDS; i++)
-            if (__atomic_load_n(&wf_state_of(home, rank)->waits[1][i].version, __ATOMIC_RELAXED) %
-                    WF_RECORD_STEP !=
-                WF_RECORD_FREE)
-                return true;
+        if (wf_kernel_waits(home, rank))
+            return true;
     return false;
 }
 

@@ -1,4 +1,5 @@
 /* The tables behind a rank's handles, for its CPU and its GPU. */
+#include "base/settings.h"
 #include "window/region.h"
 
 #include <stdlib.h>
@@ -20,6 +21,16 @@ weft_status wf_check_hold(const wf_hold *hold, const char *name)
 {
     WF_TRY(wf_need(hold, name));
     return hold->retired ? wf_fail(WEFT_INVALID, "%s has been freed", name) : WEFT_OK;
+}
+
+weft_status wf_describe_paths(const wf_hold *hold, const char *name, weft_paths *paths)
+{
+    WF_TRY(wf_check_hold(hold, name));
+    weft_paths ours = {.sharing = hold->sharing,
+                       .has_switch = hold->multicast[0] != 0,
+                       .no_switch = hold->no_switch,
+                       .no_fabric = hold->no_fabric};
+    return wf_struct_out("weft_paths", paths, &ours, sizeof ours);
 }
 
 weft_status wf_check_resident(const wf_hold *hold)

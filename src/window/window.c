@@ -46,6 +46,7 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     table->pad = part == DATA ? tables->address + table_offset(region->size, PAD) : 0;
     table->number = region->slot * WF_PARTS + part;
     table->least = UINT64_MAX;
+    table->multicast = hold->multicast[part];
     for (int rank = 0; rank < region->size; rank++) {
         const wf_memory *memory = wf_part(region, part, rank);
         extents[rank] = (wf_extent){memory->base, memory->offer.bytes};
@@ -93,6 +94,8 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
     if ((uint64_t)plan->base + plan->bytes[DATA] < plan->bytes[DATA])
         return wf_fail(WEFT_INVALID, "%zu bytes at %p overflow", plan->bytes[DATA], plan->base);
     plan->kind = options->memory;
+    plan->multicast = options->multicast;
+    plan->fabric = options->fabric;
     plan->sparse = options->sparse && !registered;
     if (plan->sparse && plan->kind == WEFT_MEMORY_DEFAULT)
         plan->kind = WEFT_MEMORY_HOST;
@@ -158,7 +161,9 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
     const wf_region *region = hold->region;
     weft_window_info info = {.memory = region->kind,
                              .id = region->id,
-                             .pad_bytes = wf_part(region, PAD, hold->rank)->offer.bytes};
+                             .pad_bytes = wf_part(region, PAD, hold->rank)->offer.bytes,
+                             .multicast = (void *)hold->multicast[DATA],
+                             .multicast_pad = (void *)hold->multicast[PAD]};
     uint64_t tables = hold->tables[1].address;
     if (tables) {
         info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, DATA));
@@ -170,6 +175,12 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
 weft_status weft_window_query(const weft_window *window, weft_window_info *info)
 {
     return wf_finish("window_query", query((const wf_hold *)window, info));
+}
+
+weft_status weft_window_paths(const weft_window *window, weft_paths *paths)
+{
+    return wf_finish("window_paths",
+                     wf_describe_paths((const wf_hold *)window, "the window", paths));
 }
 
 static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *out)
@@ -226,16 +237,17 @@ weft_status weft_window_pad_view(const weft_window *window, weft_side side, weft
 static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
 {
     const wf_region *region = hold->region;
-    /* The caller's own copy first: threads may have registered the same memory. */
-    for (int step = 0; step < region->size; step++)
+    /* The caller's own copy first: threads may have registered the same memory. The switch last. */
+    for (int step = 0; step <= region->size; step++)
         for (uint32_t part = 0; part < WF_PARTS; part++) {
             int rank = (hold->rank + step) % region->size;
             const wf_memory *memory = wf_part(region, part, rank);
-            if (address - memory->base >= memory->offer.bytes)
+            uint64_t base = step < region->size ? memory->base : hold->multicast[part];
+            if (!base || address - base >= memory->offer.bytes)
                 continue;
-            *location = (weft_location){.rank = rank,
+            *location = (weft_location){.rank = step < region->size ? rank : WEFT_ANY,
                                         .window = (weft_window *)hold,
-                                        .offset = address - memory->base,
+                                        .offset = address - base,
                                         .in_pad = part == PAD};
             return true;
         }

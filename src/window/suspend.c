@@ -1,0 +1,199 @@
+/* Giving a team's GPU memory back, and taking it again at the same addresses. */
+#include "window/region.h"
+
+#include <stdlib.h>
+
+/* The regions that a call works on, by rising id. None of them can go meanwhile. */
+typedef struct batch {
+    weft_team *team;
+    const char *step;
+    wf_hold **holds;
+    size_t count;
+} batch;
+
+static bool belongs(const weft_team *team, const wf_region *region, bool suspended)
+{
+    const wf_hold *hold = region->holds[team->rank];
+    return hold && hold->ready && region->kind == WEFT_MEMORY_GPU && !region->busy &&
+           !region->unmapped && region->suspended == suspended &&
+           !(suspended && wf_all_retired(team, region));
+}
+
+static weft_status gather(batch *work, bool suspended)
+{
+    const weft_team *team = work->team;
+    work->holds = calloc(WF_SLOTS, sizeof(wf_hold *));
+    if (!work->holds)
+        return wf_no_memory();
+    pthread_rwlock_wrlock(&team->home->lock);
+    for (wf_region *region = team->home->regions; region; region = region->next)
+        if (belongs(team, region, suspended)) {
+            region->users++;
+            work->holds[work->count++] = region->holds[team->rank];
+        }
+    pthread_rwlock_unlock(&team->home->lock);
+    /* The home lists the newest first. */
+    for (size_t i = 0; i < work->count / 2; i++) {
+        wf_hold *newer = work->holds[i];
+        work->holds[i] = work->holds[work->count - 1 - i];
+        work->holds[work->count - 1 - i] = newer;
+    }
+    return WEFT_OK;
+}
+
+/* Moves the regions that every rank has to the front, and counts them. Any other has been retired
+ * by all, at a moment that the ranks saw differently. */
+static weft_status agree(batch *work, weft_status status, size_t *common)
+{
+    *common = 0;
+    for (size_t next = 0;;) {
+        uint64_t mine = next < work->count ? work->holds[next]->region->id : UINT64_MAX;
+        uint64_t least = mine, most = mine;
+        WF_TRY(wf_vote(work->team, work->step, status, &mine, sizeof mine));
+        for (int rank = 0; rank < work->team->size; rank++) {
+            const uint64_t *theirs = wf_payload(work->team, rank);
+            least = *theirs < least ? *theirs : least;
+            most = *theirs > most ? *theirs : most;
+        }
+        if (most == UINT64_MAX || mine == UINT64_MAX)
+            return WEFT_OK;
+        if (least == most) {
+            wf_hold *hold = work->holds[next];
+            work->holds[next++] = work->holds[*common];
+            work->holds[(*common)++] = hold;
+        } else if (mine < most) {
+            next++;
+        }
+    }
+}
+
+static weft_status finish(batch *work, weft_status status)
+{
+    wf_home *home = work->team->home;
+    pthread_rwlock_wrlock(&home->lock);
+    for (size_t i = 0; i < work->count; i++)
+        work->holds[i]->region->users--;
+    pthread_rwlock_unlock(&home->lock);
+    free(work->holds);
+    pthread_mutex_unlock(&work->team->calling);
+    return wf_finish(work->step, status);
+}
+
+static void forget(const batch *work, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (uint32_t part = 0; part < work->holds[i]->region->parts; part++)
+            wf_memory_forget(wf_part(work->holds[i]->region, part, work->team->rank));
+}
+
+static void mark(const batch *work, size_t count, bool suspended)
+{
+    for (size_t i = 0; i < count; i++)
+        work->holds[i]->region->suspended = suspended;
+}
+
+/* After a vote, so no rank is using the memory. Once the vote in here passes, it is free. */
+static weft_status vacate(const batch *work, size_t count, weft_status status)
+{
+    for (size_t i = 0; wf_leads_process(work->team) && i < count; i++) {
+        wf_region *region = work->holds[i]->region;
+        wf_multicast_vacate(&region->multicast);
+        for (size_t part = 0; part < region->parts * (size_t)region->size; part++)
+            wf_memory_vacate(&region->memory[part]);
+    }
+    WF_TRY(wf_vote(work->team, work->step, WEFT_OK, NULL, 0));
+    return status;
+}
+
+/* The last part is a pad or a set of channels, whose counts must go on where they stopped. */
+static weft_status keep(const batch *work, size_t count, weft_contents contents)
+{
+    for (size_t i = 0; i < count; i++) {
+        const wf_region *region = work->holds[i]->region;
+        for (uint32_t part = 0; part < region->parts; part++)
+            if (contents == WEFT_KEEP || part == region->parts - 1)
+                WF_TRY(wf_memory_keep(wf_part(region, part, work->team->rank)));
+    }
+    return WEFT_OK;
+}
+
+static weft_status check_suspend(const weft_team *team, weft_contents contents)
+{
+    if ((unsigned)contents > WEFT_DISCARD)
+        return wf_fail(WEFT_INVALID, "%d is neither WEFT_KEEP nor WEFT_DISCARD", (int)contents);
+    if (wf_kernel_waits(team->home, team->rank))
+        return wf_fail(WEFT_INVALID, "a kernel is still waiting on the team; let it finish first");
+    return WEFT_OK;
+}
+
+static weft_status suspend(batch *work, weft_contents contents)
+{
+    weft_team *team = work->team;
+    WF_TRY(wf_vote(team, work->step, check_suspend(team, contents), &contents, sizeof contents));
+    for (int rank = 1; rank < team->size; rank++)
+        if (*(const weft_contents *)wf_payload(team, rank) !=
+            *(const weft_contents *)wf_payload(team, 0))
+            return wf_fail(WEFT_MISMATCH,
+                           "of ranks 0 and %d, one keeps the contents and one discards them; all "
+                           "ranks must pass the same",
+                           rank);
+    wf_regions_sweep(team);
+    size_t count;
+    WF_TRY(agree(work, gather(work, false), &count));
+    weft_status status = wf_vote(team, work->step, keep(work, count, contents), NULL, 0);
+    if (status != WEFT_OK) {
+        forget(work, count);
+        return status;
+    }
+    mark(work, count, true);
+    return vacate(work, count, WEFT_OK);
+}
+
+weft_status weft_team_suspend(weft_team *team, weft_contents contents)
+{
+    batch work = {.team = team, .step = "team_suspend"};
+    if (!team)
+        return wf_finish(work.step, wf_need(team, "the team"));
+    pthread_mutex_lock(&team->calling);
+    return finish(&work, suspend(&work, contents));
+}
+
+static weft_status restore(wf_hold *hold, const char *step)
+{
+    weft_status status = WEFT_OK;
+    for (uint32_t part = 0; status == WEFT_OK && part < hold->region->parts; part++) {
+        status = wf_memory_refill(wf_part(hold->region, part, hold->rank));
+        if (status == WEFT_OK)
+            status = wf_offer_part(hold, part);
+    }
+    WF_TRY(wf_region_share(hold->team, step, hold->sharing, status, hold->region, 0));
+    /* Kernels may hold the multicast address, so software cannot take over now. */
+    return hold->multicast[0] ? wf_switch_attach(hold, step) : WEFT_OK;
+}
+
+static weft_status resume(batch *work)
+{
+    size_t count;
+    WF_TRY(agree(work, gather(work, true), &count));
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; status == WEFT_OK && i < count; i++)
+        status = restore(work->holds[i], work->step);
+    if (status != WEFT_OK) {
+        wf_mail_discard(work->team);
+        /* In a broken team, other threads may still be at work on the memory. */
+        WF_TRY(wf_check_broken(work->team));
+        return vacate(work, count, status);
+    }
+    forget(work, count);
+    mark(work, count, false);
+    return WEFT_OK;
+}
+
+weft_status weft_team_resume(weft_team *team)
+{
+    batch work = {.team = team, .step = "team_resume"};
+    if (!team)
+        return wf_finish(work.step, wf_need(team, "the team"));
+    pthread_mutex_lock(&team->calling);
+    return finish(&work, resume(&work));
+}
