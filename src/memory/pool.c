@@ -65,7 +65,7 @@ static void destroy(wf_gpu *gpu, wf_chunk *chunk)
 static weft_status back_with_host(wf_gpu *gpu, size_t bytes, wf_chunk *chunk)
 {
     wf_memory *host = &chunk->host;
-    WF_TRY(wf_memory_create(host, gpu ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, gpu, bytes, false));
+    WF_TRY(wf_memory_create(host, gpu ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, gpu, bytes, 0));
     wf_memory_close_pieces(host);
     chunk->mapping =
         wf_host_mapping(gpu ? WEFT_MAPPING_PINNED : WEFT_MAPPING_HOST, host->base, bytes);
