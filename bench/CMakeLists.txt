@@ -1,7 +1,7 @@
-add_executable(weft-bench main.c cpu.c measure.c report.c start.c)
+add_executable(weft-bench main.c buffer.c cpu.c measure.c report.c start.c)
 target_link_libraries(weft-bench PRIVATE weft Threads::Threads)
 if(WEFT_HAVE_CUDA)
-  weft_cuda_sources(weft-bench gpu.cu)
+  weft_cuda_sources(weft-bench echo.cu gpu.cu)
   target_compile_definitions(weft-bench PRIVATE BENCH_GPU)
 endif()
 

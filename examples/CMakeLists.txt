@@ -1,4 +1,4 @@
-foreach(name ring heat)
+foreach(name ring heat steer)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE weft Threads::Threads)
   if(WEFT_HAVE_CUDA)

@@ -13,6 +13,11 @@ test_ring_alone() {
     expect_lines out "rank 0 got 100"
 }
 
+test_steer() {
+    run "$build/examples/steer"
+    expect_steer "plain host memory: there is no GPU"
+}
+
 test_heat_on_threads_and_processes() {
     run "$build/examples/heat" 61 41 5 threads.png
     expect_heat CPU 5
@@ -69,6 +74,11 @@ test_heat_names_bad_arguments() {
 test_bench_json() {
     weft bench --cpu --json put start
     expect_rows cpu put start
+}
+
+test_bench_buffer() {
+    weft bench --cpu --json buffer
+    expect_rows cpu buffer
 }
 
 test_bench_table() {

@@ -15,6 +15,13 @@ expect_ring() {
     expect_lines out "rank 0 got 102" "rank 1 got 100" "rank 2 got 101"
 }
 
+expect_steer() {
+    expect_status 0
+    expect_match out "^orders go through $1"
+    expect_equal "$(tail -n +2 out | tr '\n' ';')" \
+        "at (30, 40) after 40 steps;at (-20, 40) after 90 steps;at (-20, -60) after 190 steps;at (0, 0) after 250 steps;"
+}
+
 run() {
     bounded "$@" >out 2>err
     status=$?

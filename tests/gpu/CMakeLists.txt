@@ -6,6 +6,9 @@ target_sources(test-gpu-streams PRIVATE inside.c ../conformance/host_calls.c)
 
 weft_gpu_test(gpu-faults faults.cu)
 
+weft_gpu_test(gpu-buffers buffers.cu)
+target_sources(test-gpu-buffers PRIVATE inside.c)
+
 add_executable(stranded)
 weft_cuda_sources(stranded stranded.cu)
 target_link_libraries(stranded PRIVATE weft)

@@ -41,6 +41,18 @@ test_a_kernel_returns_when_another_rank_exits() {
     expect_match out "the kernel returned cudaSuccess: .*the job was aborted: rank 1"
 }
 
+test_steer() {
+    need_gpu
+    run "$build/examples/steer-gpu"
+    expect_steer "(pinned host memory: .|(write-combined|cached|device) memory$)"
+}
+
+test_bench_buffer() {
+    need_gpu
+    weft bench --gpu --json buffer
+    expect_rows gpu buffer
+}
+
 test_bench() {
     need_gpu
     weft bench --gpu --json packet put

@@ -1,0 +1,48 @@
+#include "buffer.h"
+
+#include <stdio.h>
+
+#define MOST_POLLS 10000000U
+
+__global__ static void echo(const volatile uint64_t *in, volatile uint64_t *out, uint32_t rounds)
+{
+    uint64_t last = 0;
+    for (uint32_t polls = 0; rounds && polls < MOST_POLLS; polls++) {
+        uint64_t word = *in;
+        if (word == last)
+            continue;
+        *out = ~word;
+        last = word;
+        polls = 0;
+        rounds--;
+    }
+}
+
+static bool went_well(cudaError_t error)
+{
+    if (error)
+        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
+    return !error;
+}
+
+uint64_t *bare_alloc(size_t bytes)
+{
+    uint64_t *memory = nullptr;
+    return went_well(cudaMallocHost(&memory, bytes)) ? memory : nullptr;
+}
+
+void bare_free(uint64_t *memory)
+{
+    cudaFreeHost(memory);
+}
+
+bool echo_start(const uint64_t *in, uint64_t *out, uint32_t rounds)
+{
+    echo<<<1, 1>>>(in, out, rounds);
+    return went_well(cudaGetLastError());
+}
+
+bool echo_finish(void)
+{
+    return went_well(cudaDeviceSynchronize());
+}
