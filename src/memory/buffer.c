@@ -18,8 +18,11 @@ struct weft_buffer {
 
 static weft_status note_reason(weft_buffer *buffer, const char *reason)
 {
-    buffer->no_gdrcopy = strdup(reason);
-    return buffer->no_gdrcopy ? WEFT_OK : wf_no_memory();
+    size_t bytes = strlen(reason) + 1;
+    if (!(buffer->no_gdrcopy = malloc(bytes)))
+        return wf_no_memory();
+    memcpy(buffer->no_gdrcopy, reason, bytes);
+    return WEFT_OK;
 }
 
 /* Plain memory would make a kernel fault, so it is never what a host with GPUs gets unasked. */

@@ -18,15 +18,6 @@ wf_mapping wf_host_mapping(weft_mapping kind, uint64_t address, size_t bytes)
                         .page_bytes = page};
 }
 
-/* The widest access that is aligned at `at`. A device mapping faults on any other. */
-static size_t width_at(const char *at, size_t left)
-{
-    size_t width = sizeof(uint64_t);
-    while (width > left || (uintptr_t)at & (width - 1))
-        width /= 2;
-    return width;
-}
-
 #define BY_WIDTH(width, ACCESS) \
     do {                        \
         if ((width) == 8)       \
@@ -68,7 +59,7 @@ static void store_aligned(char *to, const char *from, size_t bytes)
         return;
     }
     for (size_t done = 0, width; done < bytes; done += width) {
-        width = width_at(to + done, bytes - done);
+        width = wf_width_at(to + done, bytes - done);
         BY_WIDTH(width, STORE);
     }
 }
@@ -81,7 +72,7 @@ static void load_aligned(char *to, const char *from, size_t bytes)
         return;
     }
     for (size_t done = 0, width; done < bytes; done += width) {
-        width = width_at(from + done, bytes - done);
+        width = wf_width_at(from + done, bytes - done);
         BY_WIDTH(width, LOAD);
     }
 }

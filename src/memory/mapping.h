@@ -13,6 +13,15 @@ static inline char *wf_mapping_at(const wf_mapping *mapping, uint64_t address)
     return mapping->cpu + (address - mapping->start);
 }
 
+/* The widest access that is aligned at `at`. A device mapping faults on any other. */
+static inline size_t wf_width_at(const char *at, size_t left)
+{
+    size_t width = sizeof(uint64_t);
+    while (width > left || (uintptr_t)at & (width - 1))
+        width /= 2;
+    return width;
+}
+
 /* A null `from` writes zeros. The bytes have arrived before any that this thread writes later. */
 weft_status wf_mapping_write(const wf_mapping *mapping, uint64_t address, const void *from,
                              size_t bytes);

@@ -26,7 +26,7 @@ typedef struct wf_pool {
     wf_gpu *gpu;
     size_t leases;
     wf_chunk *shared;
-    char refusal[WF_MESSAGE_BYTES]; /* why GDRCopy failed its trial */
+    char refusal[WF_MESSAGE_BYTES]; /* why GDRCopy gave no chunk */
 } wf_pool;
 
 /* Guards the pools, and is never held in a call of the driver. */
@@ -83,21 +83,15 @@ static weft_status allocate(wf_gpu *gpu, size_t bytes, wf_chunk *chunk)
     return wf_gdrcopy_map(gpu, wf_round_up(allocation, WF_GPU_PAGE), span, &chunk->mapping);
 }
 
-static weft_status back_with_gpu(wf_pool *pool, size_t bytes, bool small, wf_chunk *chunk)
+/* Small buffers are zeroed one by one. */
+static weft_status back_with_gpu(wf_gpu *gpu, size_t bytes, bool small, wf_chunk *chunk)
 {
-    weft_status status = wf_gdrcopy_open(pool->gpu);
-    if (status == WEFT_UNSUPPORTED)
-        snprintf(pool->refusal, sizeof pool->refusal, "%s", weft_last_error());
-    WF_TRY(status);
-    pool->refusal[0] = 0;
     wf_scope scope;
-    status = wf_gpu_enter(pool->gpu, &scope);
-    if (status == WEFT_OK)
-        status = allocate(pool->gpu, bytes, chunk);
+    WF_TRY(wf_gpu_enter(gpu, &scope));
+    weft_status status = allocate(gpu, bytes, chunk);
     if (status == WEFT_OK && !small)
-        status = wf_gpu_zero(pool->gpu, chunk->mapping.start, bytes);
+        status = wf_gpu_zero(gpu, chunk->mapping.start, bytes);
     wf_gpu_leave(&scope);
-    wf_gdrcopy_close();
     return status;
 }
 
@@ -140,6 +134,8 @@ static bool fit(wf_chunk *chunk, wf_lease *lease)
 
 static bool share(bool on_gpu, wf_lease *lease)
 {
+    if (!is_small(lease))
+        return false;
     pthread_mutex_lock(&lock);
     wf_chunk *chunk = lease->pool->shared;
     while (chunk && ((chunk->allocation != 0) != on_gpu || !fit(chunk, lease)))
@@ -148,18 +144,16 @@ static bool share(bool on_gpu, wf_lease *lease)
     return chunk != NULL;
 }
 
-static weft_status take_from(bool on_gpu, wf_lease *lease)
+static weft_status grow(bool on_gpu, wf_lease *lease)
 {
     wf_pool *pool = lease->pool;
     bool small = is_small(lease);
-    if (small && share(on_gpu, lease))
-        return WEFT_OK;
     wf_chunk *chunk = calloc(1, sizeof *chunk + (small ? CHUNK_LINES : 0));
     if (!chunk)
         return wf_no_memory();
     size_t bytes = small ? CHUNK_BYTES : lease->bytes;
-    weft_status status =
-        on_gpu ? back_with_gpu(pool, bytes, small, chunk) : back_with_host(pool->gpu, bytes, chunk);
+    weft_status status = on_gpu ? back_with_gpu(pool->gpu, bytes, small, chunk)
+                                : back_with_host(pool->gpu, bytes, chunk);
     if (status != WEFT_OK) {
         destroy(pool->gpu, chunk);
         return status;
@@ -175,26 +169,41 @@ static weft_status take_from(bool on_gpu, wf_lease *lease)
     return WEFT_OK;
 }
 
-/* A failed trial is repeated only for a caller who insists. */
+static weft_status take_host(wf_lease *lease)
+{
+    return share(false, lease) ? WEFT_OK : grow(false, lease);
+}
+
+/* A refusal is kept, unless the size may be its cause. Only a caller who insists tries again. */
 static weft_status take_mapped(weft_need need, wf_lease *lease)
 {
-    const wf_pool *pool = lease->pool;
+    wf_pool *pool = lease->pool;
     WF_TRY(wf_check_enabled(WF_GDRCOPY));
+    if (share(true, lease))
+        return WEFT_OK;
     if (pool->refusal[0] && need != WEFT_NEED_REQUIRED)
         return wf_fail(WEFT_UNSUPPORTED, "%s", pool->refusal);
-    return take_from(true, lease);
+    weft_status status = wf_gdrcopy_open(pool->gpu);
+    bool opened = status == WEFT_OK;
+    if (opened) {
+        status = grow(true, lease);
+        wf_gdrcopy_close();
+    }
+    bool keep = status != WEFT_OK && (!opened || is_small(lease));
+    snprintf(pool->refusal, sizeof pool->refusal, "%s", keep ? weft_last_error() : "");
+    return status;
 }
 
 static weft_status take_best(weft_need need, wf_lease *lease)
 {
     if (need == WEFT_NEED_DECLINED || !lease->pool->gpu)
-        return take_from(false, lease);
+        return take_host(lease);
     weft_status status = take_mapped(need, lease);
     if (status == WEFT_OK || need == WEFT_NEED_REQUIRED)
         return status;
     char reason[WF_MESSAGE_BYTES];
     snprintf(reason, sizeof reason, "%s", weft_last_error());
-    WF_TRY(take_from(false, lease));
+    WF_TRY(take_host(lease));
     return wf_fail(WEFT_OK, "%s", reason);
 }
 

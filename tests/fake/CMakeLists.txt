@@ -36,3 +36,20 @@ foreach(age "" old)
 endforeach()
 
 weft_fake_test(fake-product product.c ../conformance/host_calls.c)
+
+# The target fake-gdrapi: every version of GDRCopy, each in the folder gdrcopy-2.N.
+add_custom_target(fake-gdrapi)
+foreach(minor RANGE 6)
+  add_library(fake-gdrapi-${minor} SHARED gdrapi.c)
+  target_compile_definitions(fake-gdrapi-${minor} PRIVATE MINOR=${minor})
+  target_link_libraries(fake-gdrapi-${minor} PRIVATE fake-cuda)
+  set_target_properties(fake-gdrapi-${minor} PROPERTIES OUTPUT_NAME gdrapi SUFFIX .so.2
+                        LIBRARY_OUTPUT_DIRECTORY ${WEFT_FAKE_DIR}/gdrcopy-2.${minor})
+  add_dependencies(fake-gdrapi fake-gdrapi-${minor})
+endforeach()
+
+foreach(topic buffers buffer_faults buffer_maps signals)
+  weft_fake_test(fake-${topic} ${topic}.c buffer_bed.c)
+  target_link_libraries(test-fake-${topic} PRIVATE host-support)
+  add_dependencies(test-fake-${topic} fake-gdrapi)
+endforeach()
