@@ -36,6 +36,7 @@ foreach(age "" old)
 endforeach()
 
 weft_fake_test(fake-product product.c ../conformance/host_calls.c)
+weft_fake_test(fake-rules rules.c)
 
 # The target fake-gdrapi: every version of GDRCopy, each in the folder gdrcopy-2.N.
 add_custom_target(fake-gdrapi)
@@ -53,3 +54,11 @@ foreach(topic buffers buffer_faults buffer_maps signals)
   target_link_libraries(test-fake-${topic} PRIVATE host-support)
   add_dependencies(test-fake-${topic} fake-gdrapi)
 endforeach()
+
+add_library(contracts OBJECT contract/basics.c contract/contract.c contract/memory.c
+                             contract/streams.c contract/switch.c contract/virtual.c)
+target_link_libraries(contracts PUBLIC harness fake-headers)
+weft_fake_test(fake-contract contract/on_fake.c $<TARGET_OBJECTS:contracts>)
+weft_test(gpu-contract contract/on_gpu.c $<TARGET_OBJECTS:contracts>)
+set_target_properties(test-gpu-contract PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/gpu-cases)

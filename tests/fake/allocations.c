@@ -27,7 +27,8 @@ static fk_area *map_whole(fk_object *object, size_t lead, size_t bytes)
                                  .lead = lead,
                                  .object = object,
                                  .context = fk_current(),
-                                 .references = 1});
+                                 .references = 1,
+                                 .syncs = object->kind == FAKE_MANAGED});
 }
 
 /* The real driver packs small allocations together, so here they never start on a page. */
@@ -210,7 +211,7 @@ static int remove_host(void *base, bool ours)
 
 int cuMemHostUnregister(void *base)
 {
-    FK_CALL(cuMemHostUnregister, FK_CONTEXT | FK_RELEASES);
+    FK_CALL(cuMemHostUnregister, FK_RELEASES);
     return remove_host(base, false);
 }
 

@@ -89,7 +89,7 @@ fk_area *fk_reservation_at(uint64_t address)
     return find(address, true);
 }
 
-bool fk_can_copy(uint64_t address, size_t bytes, bool write)
+bool fk_can_copy(const fk_context *context, uint64_t address, size_t bytes, bool write)
 {
     for (uint64_t end = address + bytes; address < end;) {
         const fk_area *area = fk_area_at(address);
@@ -99,7 +99,7 @@ bool fk_can_copy(uint64_t address, size_t bytes, bool write)
             return !fk_violate("an ordinary access to the multicast address %p", (void *)address);
         if (area->kind != FAKE_VMM)
             return end - area->base <= area->bytes;
-        if (!((write ? area->writers : area->readers) >> fk_ordinal(fk_current()) & 1))
+        if (!((write ? area->writers : area->readers) >> fk_ordinal(context) & 1))
             return false;
         address = area->base + area->bytes;
     }

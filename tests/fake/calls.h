@@ -40,6 +40,7 @@ enum {
     CU_HAS_DESCRIPTORS = 103,
     CU_P2P_ACCESS = 2,
     CU_READ_ONLY = 1,
+    CU_CONTEXT_MAP_HOST = 8,
     CU_ATTACH_GLOBAL = 1,
     CU_MULTICAST_RECOMMENDED = 1
 };
@@ -49,7 +50,8 @@ enum {
     NVML_INVALID_ARGUMENT = 2,
     NVML_NOT_FOUND = 6,
     NVML_DRIVER_NOT_LOADED = 9,
-    NVML_VERSION_MISMATCH = 25
+    NVML_VERSION_MISMATCH = 25,
+    NVML_P2P_NOT_SUPPORTED = 5
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): these are a declarator's parts. */

@@ -108,7 +108,7 @@ int cuCtxGetFlags(unsigned *flags)
 {
     FK_CALL(cuCtxGetFlags, FK_CONTEXT);
     FK_NEED(flags, CU_INVALID_VALUE);
-    *flags = fk_current()->flags;
+    *flags = fk_current()->flags | CU_CONTEXT_MAP_HOST;
     return 0;
 }
 
@@ -116,6 +116,7 @@ int cuCtxSetFlags(unsigned flags)
 {
     FK_CALL(cuCtxSetFlags, FK_CONTEXT);
     FK_NEED(flags <= 0xFF, CU_INVALID_VALUE);
+    fk_drain(fk_current());
     fk_current()->flags = flags;
     return 0;
 }
@@ -142,7 +143,9 @@ int cuCtxEnablePeerAccess(void *peer, unsigned flags)
 int cuThreadExchangeStreamCaptureMode(int *mode)
 {
     FK_CALL(cuThreadExchangeStreamCaptureMode, FK_RELEASES);
-    FK_NEED(mode && *mode >= 0 && *mode <= CU_CAPTURE_RELAXED, CU_INVALID_VALUE);
+    FK_NEED(mode, CU_INVALID_VALUE);
+    if (*mode < 0 || *mode > CU_CAPTURE_RELAXED)
+        return fk_violate("%d is not a capture mode", *mode);
     int last = capture_mode;
     capture_mode = *mode;
     *mode = last;

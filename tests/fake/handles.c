@@ -117,6 +117,12 @@ int cuMemRetainAllocationHandle(uint64_t *value, void *address)
     return 0;
 }
 
+/* What was imported cannot be passed on. */
+static int types_of(const fk_handle *handle)
+{
+    return handle->imported ? 0 : handle->object->handle_types;
+}
+
 int cuMemGetAllocationPropertiesFromHandle(cu_allocation *properties, uint64_t value)
 {
     FK_CALL(cuMemGetAllocationPropertiesFromHandle, 0);
@@ -124,7 +130,7 @@ int cuMemGetAllocationPropertiesFromHandle(cu_allocation *properties, uint64_t v
     FK_NEED(properties && handle, CU_INVALID_VALUE);
     int ordinal = fk_ordinal_of(handle->object->gpu);
     *properties = (cu_allocation){.type = CU_ALLOCATION_PINNED,
-                                  .handle_types = handle->object->handle_types,
+                                  .handle_types = types_of(handle),
                                   .location = {CU_ON_DEVICE, ordinal >= 0 ? ordinal : 0},
                                   .rdma_capable = handle->object->rdma_capable};
     return 0;
@@ -150,7 +156,7 @@ int cuMemExportToShareableHandle(void *shared, uint64_t value, int type, uint64_
     FK_NEED(shared && handle && !flags && (type == CU_HANDLE_FD || type == CU_HANDLE_FABRIC),
             CU_INVALID_VALUE);
     fk_object *object = handle->object;
-    FK_NEED(object->handle_types & type, CU_INVALID_VALUE);
+    FK_NEED(types_of(handle) & type, CU_INVALID_VALUE);
     if (type == CU_HANDLE_FD)
         return export_descriptor(shared, object);
     FK_TRY(check_fabric());
@@ -165,11 +171,10 @@ static int find_by_descriptor(intptr_t fd, fk_object **object)
 {
     struct stat facts, machine;
     FK_NEED(fd == (int)fd && fstat((int)fd, &facts) == 0 && fstat(fk_file, &machine) == 0,
-            CU_OPERATING_SYSTEM);
-    FK_NEED(facts.st_dev == machine.st_dev && facts.st_ino == machine.st_ino, CU_INVALID_VALUE);
+            CU_UNKNOWN);
+    FK_NEED(facts.st_dev == machine.st_dev && facts.st_ino == machine.st_ino, CU_UNKNOWN);
     off_t position = lseek((int)fd, 0, SEEK_CUR), index = position / FAKE_HOSTS - 1;
-    FK_NEED(index >= 0 && index < FK_OBJECTS && position % FAKE_HOSTS == fk_place.host,
-            CU_INVALID_VALUE);
+    FK_NEED(index >= 0 && index < FK_OBJECTS && position % FAKE_HOSTS == fk_place.host, CU_UNKNOWN);
     *object = &fk->objects[index];
     return 0;
 }
@@ -178,11 +183,11 @@ static int find_in_fabric(const void *shared, fk_object **object)
 {
     fabric_handle theirs;
     FK_NEED(shared, CU_INVALID_VALUE);
-    FK_TRY(check_fabric());
     memcpy(&theirs, shared, sizeof theirs);
     FK_NEED(theirs.machine == fk->identity && (unsigned)theirs.index < FK_OBJECTS &&
                 (unsigned)theirs.seat < FK_PROCESSES,
-            CU_INVALID_VALUE);
+            CU_NOT_SUPPORTED);
+    FK_TRY(check_fabric());
     FK_NEED(theirs.place.channel == fk_place.channel, CU_NOT_PERMITTED);
     fake_nvml state = fk->machine.nvml;
     FK_NEED(theirs.place.cluster == fk_place.cluster && theirs.place.clique == fk_place.clique &&

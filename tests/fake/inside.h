@@ -249,8 +249,8 @@ void fk_area_remove(fk_area *area);
 /* The first leaves reservations out. */
 fk_area *fk_area_at(uint64_t address);
 fk_area *fk_reservation_at(uint64_t address);
-/* Whether the current context may copy from or to the range. */
-bool fk_can_copy(uint64_t address, size_t bytes, bool write);
+/* Whether the context may copy from or to the range. */
+bool fk_can_copy(const fk_context *context, uint64_t address, size_t bytes, bool write);
 void fk_free_areas_of(const fk_context *context);
 
 /* ---- Handles: handles.c, multicast.c ---- */
@@ -262,8 +262,8 @@ fk_handle *fk_handle_of(uint64_t value);
 /* After a reference or a mapping has gone. */
 void fk_handle_settle(fk_handle *handle);
 int fk_check_handle_types(uint64_t types);
-/* The GPUs that this process has bound to the object, or whose memory it is; with a handle other
- * than 0, only through that. */
+/* How many of this process's bindings the object is part of; with a handle other than 0, only those
+ * made through it. */
 int fk_bindings_of(const fk_object *object, uint64_t handle);
 int fk_multicast_before_map(fk_object *object, uint64_t at, size_t bytes);
 

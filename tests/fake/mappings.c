@@ -27,6 +27,11 @@ static bool any_mapped(uint64_t address, size_t bytes)
     return false;
 }
 
+static bool contains(const fk_area *area, uint64_t address, size_t bytes)
+{
+    return area && bytes <= area->base + area->bytes - address;
+}
+
 int cuMemAddressFree(uint64_t address, size_t bytes)
 {
     FK_CALL(cuMemAddressFree, FK_RELEASES);
@@ -43,16 +48,16 @@ int cuMemMap(uint64_t address, size_t bytes, size_t offset, uint64_t value, uint
 {
     FK_CALL(cuMemMap, 0);
     fk_handle *handle = fk_handle_of(value);
-    FK_NEED(handle && bytes && (address | bytes) % FAKE_GRANULARITY == 0 && !flags,
-            CU_INVALID_VALUE);
+    FK_NEED(handle && bytes && address % FAKE_GRANULARITY == 0 && !flags, CU_INVALID_VALUE);
     fk_object *object = handle->object;
     FK_NEED(offset == 0 && bytes == object->bytes, CU_NOT_SUPPORTED);
     if (object->kind == FAKE_MULTICAST)
         FK_TRY(fk_multicast_before_map(object, address, bytes));
     const fk_area *reservation = fk_reservation_at(address);
-    FK_NEED(reservation && bytes <= reservation->base + reservation->bytes - address &&
-                !any_mapped(address, bytes) && fk_handle_of(value),
-            CU_INVALID_VALUE);
+    FK_NEED(reservation && !any_mapped(address, bytes) && fk_handle_of(value), CU_INVALID_VALUE);
+    /* The real driver may take this, if it happens to own the addresses that follow. */
+    if (!contains(reservation, address, bytes))
+        return fk_violate("cuMemMap: the mapping runs past the end of its reservation");
     if (object->kind == FAKE_VMM)
         fk_object_map(object, address, 0, bytes, PROT_NONE);
     fk_hold(object);
@@ -77,20 +82,31 @@ static bool is_whole(uint64_t address, size_t bytes)
     return bytes && next - address == bytes;
 }
 
+static bool cuts_a_mapping(uint64_t address)
+{
+    const fk_area *area = fk_area_at(address);
+    return area && area->base != address;
+}
+
+/* Gaps in the range are no error. */
 int cuMemUnmap(uint64_t address, size_t bytes)
 {
     FK_CALL(cuMemUnmap, FK_RELEASES);
-    FK_NEED(is_whole(address, bytes), CU_INVALID_VALUE);
+    FK_NEED(bytes && (address | bytes) % FAKE_GRANULARITY == 0 &&
+                contains(fk_reservation_at(address), address, bytes) && !cuts_a_mapping(address) &&
+                !cuts_a_mapping(address + bytes),
+            CU_INVALID_VALUE);
     if (mmap((void *)address, bytes, PROT_NONE,
              MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
         fk_die("cannot unmap GPU memory");
-    for (uint64_t end = address + bytes; address < end;) {
-        fk_area *area = fk_area_at(address);
+    for (fk_area *area = fk_me.areas, *next; area; area = next) {
         fk_handle *handle = area->handle;
+        next = area->next;
+        if (!handle || area->base - address >= bytes)
+            continue;
         if (--handle->mappings == 0 && area->kind == FAKE_MULTICAST &&
             fk_bindings_of(area->object, handle->value))
             fk_violate("cuMemUnmap: the multicast object is still bound; unbind first");
-        address += area->bytes;
         fk_area_remove(area);
         fk_handle_settle(handle);
         FK_CENSUS.mappings--;

@@ -4,8 +4,6 @@
 #include <string.h>
 
 #define FABRIC_IN_PROGRESS 2
-#define P2P_NOT_SUPPORTED 5
-#define P2P_LAST_INDEX 4
 
 /* A GPU's handle is the address of its byte. */
 static char handles[FAKE_MOST_GPUS];
@@ -69,10 +67,10 @@ int nvmlDeviceGetP2PStatus(void *device, void *peer, int index, int *status)
     FK_CALL(nvmlDeviceGetP2PStatus, FK_ANYTIME);
     FK_TRY(check_query(device, status));
     FK_TRY(check_query(peer, status));
-    FK_NEED((unsigned)index <= P2P_LAST_INDEX, NVML_INVALID_ARGUMENT);
+
     const fake_machine *machine = look().machine;
     bool lacks = machine->no_peer_access || (index == NVML_P2P_ATOMICS && machine->no_peer_atomics);
-    *status = device != peer && lacks ? P2P_NOT_SUPPORTED : NVML_P2P_OK;
+    *status = device == peer || lacks ? NVML_P2P_NOT_SUPPORTED : NVML_P2P_OK;
     return 0;
 }
 

@@ -242,7 +242,8 @@ static int copy(void *to, const void *from, size_t bytes, void *handle, bool to_
     FK_TRY(find_stream(handle, &stream));
     if (!bytes)
         return 0;
-    FK_NEED(to && from && fk_can_copy((uint64_t)(to_gpu ? to : from), bytes, to_gpu),
+    FK_NEED(to && from &&
+                fk_can_copy(stream->context, (uint64_t)(to_gpu ? to : from), bytes, to_gpu),
             CU_INVALID_VALUE);
     bool pageable = !fk_area_at((uint64_t)(to_gpu ? from : to)), staged = pageable && to_gpu;
     work *made = enqueue(stream, (work){.run = run_copy, .to = to, .from = from, .bytes = bytes},
@@ -256,13 +257,13 @@ static int copy(void *to, const void *from, size_t bytes, void *handle, bool to_
 
 int cuMemcpyHtoDAsync(uint64_t to, const void *from, size_t bytes, void *stream)
 {
-    FK_CALL(cuMemcpyHtoDAsync, FK_CONTEXT);
+    FK_CALL(cuMemcpyHtoDAsync, 0);
     return copy((void *)to, from, bytes, stream, true, false);
 }
 
 int cuMemcpyDtoHAsync(void *to, uint64_t from, size_t bytes, void *stream)
 {
-    FK_CALL(cuMemcpyDtoHAsync, FK_CONTEXT);
+    FK_CALL(cuMemcpyDtoHAsync, 0);
     return copy(to, (const void *)from, bytes, stream, false, false);
 }
 
@@ -285,10 +286,10 @@ static void run_fill(work *fill)
 
 int cuMemsetD8Async(uint64_t to, unsigned char value, size_t bytes, void *handle)
 {
-    FK_CALL(cuMemsetD8Async, FK_CONTEXT);
+    FK_CALL(cuMemsetD8Async, 0);
     fk_stream *stream;
     FK_TRY(find_stream(handle, &stream));
-    FK_NEED(fk_can_copy(to, bytes, true), CU_INVALID_VALUE);
+    FK_NEED(fk_can_copy(stream->context, to, bytes, true), CU_INVALID_VALUE);
     if (bytes)
         enqueue(stream, (work){.run = run_fill, .to = (void *)to, .bytes = bytes, .value = value},
                 0);
@@ -302,11 +303,12 @@ static void run_write(work *write)
 
 int cuStreamWriteValue64(void *handle, uint64_t to, uint64_t value, unsigned flags)
 {
-    FK_CALL(cuStreamWriteValue64, FK_CONTEXT);
+    FK_CALL(cuStreamWriteValue64, 0);
     fk_stream *stream;
     FK_TRY(find_stream(handle, &stream));
     FK_NEED(!fk->machine.no_stream_writes, CU_NOT_SUPPORTED);
-    FK_NEED(to % 8 == 0 && flags <= 1 && fk_can_copy(to, 8, true), CU_INVALID_VALUE);
+    FK_NEED(to % 8 == 0 && flags <= 1 && fk_can_copy(stream->context, to, 8, true),
+            CU_INVALID_VALUE);
     enqueue(stream, (work){.run = run_write, .to = (void *)to, .value = value}, 0);
     return 0;
 }
@@ -342,7 +344,7 @@ static int find_module(const void *handle, fk_module ***link)
 
 int cuModuleGetFunction(void **function, void *handle, const char *name)
 {
-    FK_CALL(cuModuleGetFunction, FK_CONTEXT);
+    FK_CALL(cuModuleGetFunction, 0);
     fk_module **link;
     FK_NEED(function && name, CU_INVALID_VALUE);
     FK_TRY(find_module(handle, &link));
@@ -356,9 +358,10 @@ int cuModuleGetFunction(void **function, void *handle, const char *name)
 
 int cuModuleUnload(void *handle)
 {
-    FK_CALL(cuModuleUnload, FK_CONTEXT | FK_RELEASES);
+    FK_CALL(cuModuleUnload, FK_RELEASES);
     fk_module **link;
-    fk_drain(fk_current());
+    FK_TRY(find_module(handle, &link));
+    fk_drain((*link)->context);
     FK_TRY(find_module(handle, &link));
     *link = (*link)->next;
     free(handle);
@@ -402,7 +405,7 @@ int cuLaunchKernel(void *function, unsigned blocks_x, unsigned blocks_y, unsigne
                    unsigned threads_x, unsigned threads_y, unsigned threads_z, unsigned shared,
                    void *handle, void **parameters, void **extra)
 {
-    FK_CALL(cuLaunchKernel, FK_CONTEXT);
+    FK_CALL(cuLaunchKernel, 0);
     fk_stream *stream;
     FK_TRY(find_stream(handle, &stream));
     const fake_kernel *kernel = kernel_of(function, stream->context);
