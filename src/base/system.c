@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -54,6 +55,20 @@ void wf_futex_ring(_Atomic uint32_t *word)
 {
     atomic_fetch_add(word, 1);
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
+weft_status wf_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
+                            void *argument)
+{
+    sigset_t all, old;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &old);
+    int error = pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &old, NULL);
+    if (error)
+        return wf_fail_with("pthread_create", error);
+    pthread_setname_np(*thread, name);
+    return WEFT_OK;
 }
 
 weft_status wf_random(void *bytes, size_t count)

@@ -5,6 +5,7 @@
 #include "base/error.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <stdatomic.h>
 
 #define WF_MICROSECOND 1000ULL
@@ -23,6 +24,10 @@ int wf_milliseconds_until(uint64_t deadline, int most);
 void wf_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds);
 /* Changes `*word`, and wakes all who sleep on it. */
 void wf_futex_ring(_Atomic uint32_t *word);
+
+/* A thread of the library's, which takes none of the program's signals. */
+weft_status wf_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),
+                            void *argument);
 
 weft_status wf_random(void *bytes, size_t count);
 /* Takes the same time wherever the two differ. */

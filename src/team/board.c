@@ -1,7 +1,9 @@
 #include "team/board.h"
 
 #include "memory/memory.h"
+#include "team/mirror.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -56,11 +58,37 @@ void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
         ;
 }
 
-weft_status wf_board_create(const wf_member *members, int size, wf_name *name, int *fd)
+bool wf_spans_hosts(const wf_member *members, int size)
 {
-    wf_name secret;
-    WF_TRY(wf_random(name, sizeof *name));
-    WF_TRY(wf_random(&secret, sizeof secret));
+    for (int rank = 1; rank < size; rank++)
+        if (!wf_same_name(&members[rank].host, &members[0].host))
+            return true;
+    return false;
+}
+
+void wf_abort_board(wf_board *board, int rank, const char *reason)
+{
+    uint32_t nobody = 0;
+    if (atomic_compare_exchange_strong(&board->aborter, &nobody, (uint32_t)rank + 1)) {
+        snprintf(board->reason, sizeof board->reason, "%s", reason);
+        /* After the reason, which wf_check_aborted reads once it has seen this. */
+        board->aborted = 1;
+    }
+    /* If another rank was first, it is about to say so; unless it died just then. */
+    for (uint64_t start = wf_clock(); !board->aborted;) {
+        if (wf_clock() - start > WF_SECOND)
+            board->aborted = 1;
+        wf_back_off(0);
+    }
+    wf_futex_ring(&board->bell);
+}
+
+weft_status wf_board_create(const wf_member *members, int size, const wf_name *name,
+                            const wf_name *secret, int *fd)
+{
+    wf_name random;
+    if (!secret)
+        WF_TRY(wf_random(&random, sizeof random));
     WF_TRY(wf_memfd("weft-board", board_bytes(size), fd));
     void *mapped;
     weft_status status = wf_map_shared(*fd, board_bytes(size), &mapped);
@@ -70,14 +98,15 @@ weft_status wf_board_create(const wf_member *members, int size, wf_name *name, i
     }
     wf_board *board = mapped;
     board->name = *name;
-    board->secret = secret;
+    board->secret = secret ? *secret : random;
     for (int rank = 0; rank < size; rank++)
         seats(board, size)[rank].member = members[rank];
     munmap(mapped, board_bytes(size));
     return WEFT_OK;
 }
 
-static weft_status make_home(const wf_name *name, int fd, int size, wf_job **job, wf_home **made)
+static weft_status make_home(const wf_name *name, int fd, int rank, int size, wf_job **job,
+                             wf_home **made)
 {
     wf_home *home = calloc(1, sizeof *home);
     if (!home)
@@ -90,6 +119,10 @@ static weft_status make_home(const wf_name *name, int fd, int size, wf_job **job
     }
     *home = (wf_home){.next = homes, .name = *name, .size = size, .board = board, .job = *job};
     *job = NULL;
+    const wf_member *own = &wf_seat_of(home, rank)->member;
+    home->process = own->process;
+    for (int other = 0; other < size; other++)
+        home->spans_hosts |= !wf_same_name(&wf_seat_of(home, other)->member.host, &own->host);
     /* Engines hold the read lock nearly all the time. */
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
@@ -100,13 +133,14 @@ static weft_status make_home(const wf_name *name, int fd, int size, wf_job **job
     return WEFT_OK;
 }
 
-weft_status wf_home_open(const wf_name *name, int fd, int size, wf_job **job, wf_home **home)
+weft_status wf_home_open(const wf_name *name, int fd, int rank, int size, wf_job **job,
+                         wf_home **home)
 {
     pthread_mutex_lock(&lock);
     wf_home *found = homes;
     while (found && !wf_same_name(&found->name, name))
         found = found->next;
-    weft_status status = found ? WEFT_OK : make_home(name, fd, size, job, &found);
+    weft_status status = found ? WEFT_OK : make_home(name, fd, rank, size, job, &found);
     if (status == WEFT_OK) {
         found->references++;
         *home = found;
@@ -155,6 +189,7 @@ void wf_home_destroy(wf_home *home, void (*last)(wf_home *home))
         wf_unpin((uint64_t)home->job, sizeof *home->job);
     if (last)
         last(home);
+    wf_mirror_stop(home);
     munmap(home->board, board_bytes(home->size));
     wf_job_close(home->job);
     pthread_rwlock_destroy(&home->lock);

@@ -2,6 +2,7 @@
 #ifndef WF_TEAM_BOARD_H
 #define WF_TEAM_BOARD_H
 
+#include "base/address.h"
 #include "base/job.h"
 #include "gpu/gpu.h"
 
@@ -24,6 +25,7 @@ typedef struct wf_member {
     wf_name process;
     wf_name host; /* zero in a team that formed on one host */
     wf_name mailbox;
+    wf_address address;       /* where it listens, in a team that spans hosts */
     uint32_t multiprocessors; /* 0 without a GPU */
     uint32_t mps;
     uint32_t most_blocks; /* its share in the team that this one was split from, or 0 */
@@ -44,6 +46,7 @@ typedef struct wf_ballot {
 typedef struct wf_seat {
     wf_member member;
     _Atomic uint32_t left;
+    _Atomic uint32_t cut; /* its process's wire has ended */
     /* By the round's parity: no rank is two rounds ahead of one that still reads. */
     wf_ballot ballots[2];
     /* How far the rank has let go of the region in each slot: see wf_stage. */
@@ -79,7 +82,10 @@ typedef struct wf_home {
     wf_board *board;
     wf_job *job; /* null outside `weft run` */
     bool board_pinned, job_pinned;
-    pthread_rwlock_t lock; /* for `regions` */
+    bool spans_hosts;
+    wf_name process;
+    struct wf_mirror *_Atomic mirror; /* if it spans hosts */
+    pthread_rwlock_t lock;            /* for `regions` */
     struct wf_region *regions;
 } wf_home;
 
@@ -90,11 +96,17 @@ void wf_job_close(wf_job *job);
 /* WEFT_ABORTED, with the reason, or WEFT_OK. Accepts null. */
 weft_status wf_job_check(const wf_job *job);
 
-/* Makes a board with these members, as a descriptor. */
-weft_status wf_board_create(const wf_member *members, int size, wf_name *name, int *fd);
+bool wf_spans_hosts(const wf_member *members, int size);
+/* Makes a board with these members, as a descriptor. Its secret is random if that is null. Each
+ * process of a team that spans hosts makes its own, with one name and secret. */
+weft_status wf_board_create(const wf_member *members, int size, const wf_name *name,
+                            const wf_name *secret, int *fd);
+/* The first abort's rank and reason stay. */
+void wf_abort_board(wf_board *board, int rank, const char *reason);
 
-/* Finds or makes this process's home. A new home takes over `*job`, and nulls it. */
-weft_status wf_home_open(const wf_name *name, int fd, int size, wf_job **job, wf_home **home);
+/* Finds or makes the home of `rank`'s process. A new home takes over `*job`, and nulls it. */
+weft_status wf_home_open(const wf_name *name, int fd, int rank, int size, wf_job **job,
+                         wf_home **home);
 weft_status wf_home_pin(wf_home *home, wf_gpu *gpu);
 /* Gives up a reference. The caller that gets true had the last one, and must destroy the home. */
 bool wf_home_release(wf_home *home);

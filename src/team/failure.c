@@ -1,5 +1,6 @@
 /* Abort, and the host's reading of what operations have recorded. */
 #include "base/settings.h"
+#include "team/mirror.h"
 #include "team/team.h"
 
 #include <stdio.h>
@@ -153,6 +154,10 @@ static weft_status find_wait(const weft_team *team, int rank, int index, weft_re
 {
     WF_TRY(wf_need(team, "the team"));
     WF_TRY(wf_check_rank(team, rank));
+    if (team->hosts > 1 && !wf_is_local(team, rank))
+        return wf_fail(
+            WEFT_UNSUPPORTED,
+            "in a team that spans hosts, a process sees the waits of its own ranks only");
     const wf_state *state = wf_state_of(team->home, rank);
     int found = 0;
     for (int side = 0; side < 2; side++)
@@ -174,19 +179,7 @@ weft_status weft_team_abort(weft_team *team, const char *reason)
 {
     if (!team)
         return wf_finish("team_abort", wf_need(team, "the team"));
-    wf_board *board = team->home->board;
-    uint32_t nobody = 0;
-    if (atomic_compare_exchange_strong(&board->aborter, &nobody, (uint32_t)team->rank + 1)) {
-        snprintf(board->reason, sizeof board->reason, "%s", reason ? reason : "no reason given");
-        /* After the reason, which wf_check_aborted reads once it has seen this. */
-        board->aborted = 1;
-    }
-    /* If another rank was first, it is about to say so; unless it died just then. */
-    for (uint64_t start = wf_clock(); !board->aborted;) {
-        if (wf_clock() - start > WF_SECOND)
-            board->aborted = 1;
-        wf_back_off(0);
-    }
-    wf_futex_ring(&board->bell);
+    wf_abort_board(team->home->board, team->rank, reason ? reason : "no reason given");
+    wf_tell_abort(team->home);
     return WEFT_OK;
 }

@@ -1,4 +1,5 @@
 /* The ways to form a team. Each comes down to a name to meet at, and a secret. */
+#include "base/mac.h"
 #include "base/settings.h"
 #include "team/team.h"
 
@@ -22,6 +23,7 @@ typedef struct id_body {
     wf_name name;
     wf_name secret;
     host_id host;
+    wf_address address; /* none if all ranks are on that host */
 } id_body;
 
 _Static_assert(sizeof(id_body) <= sizeof(weft_id), "an id has room for its body");
@@ -137,46 +139,63 @@ static weft_status meet_at_key(joining *join, const char *key)
     return WEFT_OK;
 }
 
-static weft_status meet_at_id(joining *join, const weft_id *id, host_id host)
+static weft_status read_id(const weft_id *id, id_body *body)
 {
     WF_TRY(wf_need(id, "the id"));
-    id_body body;
-    memcpy(&body, id, sizeof body);
-    if (body.magic != ID_MAGIC)
+    memcpy(body, id, sizeof *body);
+    if (body->magic != ID_MAGIC)
         return wf_fail(WEFT_INVALID, "the id was not made by weft_id_make");
-    if (body.format != WF_TEAM_FORMAT)
-        return wf_fail(WEFT_BAD_VERSION, "the id has format %u, this library %u", body.format,
+    if (body->format != WF_TEAM_FORMAT)
+        return wf_fail(WEFT_BAD_VERSION, "the id has format %u, this library %u", body->format,
                        WF_TEAM_FORMAT);
-    if (!same_host(&host, &body.host))
-        return wf_fail(WEFT_UNSUPPORTED, "the id comes from another host or network namespace, and "
-                                         "this library has no network route");
+    return WEFT_OK;
+}
+
+static weft_status meet_at_id(joining *join, const weft_id *id)
+{
+    id_body body;
+    host_id host = this_host();
+    WF_TRY(read_id(id, &body));
+    if (body.address.family)
+        join->meeting.hello.member.host = wf_derive(&body.name, 'h', &host, sizeof host);
+    else if (!same_host(&host, &body.host))
+        return wf_fail(WEFT_UNSUPPORTED, "the id comes from another host or network namespace; "
+                                         "make it with weft_id_make_at");
     join->meeting.name = body.name;
+    join->meeting.address = body.address;
     join->meeting.hello.secret = body.secret;
     return WEFT_OK;
 }
 
-static weft_status make_id(weft_id *id)
+/* `address` counts only for an id that `spans_hosts`. A failure leaves the id blank. */
+static weft_status make_id(bool spans_hosts, const char *address, weft_id *id)
 {
     WF_TRY(wf_need(id, "the place for the id"));
     id_body body = {.magic = ID_MAGIC, .format = WF_TEAM_FORMAT, .host = this_host()};
     memset(id, 0, sizeof *id);
     WF_TRY(wf_random(&body.name, sizeof body.name));
     WF_TRY(wf_random(&body.secret, sizeof body.secret));
+    if (spans_hosts)
+        WF_TRY(wf_address_choose(address, &body.address));
     memcpy(id, &body, sizeof body);
     return WEFT_OK;
 }
 
 weft_status weft_id_make(weft_id *id)
 {
-    return wf_finish("id_make", make_id(id));
+    return wf_finish("id_make", make_id(false, NULL, id));
+}
+
+weft_status weft_id_make_at(const char *address, weft_id *id)
+{
+    return wf_finish("id_make_at", make_id(true, address, id));
 }
 
 weft_status weft_team_join_id(const weft_id *id, int rank, int size,
                               const weft_team_options *options, weft_team **team)
 {
     joining join = begin(options, team);
-    return wf_finish("team_join_id",
-                     finish(&join, meet_at_id(&join, id, this_host()), rank, size, team));
+    return wf_finish("team_join_id", finish(&join, meet_at_id(&join, id), rank, size, team));
 }
 
 weft_status weft_team_join_key(const char *key, int rank, int size,
@@ -214,47 +233,70 @@ weft_status weft_team_join_device(const char *key, const int64_t *devices, int s
     return wf_finish("team_join_device", finish(&join, found, rank, size, team));
 }
 
-/* Every rank checks every id, so all agree. Rank 0's comes last, and is the one used. */
-static weft_status meet_at_ids(joining *join, const weft_id *all, int size)
+typedef struct gathering {
+    weft_allgather_fn allgather;
+    void *context;
+    int size;
+    weft_id *all;
+    bool spans_hosts;
+} gathering;
+
+/* Every rank checks every id, so all agree. */
+static weft_status check_ids(gathering *ids)
 {
     static const weft_id blank;
-    host_id host = this_host();
-    for (int rank = size - 1; rank >= 0; rank--) {
-        weft_status status = memcmp(&all[rank], &blank, sizeof blank) != 0
-                                 ? meet_at_id(join, &all[rank], host)
+    id_body first, body;
+    for (int rank = 0; rank < ids->size; rank++) {
+        weft_status status = memcmp(&ids->all[rank], &blank, sizeof blank) != 0
+                                 ? read_id(&ids->all[rank], &body)
                                  : wf_fail(WEFT_SYSTEM_ERROR, "it could not make an id, or the "
                                                               "all-gather callback dropped it");
         if (status != WEFT_OK)
             return wf_fail(status, "rank %d: %s", rank, weft_last_error());
+        if (rank == 0)
+            first = body;
+        ids->spans_hosts |= !same_host(&first.host, &body.host);
     }
     return WEFT_OK;
 }
 
-static weft_status meet_by_allgather(joining *join, weft_allgather_fn allgather, void *context,
-                                     int size)
+static weft_status exchange_ids(joining *join, gathering *ids, bool with_address)
 {
-    if (!allgather)
-        return wf_fail(WEFT_INVALID, "the all-gather callback is null");
-    WF_TRY(check_size(size));
-    weft_id mine, *all = calloc((size_t)size, sizeof *all);
-    if (!all)
-        return wf_no_memory();
-    /* A failure leaves the id blank, and the others must not be left in their callback. */
-    weft_status made = make_id(&mine);
+    weft_id mine;
+    /* After a failure too, for the others must not be left in their callback. */
+    weft_status made = make_id(with_address, join->options.address, &mine);
     wf_hello_note(&join->meeting.hello, made);
-    int result = allgather(context, &mine, all, sizeof mine);
-    weft_status status =
-        result ? wf_fail(WEFT_SYSTEM_ERROR, "the all-gather callback returned %d", result)
-               : meet_at_ids(join, all, size);
-    free(all);
-    return made == WEFT_OK ? status : wf_hello_failure(&join->meeting.hello);
+    int result = ids->allgather(ids->context, &mine, ids->all, sizeof mine);
+    if (made != WEFT_OK)
+        return wf_hello_failure(&join->meeting.hello);
+    return result ? wf_fail(WEFT_SYSTEM_ERROR, "the all-gather callback returned %d", result)
+                  : check_ids(ids);
+}
+
+/* Rank 0's id is the one used. It gets an address only once that is known to be needed. */
+static weft_status meet_by_allgather(joining *join, gathering ids, int rank)
+{
+    if (!ids.allgather)
+        return wf_fail(WEFT_INVALID, "the all-gather callback is null");
+    WF_TRY(check_size(ids.size));
+    ids.all = calloc((size_t)ids.size, sizeof *ids.all);
+    if (!ids.all)
+        return wf_no_memory();
+    weft_status status = exchange_ids(join, &ids, false);
+    if (status == WEFT_OK && ids.spans_hosts)
+        status = exchange_ids(join, &ids, rank == 0);
+    if (status == WEFT_OK)
+        status = meet_at_id(join, ids.all);
+    free(ids.all);
+    return status;
 }
 
 weft_status weft_team_join_allgather(weft_allgather_fn allgather, void *context, int rank, int size,
                                      const weft_team_options *options, weft_team **team)
 {
     joining join = begin(options, team);
-    weft_status found = meet_by_allgather(&join, allgather, context, size);
+    weft_status found = meet_by_allgather(
+        &join, (gathering){.allgather = allgather, .context = context, .size = size}, rank);
     return wf_finish("team_join_allgather", finish(&join, found, rank, size, team));
 }
 

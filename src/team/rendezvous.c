@@ -1,4 +1,4 @@
-#include "team/rendezvous.h"
+#include "team/line.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -14,7 +14,7 @@
 #define ROOM (WEFT_MAX_RANKS + 64)
 #define UNNAMED (-1)
 
-/* WEFT_AGAIN greets a guest, and says who hosts. */
+/* WEFT_AGAIN greets a guest, and says who hosts. Between hosts, the members follow a WEFT_OK. */
 typedef struct reply {
     weft_status status;
     int host;
@@ -26,6 +26,7 @@ typedef struct hosting {
     const wf_meeting *meeting;
     int size;
     struct pollfd *sockets; /* the listener, then the guests */
+    wf_wire *lines;         /* of the guests */
     int *ranks;             /* of the guests; UNNAMED until they show the secret */
     int count;
     wf_member *members;
@@ -99,11 +100,18 @@ static weft_status admit(hosting *host, const wf_hello *hello)
     return WEFT_OK;
 }
 
+static void hang_up(hosting *host, int guest)
+{
+    wf_wire_close(&host->lines[guest]);
+    host->sockets[guest].fd = -1;
+}
+
 static void hear(hosting *host, int guest)
 {
-    int *fd = &host->sockets[guest].fd;
+    const wf_meeting *meeting = host->meeting;
+    wf_wire *line = &host->lines[guest];
     wf_hello hello;
-    weft_status status = wf_socket_receive(*fd, &hello, sizeof hello, NULL);
+    weft_status status = wf_line_receive(meeting, line, &hello, sizeof hello, NULL);
     if (status == WEFT_AGAIN)
         return;
     if (host->ranks[guest] != UNNAMED) {
@@ -111,15 +119,16 @@ static void hear(hosting *host, int guest)
               wf_fail(WEFT_PEER_LOST, "rank %d left or died while the team formed",
                       host->ranks[guest]),
               GRACE);
-        wf_close(fd);
+        hang_up(host, guest);
     } else if (status == WEFT_OK &&
-               wf_same_secret(&hello.secret, &host->meeting->hello.secret, sizeof hello.secret)) {
-        reply greeting = {.status = WEFT_AGAIN, .host = host->meeting->hello.rank};
-        wf_socket_send(*fd, NULL, &greeting, sizeof greeting, -1);
+               (meeting->address.family ||
+                wf_same_secret(&hello.secret, &meeting->hello.secret, sizeof hello.secret))) {
+        reply greeting = {.status = WEFT_AGAIN, .host = meeting->hello.rank};
+        wf_line_send(meeting, line, &greeting, sizeof greeting, -1);
         host->ranks[guest] = hello.rank == UNNAMED ? UNNAMED - 1 : hello.rank;
         fault(host, admit(host, &hello), GRACE);
     } else {
-        wf_close(fd);
+        hang_up(host, guest);
     }
 }
 
@@ -134,23 +143,26 @@ static int seat_for_guest(hosting *host)
     int guest = 1;
     while (guest < host->count - 1 && host->ranks[guest] != UNNAMED)
         guest++;
-    wf_close(&host->sockets[guest].fd);
+    hang_up(host, guest);
     return guest;
 }
 
 static void let_in(hosting *host)
 {
-    int fd;
-    weft_status status = wf_socket_accept(host->sockets[0].fd, &fd);
+    wf_wire line;
+    weft_status status = wf_line_accept(host->meeting, host->sockets[0].fd, &line);
     if (status == WEFT_OK) {
         int guest = seat_for_guest(host);
-        host->sockets[guest] = (struct pollfd){.fd = fd, .events = POLLIN};
+        host->lines[guest] = line;
+        host->sockets[guest] = (struct pollfd){.fd = line.fd, .events = POLLIN};
         host->ranks[guest] = UNNAMED;
         hear(host, guest);
-    } else if (status != WEFT_AGAIN && status != WEFT_PEER_LOST) {
+        return;
+    }
+    wf_wire_close(&line);
+    if (status != WEFT_AGAIN && status != WEFT_PEER_LOST)
         fault(host, wf_fail(status, "rank %d: %s", host->meeting->hello.rank, weft_last_error()),
               0);
-    }
 }
 
 static weft_status find_exited(const hosting *host)
@@ -170,11 +182,14 @@ static weft_status name_absent(const hosting *host)
         if (!host->present[rank] && absent++ < 8)
             snprintf(list + strlen(list), sizeof list - strlen(list), "%s%d",
                      absent > 1 ? ", " : "", rank);
-    return wf_fail(WEFT_TIMEOUT,
-                   "rank%s %s%s did not join within %.3g s; all %d ranks must run on "
-                   "this host, with the same id or key",
-                   absent > 1 ? "s" : "", list, absent > 8 ? " and more" : "",
-                   (double)(wf_clock() - host->start) / 1e9, host->size);
+    const wf_address *address = &host->meeting->address;
+    return wf_fail(
+        WEFT_TIMEOUT,
+        "rank%s %s%s did not join within %.3g s; all %d ranks must %s%s, with the same id or key",
+        absent > 1 ? "s" : "", list, absent > 8 ? " and more" : "",
+        (double)(wf_clock() - host->start) / 1e9, host->size,
+        address->family ? "reach " : "run on this host",
+        address->family ? wf_address_format(address).text : "");
 }
 
 static void gather(hosting *host)
@@ -202,12 +217,29 @@ static void gather(hosting *host)
 /* Insists, whatever fails: other guests may have the board already, and would blame this one. */
 static void answer(const hosting *host, int guest, int board)
 {
+    const wf_meeting *meeting = host->meeting;
+    wf_wire *line = &host->lines[guest];
     for (uint64_t end = wf_clock() + SLACK;; wf_nap(100 * WF_MICROSECOND)) {
-        weft_status status = wf_socket_send(host->sockets[guest].fd, NULL, &host->outcome,
-                                            sizeof host->outcome, board);
+        weft_status status =
+            wf_line_send(meeting, line, &host->outcome, sizeof host->outcome, board);
         if (status == WEFT_OK || status == WEFT_PEER_LOST || wf_clock() >= end)
-            return;
+            break;
     }
+    bool lists = meeting->address.family && host->outcome.status == WEFT_OK;
+    for (int rank = 0; lists && rank < host->size; rank++)
+        wf_line_send(meeting, line, &host->members[rank], sizeof *host->members, -1);
+}
+
+/* A meeting at an address makes no board if all who came are on one host. */
+static weft_status make_board(const wf_meeting *meeting, const wf_member *members,
+                              const wf_name *name, int *fd)
+{
+    int size = meeting->hello.size;
+    if (!meeting->address.family)
+        return wf_board_create(members, size, name, NULL, fd);
+    wf_name secret = wf_derive(&meeting->hello.secret, 's', name, sizeof *name);
+    return wf_spans_hosts(members, size) ? wf_board_create(members, size, name, &secret, fd)
+                                         : WEFT_OK;
 }
 
 static weft_status preside(hosting *host, wf_name *board, int *fd)
@@ -216,7 +248,9 @@ static weft_status preside(hosting *host, wf_name *board, int *fd)
     /* Before anyone goes on, so that the name can serve the next team. */
     wf_close(&host->sockets[0].fd);
     if (host->outcome.status == WEFT_OK) {
-        weft_status status = wf_board_create(host->members, host->size, &host->outcome.board, fd);
+        weft_status status = wf_random(&host->outcome.board, sizeof host->outcome.board);
+        if (status == WEFT_OK)
+            status = make_board(host->meeting, host->members, &host->outcome.board, fd);
         if (status != WEFT_OK)
             fault(host,
                   wf_fail(status, "rank %d: %s", host->meeting->hello.rank, weft_last_error()), 0);
@@ -224,7 +258,7 @@ static weft_status preside(hosting *host, wf_name *board, int *fd)
     for (int guest = 1; guest < host->count; guest++) {
         if (host->sockets[guest].fd >= 0 && host->ranks[guest] != UNNAMED)
             answer(host, guest, *fd);
-        wf_close(&host->sockets[guest].fd);
+        hang_up(host, guest);
     }
     *board = host->outcome.board;
     return host->outcome.status == WEFT_OK
@@ -247,6 +281,7 @@ static weft_status be_host(wf_meeting *meeting, int listener, uint64_t start, wf
     hosting host = {.meeting = meeting,
                     .size = (int)size,
                     .sockets = calloc(ROOM, sizeof *host.sockets),
+                    .lines = calloc(ROOM, sizeof *host.lines),
                     .ranks = calloc(ROOM, sizeof *host.ranks),
                     .count = 1,
                     .members = calloc(size + 1, sizeof *host.members),
@@ -254,7 +289,7 @@ static weft_status be_host(wf_meeting *meeting, int listener, uint64_t start, wf
                     .start = start,
                     .deadline = start + meeting->hello.patience};
     weft_status status;
-    if (host.sockets && host.ranks && host.members && host.present) {
+    if (host.sockets && host.lines && host.ranks && host.members && host.present) {
         host.sockets[0] = (struct pollfd){.fd = listener, .events = POLLIN};
         status = preside(&host, board, fd);
     } else {
@@ -262,74 +297,97 @@ static weft_status be_host(wf_meeting *meeting, int listener, uint64_t start, wf
         status = try_again(meeting, wf_no_memory());
     }
     free(host.sockets);
+    free(host.lines);
     free(host.ranks);
     free(host.members);
     free(host.present);
     return status;
 }
 
+/* The next message from the meeting's host. */
+static weft_status await(const wf_meeting *meeting, wf_wire *line, uint64_t deadline, void *message,
+                         size_t bytes, int *fd)
+{
+    weft_status status;
+    while ((status = wf_line_receive(meeting, line, message, bytes, fd)) == WEFT_AGAIN) {
+        WF_TRY(wf_job_check(meeting->job));
+        if (wf_clock() >= deadline + SLACK)
+            return WEFT_TIMEOUT;
+        wf_socket_poll(line->fd, POLL_MILLISECONDS);
+    }
+    return status == WEFT_INVALID
+               ? wf_fail(WEFT_BAD_VERSION, "ranks use different versions of the library")
+               : status;
+}
+
+static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t deadline,
+                              const wf_name *name, int *fd)
+{
+    wf_member *members = calloc((size_t)meeting->hello.size, sizeof *members);
+    weft_status status = members ? WEFT_OK : wf_no_memory();
+    for (int rank = 0; status == WEFT_OK && rank < meeting->hello.size; rank++)
+        status = await(meeting, line, deadline, &members[rank], sizeof *members, NULL);
+    if (status == WEFT_OK)
+        status = make_board(meeting, members, name, fd);
+    free(members);
+    return status;
+}
+
 /* WEFT_AGAIN: that meeting ended before it heard us. */
-static weft_status be_guest(wf_meeting *meeting, int socket, uint64_t deadline, wf_name *board,
+static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadline, wf_name *board,
                             int *fd)
 {
     wf_hello hello = meeting->hello;
     uint64_t now = wf_clock();
     hello.patience = deadline > now ? deadline - now : 0;
-    weft_status status = wf_socket_send(socket, NULL, &hello, sizeof hello, -1);
+    /* A wire shows the secret without sending it. */
+    if (meeting->address.family)
+        memset(&hello.secret, 0, sizeof hello.secret);
+    weft_status status = wf_line_send(meeting, line, &hello, sizeof hello, -1);
     if (status != WEFT_OK)
         return try_again(meeting, status);
     bool greeted = false;
     int host = 0;
-    for (;;) {
-        reply heard;
-        status = wf_socket_receive(socket, &heard, sizeof heard, fd);
-        if (status == WEFT_AGAIN) {
-            WF_TRY(wf_job_check(meeting->job));
-            if (wf_clock() >= deadline + SLACK)
-                return greeted
-                           ? wf_fail(WEFT_TIMEOUT, "rank %d, where the team meets, has stopped",
-                                     host)
-                           : wf_fail(WEFT_TIMEOUT, "the rank where the team meets does not answer");
-            wf_socket_poll(socket, POLL_MILLISECONDS);
-        } else if (status == WEFT_PEER_LOST) {
-            return greeted ? wf_fail(status, "rank %d left or died while the team formed", host)
-                           : WEFT_AGAIN;
-        } else if (status != WEFT_OK) {
-            return status == WEFT_INVALID
-                       ? wf_fail(WEFT_BAD_VERSION, "ranks use different versions of the library")
-                       : status;
-        } else if (heard.status == WEFT_AGAIN) {
-            greeted = true;
-            host = heard.host;
-        } else {
-            *board = heard.board;
-            return heard.status == WEFT_OK
-                       ? WEFT_OK
-                       : wf_fail(heard.status, "%.*s", WF_MESSAGE_BYTES - 1, heard.message);
-        }
+    reply heard;
+    while ((status = await(meeting, line, deadline, &heard, sizeof heard, fd)) == WEFT_OK &&
+           heard.status == WEFT_AGAIN) {
+        greeted = true;
+        host = heard.host;
     }
+    if (status == WEFT_OK && heard.status != WEFT_OK)
+        return wf_fail(heard.status, "%.*s", WF_MESSAGE_BYTES - 1, heard.message);
+    if (status == WEFT_OK)
+        *board = heard.board;
+    if (status == WEFT_OK && meeting->address.family)
+        status = copy_board(meeting, line, deadline, board, fd);
+    if (status == WEFT_TIMEOUT)
+        return greeted ? wf_fail(status, "rank %d, where the team meets, has stopped", host)
+                       : wf_fail(status, "the rank where the team meets does not answer");
+    if (status == WEFT_PEER_LOST)
+        return greeted ? wf_fail(status, "rank %d left or died while the team formed", host)
+                       : WEFT_AGAIN;
+    return status;
 }
 
 static weft_status attend(wf_meeting *meeting, uint64_t start, uint64_t deadline, wf_name *board,
                           int *fd)
 {
-    int socket;
-    weft_status status = wf_socket_bind(&meeting->name, SOCK_SEQPACKET, &socket);
+    int listener;
+    weft_status status = wf_line_listen(meeting, &listener);
     if (status == WEFT_OK)
-        return be_host(meeting, socket, start, board, fd);
+        return be_host(meeting, listener, start, board, fd);
+    wf_wire line = wf_no_wire();
     if (status == WEFT_AGAIN)
-        status = wf_socket_connect(&meeting->name, SOCK_SEQPACKET, &socket);
-    if (status != WEFT_OK)
-        return try_again(meeting, status);
-    status = be_guest(meeting, socket, deadline, board, fd);
-    wf_close(&socket);
+        status = wf_line_connect(meeting, &line);
+    status = status == WEFT_OK ? be_guest(meeting, &line, deadline, board, fd)
+                               : try_again(meeting, status);
+    wf_wire_close(&line);
     return status;
 }
 
-weft_status wf_rendezvous(wf_meeting *meeting, wf_name *board, int *fd)
+static weft_status meet(wf_meeting *meeting, wf_name *board, int *fd)
 {
     uint64_t start = wf_clock(), deadline = start + meeting->hello.patience;
-    *fd = -1;
     do {
         weft_status status = attend(meeting, start, deadline, board, fd);
         if (status != WEFT_AGAIN)
@@ -339,6 +397,23 @@ weft_status wf_rendezvous(wf_meeting *meeting, wf_name *board, int *fd)
             deadline = sooner(deadline, GRACE);
         wf_back_off(wf_clock() - start);
     } while (wf_clock() < deadline);
+    if (meeting->address.family)
+        return wf_fail(
+            WEFT_TIMEOUT,
+            "no rank at %s accepted this one; a rank on that host must join with the same "
+            "id, and its port must be free, and open to this host",
+            wf_address_format(&meeting->address).text);
     return wf_fail(WEFT_TIMEOUT, "the rank where the team meets did not accept this one; all ranks "
                                  "must pass the same id, and use one version of the library");
+}
+
+weft_status wf_rendezvous(wf_meeting *meeting, wf_name *board, int *fd)
+{
+    *fd = -1;
+    WF_TRY(meet(meeting, board, fd));
+    if (!meeting->address.family || *fd >= 0)
+        return WEFT_OK;
+    /* All are on one host after all, and can share one board. */
+    meeting->address = (wf_address){0};
+    return meet(meeting, board, fd);
 }

@@ -17,6 +17,7 @@ typedef struct wf_hello {
 
 typedef struct wf_meeting {
     wf_name name;
+    wf_address address; /* none for a meeting on one host */
     wf_hello hello;
     const wf_job *job;
     int threads; /* ranks in each of the job's processes; 0 if the team is not the job's */

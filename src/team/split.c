@@ -1,6 +1,7 @@
 /* Splitting a team. The parts form through its votes and its mail, so an abort, a death or a
  * failure on one rank ends the call at once on all, under the rank numbers that the caller knows.
  */
+#include "base/mac.h"
 #include "team/team.h"
 
 #include <stdlib.h>
@@ -16,7 +17,8 @@ typedef struct splitting {
     weft_team *whole;
     weft_team *part; /* null for a negative colour */
     wf_job *job;
-    int founder; /* the part's lowest rank in the whole, which makes the board */
+    int founder;      /* the part's lowest rank in the whole, which makes the board */
+    bool spans_hosts; /* then each rank is a founder, since each process has its own board */
     wf_name board;
 } splitting;
 
@@ -43,7 +45,8 @@ static int rank_in_part(const weft_team *whole, int rank)
 static weft_status prepare(splitting *split, wf_member *member)
 {
     const weft_team *whole = split->whole;
-    member->process = wf_seat_of(whole->home, whole->rank)->member.process;
+    const wf_member *old = &wf_seat_of(whole->home, whole->rank)->member;
+    *member = (wf_member){.process = old->process, .host = old->host, .address = old->address};
     if (whole->home->job)
         WF_TRY(wf_job_open(whole->timeout, &split->job));
     WF_TRY(wf_team_new(whole->gpu ? WEFT_GPU(whole->gpu->device) : WEFT_GPU_NONE, whole->timeout,
@@ -51,7 +54,7 @@ static weft_status prepare(splitting *split, wf_member *member)
     /* The other parts still use the same GPUs and cores. */
     member->most_blocks = wf_gpu_share(whole, whole->rank);
     split->part->crowded = whole->crowded;
-    return WEFT_OK;
+    return whole->hosts > 1 ? wf_team_listen(split->part, member) : WEFT_OK;
 }
 
 /* The founder enters first, so the ranks of its process need no descriptor. */
@@ -65,9 +68,12 @@ static weft_status found(splitting *split)
         if (same_part(whole, rank))
             members[rank_in_part(whole, rank)] = choice_of(whole, rank)->member;
     int fd = -1;
-    weft_status status = wf_board_create(members, split->part->size, &split->board, &fd);
+    const int64_t which[] = {whole->round, choice_of(whole, whole->rank)->colour};
+    wf_name secret = wf_derive(&whole->home->board->secret, 's', which, sizeof which);
+    split->board = wf_derive(&whole->home->board->secret, 'n', which, sizeof which);
+    weft_status status = wf_board_create(members, split->part->size, &split->board, &secret, &fd);
     free(members);
-    for (int rank = 0; status == WEFT_OK && rank < whole->size; rank++)
+    for (int rank = 0; status == WEFT_OK && !split->spans_hosts && rank < whole->size; rank++)
         if (same_part(whole, rank) && !wf_is_local(whole, rank))
             status = wf_mail_send(whole, rank, (wf_parcel){.piece.fd = fd});
     if (status == WEFT_OK)
@@ -86,7 +92,10 @@ static weft_status sort_out(splitting *split)
         if (rank != whole->rank && same_part(whole, rank)) {
             split->part->size++;
             split->founder = rank < split->founder ? rank : split->founder;
+            split->spans_hosts |= whole->places[rank].host != whole->places[whole->rank].host;
         }
+    if (split->spans_hosts)
+        split->founder = whole->rank;
     return split->founder == whole->rank ? found(split) : WEFT_OK;
 }
 

@@ -1,6 +1,8 @@
 /* A rank's life in a team, once it knows where to meet. */
 #include "team/team.h"
 
+#include "team/mirror.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -9,17 +11,22 @@
 static _Atomic(weft_team *) teams[WF_ID_SERIAL_MASK + 1];
 static _Atomic uint32_t last_serial;
 
-/* A rank counts as alive while its mailbox is open, so a forked child must not hold it. */
-static void close_mailboxes(void)
+/* A rank counts as alive while its sockets are open, so a forked child must not hold them. */
+static void close_sockets(void)
 {
-    for (uint32_t serial = 0; serial <= WF_ID_SERIAL_MASK; serial++)
-        if (teams[serial])
-            wf_close(&teams[serial]->mailbox);
+    for (uint32_t serial = 0; serial <= WF_ID_SERIAL_MASK; serial++) {
+        weft_team *team = teams[serial];
+        if (!team)
+            continue;
+        wf_close(&team->mailbox);
+        wf_close(&team->listener);
+        wf_mirror_disown(team->home);
+    }
 }
 
 static void watch_forks(void)
 {
-    pthread_atfork(NULL, NULL, close_mailboxes);
+    pthread_atfork(NULL, NULL, close_sockets);
 }
 
 static weft_status enrol(weft_team *team)
@@ -55,7 +62,7 @@ weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team 
     if (!team)
         return wf_no_memory();
     team->timeout = timeout;
-    team->mailbox = -1;
+    team->mailbox = team->listener = -1;
     pthread_mutex_init(&team->calling, NULL);
     WF_TRY(enrol(team));
     WF_TRY(wf_gpu_open(gpu, &team->gpu));
@@ -71,9 +78,31 @@ weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team 
     return status == WEFT_AGAIN ? wf_fail_with("bind", EADDRINUSE) : status;
 }
 
+weft_status wf_team_listen(weft_team *team, wf_member *member)
+{
+    member->address.port = 0;
+    weft_status status = wf_tcp_listen(&member->address, &team->listener);
+    return status == WEFT_AGAIN ? wf_fail_with("listening for other hosts", errno) : status;
+}
+
+/* The meeting's port may still be free, and so the one that the system picks. */
+static weft_status listen_beside(weft_team *team, wf_member *member, uint16_t port)
+{
+    WF_TRY(wf_team_listen(team, member));
+    if (member->address.port != port)
+        return WEFT_OK;
+    int in_the_way = team->listener;
+    weft_status status = wf_team_listen(team, member);
+    wf_close(&in_the_way);
+    return status;
+}
+
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job)
 {
-    WF_TRY(wf_home_open(board, fd, team->size, job, &team->home));
+    WF_TRY(wf_home_open(board, fd, team->rank, team->size, job, &team->home));
+    if (team->home->spans_hosts)
+        WF_TRY(wf_mirror_start(team->home, team->rank, &team->listener));
+    wf_close(&team->listener);
     team->places = calloc((size_t)team->size, sizeof *team->places);
     if (!team->places)
         return wf_no_memory();
@@ -86,6 +115,15 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
     weft_team *team = NULL;
     if (hello->status == WEFT_OK)
         wf_hello_note(hello, wf_team_new(gpu, hello->patience, &hello->member, &team));
+    if (hello->status == WEFT_OK && meeting->address.family) {
+        weft_status routed = wf_address_towards(&meeting->address, &hello->member.address);
+        /* With no way there, it cannot tell the others. */
+        if (routed != WEFT_OK) {
+            wf_team_destroy(team, NULL);
+            return routed;
+        }
+        wf_hello_note(hello, listen_beside(team, &hello->member, meeting->address.port));
+    }
     hello->format = WF_TEAM_FORMAT;
     meeting->job = *job;
     wf_name board;
@@ -103,8 +141,8 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
     if (status == WEFT_OK)
         status = wf_team_enter(team, &board, fd, job);
     wf_close(&fd);
-    /* A rank with no board cannot vote. The others find its mailbox closed. */
-    if (team->home)
+    /* A rank with no board or mirror cannot vote. The others find its sockets closed. */
+    if (team->home && (team->home->mirror || !team->home->spans_hosts))
         status = wf_topology_settle(team, status);
     if (status != WEFT_OK) {
         wf_team_destroy(team, NULL);
@@ -124,10 +162,12 @@ void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
         teams[team->serial] = NULL;
     if (team->home) {
         wf_seat_of(team->home, team->rank)->left = true;
+        wf_tell_left(team->home, team->rank);
         wf_futex_ring(&team->home->board->bell);
     }
     wf_mail_discard(team);
     wf_close(&team->mailbox);
+    wf_close(&team->listener);
     if (team->home && wf_home_release(team->home))
         wf_home_destroy(team->home, last);
     wf_gpu_release(team->gpu);

@@ -44,6 +44,7 @@ struct weft_team {
     _Atomic uint64_t regions_made;
     bool switch_proved;
     int mailbox;
+    int listener; /* for the mirror, until the rank has entered */
     wf_parcel *parcels;
     size_t parcel_count;
     weft_status mail_status;
@@ -54,11 +55,13 @@ struct weft_team {
     /* The route layer's. */
     _Atomic(struct wf_engine *) engine;
     struct wf_launcher *launcher;
-    _Atomic(struct wf_courier *) courier;
+    _Atomic(struct wf_mirror *) mirror;
 };
 
 /* A rank with no team yet, and all of its `member` but the process. Destroy it if this fails. */
 weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team **made);
+/* For a rank of a team that may span hosts: listens at `member->address`, and fills in its port. */
+weft_status wf_team_listen(weft_team *team, wf_member *member);
 /* Takes the seat of `team->rank`; as wf_home_open. Then comes wf_topology_settle. */
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job);
 /* All three, around a meeting. A failure noted in its hello goes to the other ranks too. */
@@ -95,8 +98,6 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
 const void *wf_payload(const weft_team *team, int rank);
 /* The timeout, lost rank or abort that has ended a vote, and so ends all later ones; or WEFT_OK. */
 weft_status wf_check_broken(const weft_team *team);
-/* Whether a rank has left or died. */
-bool wf_is_gone(const weft_team *team, int rank);
 /* WEFT_ABORTED, with the reason, or WEFT_OK. */
 weft_status wf_check_aborted(const weft_team *team);
 

@@ -1,43 +1,24 @@
-/* Votes. One word, the verdict, decides each round, so that a rank that gives up and a rank that
- * arrives at the last moment cannot come to different ends. */
+/* Votes, in which every collective step ends. */
+#include "team/mirror.h"
 #include "team/team.h"
+#include "team/verdict.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define LOOK_EVERY (10 * WF_MILLISECOND)
 
-/* The round, its status and the culprit. A verdict that is not WEFT_OK is the last. */
-static uint64_t verdict_of(uint32_t round, weft_status status, int culprit)
-{
-    return (uint64_t)round << 32 | (uint64_t)status << 24 | (uint64_t)culprit;
-}
-
-static weft_status verdict_status(uint64_t verdict)
-{
-    return (weft_status)(verdict >> 24 & 0xff);
-}
+/* How long a rank outwaits its deadline, for a chair on another host to say who is missing. */
+#define SLACK WF_SECOND
 
 static wf_ballot *ballot_of(const weft_team *team, int rank)
 {
-    return &wf_seat_of(team->home, rank)->ballots[team->round & 1];
+    return wf_ballot_of(team->home, rank, team->round);
 }
 
 const void *wf_payload(const weft_team *team, int rank)
 {
     return ballot_of(team, rank)->payload;
-}
-
-bool wf_is_gone(const weft_team *team, int rank)
-{
-    const wf_seat *seat = wf_seat_of(team->home, rank);
-    if (seat->left)
-        return true;
-    /* A process's sockets close when it dies. */
-    int probe;
-    weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &probe);
-    wf_close(&probe);
-    return status == WEFT_PEER_LOST;
 }
 
 weft_status wf_check_aborted(const weft_team *team)
@@ -49,28 +30,26 @@ weft_status wf_check_aborted(const weft_team *team)
     return wf_job_check(team->home->job);
 }
 
-static bool has_voted(const weft_team *team, int rank)
+/* A process that is not the chair decides only that the chair is gone or silent. */
+static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
 {
-    return ballot_of(team, rank)->round == team->round;
-}
-
-/* The verdict that this rank would give now, or 0 to wait on. Probing takes system calls. */
-static uint64_t judge(const weft_team *team, bool probe, bool late)
-{
-    if (wf_check_aborted(team) != WEFT_OK)
-        return verdict_of(team->round, WEFT_ABORTED, 0);
-    int missing = -1;
-    for (int rank = team->size - 1; rank >= 0; rank--) {
-        if (has_voted(team, rank))
+    const wf_home *home = team->home;
+    if (wf_seat_of(home, 0)->cut)
+        return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST, 0);
+    if (waited >= team->timeout + SLACK)
+        return wf_verdict_of(team->round, WEFT_TIMEOUT, 0);
+    bool late = waited >= team->timeout, trouble = late || home->board->aborted;
+    for (int rank = 0; probe && rank < team->size; rank++) {
+        if (!wf_seat_is_empty(home, rank))
             continue;
-        missing = rank;
-        if ((probe ? wf_is_gone(team, rank) : wf_seat_of(team->home, rank)->left) &&
-            !has_voted(team, rank))
-            return verdict_of(team->round, WEFT_PEER_LOST, rank);
+        trouble = true;
+        /* It may have failed before the process had a mirror. */
+        if (wf_same_name(&wf_seat_of(home, rank)->member.process, &home->process))
+            wf_tell_left(home, rank);
     }
-    if (missing < 0)
-        return verdict_of(team->round, WEFT_OK, 0) | 1;
-    return late ? verdict_of(team->round, WEFT_TIMEOUT, missing) : 0;
+    if (probe && trouble)
+        wf_tell_trouble(home, team->round, late);
+    return 0;
 }
 
 /* The culprit may only have followed another rank out, so the dead are named too. */
@@ -78,7 +57,8 @@ static weft_status lost(const weft_team *team, int culprit)
 {
     char others[96] = "";
     for (int rank = 0, named = 0; named < 4 && rank < team->size; rank++)
-        if (rank != culprit && !wf_seat_of(team->home, rank)->left && wf_is_gone(team, rank))
+        if (rank != culprit && !wf_seat_of(team->home, rank)->left &&
+            wf_seat_is_empty(team->home, rank))
             snprintf(others + strlen(others), sizeof others - strlen(others), "%s rank %d",
                      named++ ? "," : ", as has", rank);
     return wf_fail(WEFT_PEER_LOST, "rank %d has left or died%s", culprit, others);
@@ -87,9 +67,9 @@ static weft_status lost(const weft_team *team, int culprit)
 static weft_status broken(const weft_team *team, uint64_t verdict)
 {
     int culprit = (int)(verdict & 0xffffff);
-    if (verdict_status(verdict) == WEFT_PEER_LOST)
+    if (wf_verdict_status(verdict) == WEFT_PEER_LOST)
         return lost(team, culprit);
-    if (verdict_status(verdict) == WEFT_TIMEOUT)
+    if (wf_verdict_status(verdict) == WEFT_TIMEOUT)
         return wf_fail(WEFT_TIMEOUT,
                        "rank %d did not make a collective call in time, and the team "
                        "can make no more; every rank must make each call, within WEFT_TIMEOUT",
@@ -101,7 +81,7 @@ static weft_status broken(const weft_team *team, uint64_t verdict)
 weft_status wf_check_broken(const weft_team *team)
 {
     uint64_t verdict = team->home->board->verdict;
-    return verdict_status(verdict) == WEFT_OK ? WEFT_OK : broken(team, verdict);
+    return wf_verdict_status(verdict) == WEFT_OK ? WEFT_OK : broken(team, verdict);
 }
 
 static weft_status await_verdict(weft_team *team)
@@ -111,19 +91,20 @@ static weft_status await_verdict(weft_team *team)
     for (;;) {
         uint32_t bell = board->bell;
         uint64_t verdict = board->verdict;
-        int32_t ahead = (int32_t)((uint32_t)(verdict >> 32) - team->round);
-        if (ahead > 0 || (ahead == 0 && verdict_status(verdict) == WEFT_OK))
+        int32_t ahead = (int32_t)(wf_verdict_round(verdict) - team->round);
+        if (ahead > 0 || (ahead == 0 && wf_verdict_status(verdict) == WEFT_OK))
             return WEFT_OK;
-        if (verdict_status(verdict) != WEFT_OK)
+        if (wf_verdict_status(verdict) != WEFT_OK)
             return broken(team, verdict);
         uint64_t now = wf_clock();
         bool probe = now >= probe_at, late = now - start >= team->timeout;
         if (probe)
             probe_at = now + LOOK_EVERY;
-        uint64_t mine = judge(team, probe || late, late);
+        uint64_t mine = wf_is_chair(team->home)
+                            ? wf_judge(team->home, team->round, probe || late, late)
+                            : appeal(team, probe, now - start);
         if (mine) {
-            if (atomic_compare_exchange_strong(&board->verdict, &verdict, mine))
-                wf_futex_ring(&board->bell);
+            wf_decide(team->home, verdict, mine);
             continue;
         }
         /* A sender may be waiting for room in our mailbox. */
@@ -137,7 +118,7 @@ static weft_status count(const weft_team *team)
     /* The verdict has ordered the ballots already. But it may come from another process, and a
      * thread sanitizer that does not see that would report races in the caller's program. */
     for (int rank = 0; rank < team->size; rank++)
-        (void)has_voted(team, rank);
+        (void)atomic_load(&ballot_of(team, rank)->round);
     const wf_ballot *first = ballot_of(team, 0);
     for (int rank = 1; rank < team->size; rank++)
         if (strcmp(ballot_of(team, rank)->step, first->step) != 0)
@@ -161,12 +142,15 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
     team->round++;
     wf_ballot *ballot = ballot_of(team, team->rank);
     ballot->status = status;
+    /* What follows the last byte that is not zero stays off the wires. */
+    memset(ballot->message, 0, sizeof ballot->message);
     snprintf(ballot->step, sizeof ballot->step, "%s", step);
     if (status != WEFT_OK)
         snprintf(ballot->message, sizeof ballot->message, "%s", weft_last_error());
     else if (bytes)
         memcpy(ballot->payload, payload, bytes);
     ballot->round = team->round;
+    wf_tell_ballot(team->home, team->rank, team->round);
     WF_TRY(await_verdict(team));
     return count(team);
 }

@@ -1,5 +1,7 @@
 /* The end of a region: each rank retires it, and each process then lets go of it. */
 #include "base/settings.h"
+#include "team/mirror.h"
+#include "team/verdict.h"
 #include "window/region.h"
 
 #include <stdlib.h>
@@ -14,8 +16,13 @@ static _Atomic uint64_t *stage_of(const wf_home *home, uint32_t slot, int rank)
 
 void wf_region_mark(const wf_home *home, const wf_region *region, int rank, wf_stage stage)
 {
-    if (region->slot != WF_SLOTS)
-        wf_mark_stage(home, rank, region->slot, region->id * 4 + stage);
+    if (region->slot == WF_SLOTS)
+        return;
+    /* Once it is marked here, another thread may free the region. */
+    uint32_t slot = region->slot;
+    uint64_t mark = region->id * 4 + stage;
+    wf_tell_stage(home, rank, slot, mark);
+    wf_mark_stage(home, rank, slot, mark);
 }
 
 uint32_t wf_free_slot(const weft_team *team)
@@ -132,7 +139,7 @@ static int find_laggard(const weft_team *team, const wf_region *region, wf_stage
         /* A rank of this process is not dead. One that has left has retired all it held, but its
          * process may not have unmapped it yet. */
         if (!probe || region->holds[rank] || wf_seat_of(team->home, rank)->left ||
-            !wf_is_gone(team, rank))
+            !wf_seat_is_empty(team->home, rank))
             return rank;
     }
     return -1;

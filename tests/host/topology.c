@@ -75,7 +75,8 @@ static weft_team *pretend(const test_rank *me, const made_up *records, wf_job *j
     team->size = me->size;
     line_up(me);
     if (me->rank == 0) {
-        CHECK_OK(wf_board_create(shared->members, me->size, &shared->name, &shared->fd));
+        CHECK_OK(wf_random(&shared->name, sizeof shared->name));
+        CHECK_OK(wf_board_create(shared->members, me->size, &shared->name, NULL, &shared->fd));
         CHECK_OK(wf_team_enter(team, &shared->name, shared->fd, &job));
         wf_close(&shared->fd);
     }

@@ -1,0 +1,34 @@
+/* In a team that spans hosts, each process has a board of its own. Its mirror, a thread with a
+ * wire to every other process, keeps the boards alike.
+ *
+ * Rank 0's process is the chair. Ballots go to it, and it alone decides a round, so all come to the
+ * same end. Everything else goes straight to all, and so does not need the chair to live.
+ *
+ * The calls that tell do nothing in a team on one host. They never block, and keep this thread's
+ * message.
+ */
+#ifndef WF_TEAM_MIRROR_H
+#define WF_TEAM_MIRROR_H
+
+#include "team/board.h"
+
+/* Each of the process's ranks calls it. The lowest gives its `*listener`; the others' are closed.
+ */
+weft_status wf_mirror_start(wf_home *home, int rank, int *listener);
+/* Sends what is left first, for a second at most. */
+void wf_mirror_stop(wf_home *home);
+/* In a forked child, which must not keep its parent's wires open. */
+void wf_mirror_disown(wf_home *home);
+bool wf_is_chair(const wf_home *home);
+
+void wf_tell_ballot(const wf_home *home, int rank, uint32_t round);
+void wf_tell_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
+void wf_tell_left(const wf_home *home, int rank);
+void wf_tell_abort(const wf_home *home);
+/* Asks the chair to judge a round. */
+void wf_tell_trouble(const wf_home *home, uint32_t round, bool late);
+
+/* Makes `verdict` the board's, if that is still `seen`. A chair tells the others. */
+void wf_decide(const wf_home *home, uint64_t seen, uint64_t verdict);
+
+#endif

@@ -1,0 +1,36 @@
+#include "team/verdict.h"
+
+bool wf_seat_is_empty(const wf_home *home, int rank)
+{
+    const wf_seat *seat = wf_seat_of(home, rank);
+    if (seat->left || seat->cut)
+        return true;
+    /* Only the end of its wire comes after all that another process has said. */
+    if (home->spans_hosts && !wf_same_name(&seat->member.process, &home->process))
+        return false;
+    /* A process's sockets close when it dies. */
+    int probe;
+    weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &probe);
+    wf_close(&probe);
+    return status == WEFT_PEER_LOST;
+}
+
+uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)
+{
+    if (home->board->aborted || (home->job && home->job->aborted && !home->spans_hosts))
+        return wf_verdict_of(round, WEFT_ABORTED, 0);
+    int missing = -1;
+    for (int rank = home->size - 1; rank >= 0; rank--) {
+        const wf_seat *seat = wf_seat_of(home, rank);
+        const wf_ballot *ballot = wf_ballot_of(home, rank, round);
+        if (ballot->round == round)
+            continue;
+        missing = rank;
+        if ((probe ? wf_seat_is_empty(home, rank) : seat->left || seat->cut) &&
+            ballot->round != round)
+            return wf_verdict_of(round, WEFT_PEER_LOST, rank);
+    }
+    if (missing < 0)
+        return wf_verdict_of(round, WEFT_OK, 0) | 1;
+    return late ? wf_verdict_of(round, WEFT_TIMEOUT, missing) : 0;
+}
