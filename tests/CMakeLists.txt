@@ -1,5 +1,6 @@
 # Test programs link the static library, so that they can reach its internals.
-add_library(harness STATIC harness/harness.c)
+add_library(harness STATIC harness/harness.c harness/hosts.c)
+target_link_options(harness INTERFACE LINKER:--wrap=open)
 target_include_directories(harness PUBLIC harness ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(harness PUBLIC weft_static Threads::Threads)
 
@@ -31,6 +32,7 @@ add_subdirectory(fake)
 add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(host)
+add_subdirectory(switch)
 if(WEFT_HAVE_CUDA)
   add_subdirectory(gpu)
 endif()

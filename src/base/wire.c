@@ -5,6 +5,8 @@
 #include <string.h>
 
 #define HEADER offsetof(wf_frame, body)
+/* So that a shortage of memory shows at the first message, and not in a later vote. */
+#define FIRST_ROOM ((size_t)16 << 10)
 /* A peer that has stopped reading counts as lost before it can use up the host's memory. */
 #define MOST_QUEUED ((size_t)64 << 20)
 
@@ -109,10 +111,11 @@ void wf_wire_queue(wf_wire *wire, const void *message, size_t bytes)
         bytes--;
     size_t end = wire->queued + HEADER + bytes;
     if (!wire->broken && end > wire->room) {
-        char *out = end <= MOST_QUEUED ? realloc(wire->out, 2 * end) : NULL;
+        size_t room = 2 * end + FIRST_ROOM;
+        char *out = end <= MOST_QUEUED ? realloc(wire->out, room) : NULL;
         wire->broken = !out;
         wire->out = out ? out : wire->out;
-        wire->room = out ? 2 * end : wire->room;
+        wire->room = out ? room : wire->room;
     }
     if (wire->broken)
         return;

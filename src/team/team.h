@@ -55,7 +55,7 @@ struct weft_team {
     /* The route layer's. */
     _Atomic(struct wf_engine *) engine;
     struct wf_launcher *launcher;
-    _Atomic(struct wf_mirror *) mirror;
+    _Atomic(struct wf_courier *) courier;
 };
 
 /* A rank with no team yet, and all of its `member` but the process. Destroy it if this fails. */

@@ -129,14 +129,23 @@ static void run_threads(test_rank me, int threads, void (*body)(const test_rank 
     free(runners);
 }
 
+static int host_count = 1;
+
+void test_spread(int hosts)
+{
+    host_count = hosts;
+}
+
 void test_ranks(int processes, int threads, void (*body)(const test_rank *), const void *argument)
 {
     test_rank me = {.size = processes * threads, .argument = argument};
-    CHECK_OK(weft_id_make(&me.id));
+    CHECK_OK(host_count > 1 ? weft_id_make_at("127.0.0.1", &me.id) : weft_id_make(&me.id));
     for (me.process = 0; me.process < processes; me.process++) {
         pid_t child = start_child();
         CHECK(child >= 0);
         if (child == 0) {
+            me.host = me.process * host_count / processes;
+            test_move_to_host(me.host);
             run_threads(me, threads, body);
             exit(0);
         }

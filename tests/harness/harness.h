@@ -43,7 +43,7 @@ static inline void test_equal(const char *file, int line, const char *name, long
 
 typedef struct test_rank {
     int rank, size;
-    int process, thread;
+    int host, process, thread;
     weft_id id;
     const void *argument;
 } test_rank;
@@ -51,6 +51,10 @@ typedef struct test_rank {
 /* Runs `body` on `threads` threads in each of `processes` new processes, and waits for them.
  * A process that exits with 0 on the way counts as done. */
 void test_ranks(int processes, int threads, void (*body)(const test_rank *), const void *argument);
+/* Later calls of test_ranks deal their processes out to this many made-up hosts, in runs. The
+ * ranks then meet over TCP, on loopback. */
+void test_spread(int hosts);
+void test_move_to_host(int number);
 /* A `timeout` of 0 is one that no healthy test reaches. */
 weft_team *test_join(const test_rank *me, int gpu, double timeout);
 void test_sleep(double seconds);

@@ -7,11 +7,12 @@ foreach(call accept4 aligned_alloc bind calloc connect fallocate fopen free ftru
   target_link_options(host-support INTERFACE LINKER:--wrap=${call})
 endforeach()
 
-foreach(topic bad_calls bad_joins exits faults launcher lifetimes registering requirements teams
-        topology windows)
+foreach(topic bad_calls bad_joins exits faults hosts launcher lifetimes registering requirements
+        teams topology windows)
   weft_test(${topic} ${topic}.c)
   target_link_libraries(test-${topic} PRIVATE host-support)
 endforeach()
 add_dependencies(test-launcher weft-cli)
 weft_test(waiting waiting.c)
 weft_test(sockets sockets.c)
+weft_test(wires wires.c)

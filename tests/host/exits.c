@@ -15,6 +15,7 @@ static struct {
     wrapped_call call;
     int nth;
     bool joining;
+    bool across_hosts; /* where CPU ranks can have no windows */
     double timeout;
 } trial;
 
@@ -30,9 +31,11 @@ static weft_status set_up(weft_team *team, void *memory)
     weft_channels *channels;
     weft_team *part = NULL;
     weft_status status = weft_window_alloc(team, 64, NULL, &window);
-    if (status == WEFT_OK)
+    if (trial.across_hosts && status == WEFT_UNSUPPORTED)
+        status = WEFT_OK;
+    else if (status == WEFT_OK)
         status = weft_window_register(team, memory, 64, NULL, &window);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK && !trial.across_hosts)
         status = weft_channels_create(team, NULL, &channels);
     if (status == WEFT_OK)
         status = weft_team_split(team, weft_team_rank(team) == 1, -weft_team_rank(team), &part);
@@ -142,13 +145,22 @@ static void the_last_rank_exits_while_setting_up(void)
     sweep(2, false);
 }
 
+static void each_rank_exits_across_hosts(void)
+{
+    test_spread(2);
+    trial.across_hosts = true;
+    for (int victim = 0; victim < SIZE; victim += 2) {
+        sweep(victim, true);
+        sweep(victim, false);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {
-        CASE(the_host_exits_while_joining),
-        CASE(a_guest_exits_while_joining),
-        CASE(the_first_rank_exits_while_setting_up),
-        CASE(the_last_rank_exits_while_setting_up),
+        CASE(the_host_exits_while_joining),          CASE(a_guest_exits_while_joining),
+        CASE(the_first_rank_exits_while_setting_up), CASE(the_last_rank_exits_while_setting_up),
+        CASE(each_rank_exits_across_hosts),
     };
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -131,6 +131,13 @@ EVERYWHERE(joining)
     try_all(me, attempt_join);
 }
 
+static void joining_across_hosts(void)
+{
+    test_spread(2);
+    run_ranks(2, 1, joining_on_rank);
+    run_ranks(2, 2, joining_on_rank);
+}
+
 /* These are a rank's own to tell, whether it would have hosted the meeting or not. */
 RANKS(a_rank_that_fails_to_reach_the_meeting_still_tells_it, 2, 1)
 {
@@ -299,6 +306,7 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {
         CASE(joining),
+        CASE(joining_across_hosts),
         CASE(a_rank_that_fails_to_reach_the_meeting_still_tells_it),
         CASE(making_an_id_for_a_callback),
         CASE(allocating),

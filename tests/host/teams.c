@@ -1,6 +1,7 @@
 /* Forming, splitting and aborting teams, and their collective calls. */
 #include "support.h"
 #include "team/team.h"
+#include "team/verdict.h"
 
 #include <pthread.h>
 #include <stdlib.h>
@@ -315,7 +316,7 @@ RANKS(a_death_is_named_beside_those_who_left_for_it, 3, 1)
         vanish();
     if (me->rank == 2) {
         /* Rank 2 learns of the death in some way of its own. */
-        while (!wf_is_gone(team, 1))
+        while (!wf_seat_is_empty(team->home, 1))
             test_sleep(0.001);
         weft_team_leave(team);
         *(_Atomic bool *)scratch() = true;
