@@ -5,10 +5,24 @@
 #include <string.h>
 
 #define HEADER offsetof(wf_frame, body)
-/* So that a shortage of memory shows at the first message, and not in a later vote. */
 #define FIRST_ROOM ((size_t)16 << 10)
 /* A peer that has stopped reading counts as lost before it can use up the host's memory. */
 #define MOST_QUEUED ((size_t)64 << 20)
+
+static bool grow(wf_wire *wire, size_t room)
+{
+    char *out = realloc(wire->out, room);
+    if (out) {
+        wire->out = out;
+        wire->room = room;
+    }
+    return out != NULL;
+}
+
+weft_status wf_wire_reserve(wf_wire *wire)
+{
+    return grow(wire, FIRST_ROOM) ? WEFT_OK : wf_no_memory();
+}
 
 weft_status wf_wire_open(wf_wire *wire, int fd, bool calls, const wf_name *secret)
 {
@@ -110,13 +124,8 @@ void wf_wire_queue(wf_wire *wire, const void *message, size_t bytes)
     while (bytes > 0 && !((const char *)message)[bytes - 1])
         bytes--;
     size_t end = wire->queued + HEADER + bytes;
-    if (!wire->broken && end > wire->room) {
-        size_t room = 2 * end + FIRST_ROOM;
-        char *out = end <= MOST_QUEUED ? realloc(wire->out, room) : NULL;
-        wire->broken = !out;
-        wire->out = out ? out : wire->out;
-        wire->room = out ? room : wire->room;
-    }
+    if (end > wire->room && (end > MOST_QUEUED || !grow(wire, 2 * end)))
+        wire->broken = true;
     if (wire->broken)
         return;
     uint64_t header[2] = {0, bytes};

@@ -36,6 +36,8 @@ static inline wf_wire wf_no_wire(void)
     return (wf_wire){.fd = -1};
 }
 
+/* Gives a new wire room for the usual traffic, so that a shortage is an error now. */
+weft_status wf_wire_reserve(wf_wire *wire);
 /* Takes over a connected or connecting socket, also when it fails. */
 weft_status wf_wire_open(wf_wire *wire, int fd, bool calls, const wf_name *secret);
 /* Gives `wire`, which has no socket, that of `caller`, on which nothing was queued. */

@@ -15,6 +15,7 @@ weft_status wf_line_accept(const wf_meeting *meeting, int listener, wf_wire *lin
     if (!meeting->address.family)
         return wf_socket_accept(listener, &line->fd);
     WF_TRY(wf_tcp_accept(listener, &line->fd));
+    WF_TRY(wf_wire_reserve(line));
     return wf_wire_open(line, line->fd, false, &meeting->hello.secret);
 }
 
@@ -24,6 +25,7 @@ weft_status wf_line_connect(const wf_meeting *meeting, wf_wire *line)
     if (!meeting->address.family)
         return wf_socket_connect(&meeting->name, SOCK_SEQPACKET, &line->fd);
     WF_TRY(wf_tcp_connect(&meeting->address, &line->fd));
+    WF_TRY(wf_wire_reserve(line));
     return wf_wire_open(line, line->fd, true, &meeting->hello.secret);
 }
 

@@ -389,9 +389,11 @@ static weft_status equip(wf_mirror *mirror)
         mirror->peers[mirror->places].wire = wf_no_wire();
     if ((mirror->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return wf_fail_errno("eventfd");
-    for (int i = 0; i < mirror->count; i++)
+    for (int i = 0; i < mirror->count; i++) {
+        WF_TRY(wf_wire_reserve(&mirror->peers[i].wire));
         if (mirror->peers[i].rank > mirror->rank)
             WF_TRY(call(mirror, &mirror->peers[i]));
+    }
     return wf_start_thread(&mirror->thread, "weft-mirror", run, mirror);
 }
 
