@@ -33,6 +33,8 @@ void wf_engine_stop(weft_team *team);
 /* What a waiting CPU thread does between looks. `team` is a weft_team. */
 void wf_engine_idle(void *team, uint64_t waited);
 
+/* Marks the place where a copied signal will land. One that has this value is only read slower. */
+#define WF_UNREAD 0xa5c396e1f00d5a7bULL
 /* Undoes what the host's reads and writes of signals have set up. */
 void wf_courier_stop(weft_team *team);
 

@@ -92,25 +92,41 @@ static weft_status drain(const weft_team *team, const wf_courier *courier)
     }
 }
 
+/* The word lands some microseconds before the stream says so. */
+static weft_status fetch(const weft_team *team, const wf_courier *courier, uint64_t address,
+                         uint64_t *value)
+{
+    _Atomic uint64_t *word = (_Atomic uint64_t *)courier->word.base;
+    *word = WF_UNREAD;
+    WF_TRY(WF_CU(MemcpyDtoHAsync, (void *)word, address, sizeof *value, courier->stream));
+    for (uint64_t start = wf_clock(); *word == WF_UNREAD && wf_clock() - start < SPIN;)
+        ;
+    if (*word == WF_UNREAD)
+        WF_TRY(drain(team, courier));
+    *value = *word;
+    return WEFT_OK;
+}
+
+static weft_status deliver(const weft_team *team, const wf_courier *courier, uint64_t address,
+                           uint64_t value)
+{
+    _Atomic uint64_t *word = (_Atomic uint64_t *)courier->word.base;
+    *word = value;
+    WF_TRY(courier->stream_writes
+               ? WF_CU(StreamWriteValue64, courier->stream, address, value, 0)
+               : WF_CU(MemcpyHtoDAsync, address, (void *)word, sizeof value, courier->stream));
+    return drain(team, courier);
+}
+
 static weft_status carry_locked(const weft_team *team, wf_courier *courier, uint64_t address,
                                 bool write, uint64_t *value)
 {
-    uint64_t *word = (uint64_t *)courier->word.base;
     /* A copy that was given up on may yet use the word. */
     if (courier->behind)
         WF_TRY(drain(team, courier));
-    if (!write) {
-        WF_TRY(WF_CU(MemcpyDtoHAsync, word, address, sizeof *word, courier->stream));
-    } else if (courier->stream_writes) {
-        WF_TRY(WF_CU(StreamWriteValue64, courier->stream, address, *value, 0));
-    } else {
-        *word = *value;
-        WF_TRY(WF_CU(MemcpyHtoDAsync, address, word, sizeof *word, courier->stream));
-    }
-    weft_status status = drain(team, courier);
+    weft_status status =
+        write ? deliver(team, courier, address, *value) : fetch(team, courier, address, value);
     courier->behind = status != WEFT_OK;
-    if (status == WEFT_OK && !write)
-        *value = *word;
     return status;
 }
 

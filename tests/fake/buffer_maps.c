@@ -82,6 +82,9 @@ IN(virtual_memory_needs_the_rdma_flag, MAPPED)
     user_memory without = user_map(0, FAKE_GRANULARITY, 0);
     check_refused((void *)without.base, 8, usual, WEFT_UNSUPPORTED, "gpuDirectRDMACapable");
     check_refused((char *)with.base + 8, FAKE_GRANULARITY, usual, WEFT_OUT_OF_BOUNDS, "ends after");
+    wf_cu.recent = false;
+    check_refused((void *)with.base, 8, usual, WEFT_UNSUPPORTED, "the driver of CUDA 12.1");
+    wf_cu.recent = true;
     CHECK(!fake_describe(with.base).context_syncs);
     weft_buffer *buffer = map_of((char *)with.base + 70001, 999);
     CHECK(fake_describe(with.base).context_syncs);

@@ -2,6 +2,7 @@
 #include "buffer_bed.h"
 #include "memory/mapping.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -16,6 +17,9 @@ static void check_zero(const weft_buffer *buffer)
 
 static void maps_gpu_memory(void)
 {
+    void *library = dlopen("libgdrapi.so.2", RTLD_LAZY | RTLD_NOLOAD);
+    CHECK_EQ(dlsym(library, "gdr_get_info_v2") != NULL, current.minor >= 4);
+    CHECK_EQ(dlsym(library, "gdr_get_attribute") != NULL, current.minor >= 5);
     /* Before 2.4, the library knows only whether a mapping is write-combined. */
     weft_mapping kind = (weft_mapping)(current.gdr.kind + 1);
     if (current.minor < 4 && kind == WEFT_MAPPING_DEVICE)

@@ -140,10 +140,27 @@ IN(a_stream_that_does_not_move_times_out, NO_DEVICE)
     round_trip(&b, 0, 5);
     b.team->timeout = (uint64_t)(BRIEF * 1e9);
     fake_arm((fake_fault){.call = "cuStreamQuery", .value = CU_NOT_READY});
+    CHECK_FAILS(weft_window_write_signal(b.window, 0, 1), WEFT_TIMEOUT, "has not reached");
     CHECK_FAILS(weft_window_read_signal(b.window, 0, &value), WEFT_TIMEOUT, "has not reached");
     fake_disarm();
     b.team->timeout = timeout;
-    round_trip(&b, 0, 6);
+    round_trip(&b, 0, WF_UNREAD);
+    weft_team_leave(b.team);
+}
+
+IN(signals_outlast_suspension, MAPPED, NO_DEVICE)
+{
+    bed b = make_bed(0, 1, WEFT_MEMORY_GPU);
+    uint64_t value;
+    round_trip(&b, 2, 7);
+    CHECK_OK(weft_team_suspend(b.team, WEFT_KEEP));
+    CHECK_EQ(gdr->pins, 0);
+    CHECK_FAILS(weft_window_read_signal(b.window, 0, &value), WEFT_INVALID, "is suspended");
+    CHECK_FAILS(weft_channels_write_signal(b.channels, 0, 0, 1), WEFT_INVALID, "is suspended");
+    CHECK_OK(weft_team_resume(b.team));
+    CHECK_EQ(slot_of(&b, 1, 2), 7);
+    CHECK_OK(weft_channels_write_signal(b.channels, 1, 2, 8));
+    CHECK_OK(weft_host_wait(weft_now(), b.ch, 0, 2, WEFT_EQ, 8, NULL, 0));
     weft_team_leave(b.team);
 }
 
@@ -175,6 +192,7 @@ int main(int argc, char **argv)
                                       CASE(host_memory_needs_neither_library),
                                       CASE(many_threads_begin_at_once),
                                       CASE(a_stream_that_does_not_move_times_out),
+                                      CASE(signals_outlast_suspension),
                                       CASE(bad_calls_are_named)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
