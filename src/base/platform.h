@@ -20,6 +20,7 @@
 #endif
 
 #ifdef WF_FULL_FENCE
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it must be a bare string. */
 #define WF_DEVICE_FENCE(instruction) __asm__ volatile(instruction ::: "memory")
 #else
 /* No other CPU has GDRCopy, so all that it shares is ordinary memory. */

@@ -166,8 +166,8 @@ static int add_pin(handle *g, uint64_t address, size_t bytes, pin_name *name)
     if (!name || !bytes || !can_pin(address, bytes))
         return EINVAL;
     /* Older modules give one name to two pins that each cover a part of the same page. */
-    for (const pin *other = g->pins; MINOR < 4 && other; other = other->next)
-        if (other->start == made.start && (bytes % page || address % page))
+    for (const pin *other = g->pins; other; other = other->next)
+        if (MINOR < 4 && other->start == made.start && (bytes % page || address % page))
             fake_violate("gdr_pin_buffer: a part of a page that is already pinned");
     if (fake_gdr.bar_bytes && fake_gdr.pinned_bytes + made.span > fake_gdr.bar_bytes)
         return ENOMEM;
