@@ -81,8 +81,7 @@ static void ordering(const test_rank *me)
     GOOD(cu.StreamSynchronize(other));
 
     begin(&spin);
-    /* Other streams go on meanwhile. On hardware they may not, once work waits behind the kernel.
-     */
+    WANT(CU_NOT_READY, cu.StreamQuery(spin.stream));
     GOOD(launch(spin.store, other, base + 64, 9));
     GOOD(cu.StreamSynchronize(other));
     WANT(9, peek(base + 64));
@@ -92,10 +91,9 @@ static void ordering(const test_rank *me)
     source = 0; /* pageable memory has been read by now */
     GOOD(cu.StreamWriteValue64(spin.stream, base + 24, 4, 0));
     GOOD(cu.MemcpyDtoHAsync(seen, base, 32, spin.stream));
-    WANT(CU_NOT_READY, cu.StreamQuery(spin.stream));
-
-    WANT(0, seen[3]);
-    TRUE(end(&spin));
+    /* Only the order is promised: any of those calls may have outwaited the kernel. */
+    TRUE(!__atomic_load_n(&seen[3], __ATOMIC_ACQUIRE) || spin.words[2]);
+    end(&spin);
     GOOD(cu.StreamQuery(spin.stream));
     WANT(0x0101010101010101, seen[0]);
     WANT(234, seen[1] * 100 + seen[2] * 10 + seen[3]);
@@ -187,8 +185,7 @@ static void waiting(const test_rank *me)
     PASSES(spin, cu.MemcpyDtoH(&word, base, 8));
     WAITS(&blocking, cu.MemcpyDtoH(&word, base, 8));
     virtual_memory_passes(spin);
-    WAITS(spin, cu.CtxSetFlags(CU_CONTEXT_MAP_HOST | CU_CONTEXT_SYNC_MEMOPS));
-    WAITS(spin, cu.CtxSetFlags(CU_CONTEXT_MAP_HOST | CU_CONTEXT_SYNC_MEMOPS));
+    WAITS(spin, cu.CtxSetFlags(CU_CONTEXT_SYNC_MEMOPS));
 }
 
 void some_calls_wait_for_kernels(void)
