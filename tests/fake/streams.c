@@ -22,10 +22,11 @@ typedef struct work {
 typedef struct fk_stream {
     struct fk_stream *next;
     fk_context *context;
+    uint64_t serial;
     pthread_t thread;
     pthread_cond_t wake;
     work *first, *last; /* the first stays while it runs */
-    bool blocking, is_default, destroyed, ended;
+    bool blocking, is_default, destroyed, detached, ended;
 } fk_stream;
 
 typedef struct fk_module {
@@ -61,6 +62,16 @@ static bool is_held_up(const fk_stream *stream)
     return false;
 }
 
+static void forget(fk_stream *stream)
+{
+    fk_stream **link = &fk_me.streams;
+    while (*link != stream)
+        link = &(*link)->next;
+    *link = stream->next;
+    pthread_cond_destroy(&stream->wake);
+    free(stream);
+}
+
 static void *serve(void *argument)
 {
     fk_stream *stream = argument;
@@ -80,6 +91,8 @@ static void *serve(void *argument)
         pthread_cond_broadcast(&progress);
     }
     stream->ended = true;
+    if (stream->detached)
+        forget(stream);
     pthread_cond_broadcast(&progress);
     return NULL;
 }
@@ -87,36 +100,30 @@ static void *serve(void *argument)
 static fk_stream *make_stream(bool blocking)
 {
     fk_stream *stream = fk_new(sizeof *stream);
-    *stream = (fk_stream){.next = fk_me.streams, .context = fk_current(), .blocking = blocking};
+    *stream = (fk_stream){.next = fk_me.streams,
+                          .context = fk_current(),
+                          .serial = ++fk->serials,
+                          .blocking = blocking};
     pthread_cond_init(&stream->wake, NULL);
     if (pthread_create(&stream->thread, NULL, serve, stream) != 0)
         fk_die("cannot start a stream's thread");
     return fk_me.streams = stream;
 }
 
-/* Joins the threads of destroyed streams that have no work left. */
-static void reap(void)
-{
-    for (fk_stream **link = &fk_me.streams; *link;) {
-        fk_stream *stream = *link;
-        if (!stream->destroyed || stream->first) {
-            link = &stream->next;
-        } else if (!stream->ended) {
-            fk_wait(&progress);
-            link = &fk_me.streams;
-        } else {
-            *link = stream->next;
-            pthread_join(stream->thread, NULL);
-            pthread_cond_destroy(&stream->wake);
-            free(stream);
-        }
-    }
-}
-
+/* A stream that still has work cleans up after itself. */
 static void destroy(fk_stream *stream)
 {
     stream->destroyed = true;
+    stream->detached = stream->first;
+    if (stream->detached) {
+        pthread_detach(stream->thread);
+        return;
+    }
     pthread_cond_signal(&stream->wake);
+    while (!stream->ended)
+        fk_wait(&progress);
+    pthread_join(stream->thread, NULL);
+    forget(stream);
 }
 
 void fk_end_streams_of(fk_context *context)
@@ -130,11 +137,17 @@ void fk_end_streams_of(fk_context *context)
             link = &module->next;
         }
     }
-    for (fk_stream *stream = fk_me.streams; stream; stream = stream->next)
-        if (stream->context == context)
-            destroy(stream);
     context->default_stream = NULL;
-    reap();
+    /* Destroying lets go of the lock, and another thread may start the context again. */
+    uint64_t last = fk->serials;
+    for (fk_stream *stream = fk_me.streams; stream;) {
+        if (stream->context == context && !stream->destroyed && stream->serial <= last) {
+            destroy(stream);
+            stream = fk_me.streams;
+        } else {
+            stream = stream->next;
+        }
+    }
 }
 
 /* Either of the two may be null, for any. */
@@ -190,9 +203,8 @@ int cuStreamDestroy(void *handle)
     fk_stream *stream;
     FK_NEED((uintptr_t)handle > 2, CU_INVALID_HANDLE);
     FK_TRY(find_stream(handle, &stream));
-    destroy(stream);
     FK_CENSUS.streams--;
-    reap();
+    destroy(stream);
     return 0;
 }
 
