@@ -110,7 +110,7 @@ static int ordinal_of(const fk_area *area)
 {
     if (area->context)
         return fk_ordinal(area->context);
-    int ordinal = fk_ordinal_of(area->object->gpu);
+    int ordinal = area->object ? fk_ordinal_of(area->object->gpu) : -1;
     return ordinal >= 0 ? ordinal : 0;
 }
 

@@ -13,7 +13,7 @@
  * fake_start sets the variable too, so that a program started afterwards joins its machine.
  *
  * The folder old/ beside the fakes has the same libraries without their recent functions.
- * calls.h declares the driver's own functions.
+ * calls.h declares the driver's own functions, and user.h has their usual sequences.
  */
 #ifndef TESTS_FAKE_FAKE_H
 #define TESTS_FAKE_FAKE_H
@@ -49,14 +49,14 @@ typedef enum fake_nvml {
 
 /* All zero is the healthy machine. */
 typedef struct fake_machine {
-    int gpus;              /* of each host; 0 for FAKE_HOST_GPUS */
     size_t gpu_bytes;      /* 0 for 4 GiB */
-    bool no_switch;        /* multicast is not advertised */
-    int switch_slots;      /* objects that can be bound at once; 0 for no limit, -1 for none */
     size_t multicast_unit; /* the minimum granularity; 0 for FAKE_GRANULARITY */
-    bool deaf_switch;      /* everything succeeds, but an access reaches one member only */
+    int gpus;              /* of each host; 0 for FAKE_HOST_GPUS */
+    int switch_slots;      /* objects that can be bound at once; 0 for no limit, -1 for none */
     fake_fabric fabric;
     fake_nvml nvml;
+    bool no_switch;   /* multicast is not advertised */
+    bool deaf_switch; /* everything succeeds, but an access reaches one member only */
     bool no_peer_access;
     bool no_peer_atomics;
     bool no_vmm_rdma;

@@ -1,5 +1,5 @@
 /* The library's own kernels, compiled as C for the fake's platform layer. */
-#define WF_PLATFORM <fake/platform.h>
+#define WF_PLATFORM "../../../tests/fake/platform.h"
 
 #include "inside.h"
 #include "route/command.h"

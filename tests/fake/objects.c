@@ -12,8 +12,9 @@
     X(gpu_bytes)                                                                                 \
     X(allocations)                                                                               \
     X(handles)                                                                                   \
-    X(mappings) X(reservations) X(multicasts) X(bindings) X(registrations) X(streams) X(modules) \
-        X(contexts) X(pins) X(nvml)
+    X(mappings)                                                                                  \
+    X(reservations) X(multicasts) X(bindings) X(registrations) X(streams) X(modules) X(contexts) \
+        X(pins) X(nvml)
 
 static void soil(uint64_t offset, size_t bytes)
 {
