@@ -236,15 +236,18 @@ static work *enqueue(fk_stream *stream, work given, size_t staged)
     return made;
 }
 
-/* A word goes whole: a kernel or another copy may be polling it. */
+/* Aligned words go whole: the host reads signals and statistics while kernels update them. */
 static void run_copy(work *copy)
 {
-    if (copy->bytes == 8 && ((uintptr_t)copy->to | (uintptr_t)copy->from) % 8 == 0)
-        __atomic_store_n((uint64_t *)copy->to,
-                         __atomic_load_n((const uint64_t *)copy->from, __ATOMIC_ACQUIRE),
-                         __ATOMIC_RELEASE);
-    else
+    if (copy->bytes > FK_GPU_PAGE ||
+        ((uintptr_t)copy->to | (uintptr_t)copy->from | copy->bytes) % 8) {
         memmove(copy->to, copy->from, copy->bytes);
+        return;
+    }
+    for (size_t i = 0; i < copy->bytes / 8; i++)
+        __atomic_store_n((uint64_t *)copy->to + i,
+                         __atomic_load_n((const uint64_t *)copy->from + i, __ATOMIC_ACQUIRE),
+                         __ATOMIC_RELEASE);
 }
 
 /* Pageable memory is read before the call returns, and written before it returns. */
