@@ -129,6 +129,7 @@ typedef struct fake_census {
     int64_t nvml;     /* nvmlInit without nvmlShutdown */
 } fake_census;
 
+/* Its gpu_bytes and multicasts stay above 0 while another process holds what this one made. */
 fake_census fake_process_census(void);
 /* What a process held goes when it ends, so a rank checks its own census before that. */
 fake_census fake_machine_census(void);

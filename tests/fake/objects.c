@@ -8,13 +8,11 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define CENSUS(X)                                                                                \
-    X(gpu_bytes)                                                                                 \
-    X(allocations)                                                                               \
-    X(handles)                                                                                   \
-    X(mappings)                                                                                  \
-    X(reservations) X(multicasts) X(bindings) X(registrations) X(streams) X(modules) X(contexts) \
-        X(pins) X(nvml)
+/* clang-format off */
+#define CENSUS(X) \
+    X(gpu_bytes) X(allocations) X(handles) X(mappings) X(reservations) X(multicasts) X(bindings) \
+    X(registrations) X(streams) X(modules) X(contexts) X(pins) X(nvml)
+/* clang-format on */
 
 static void soil(uint64_t offset, size_t bytes)
 {

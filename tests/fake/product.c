@@ -16,8 +16,8 @@ static void check_clean(fake_census census)
 static void check_process(void)
 {
     fake_census census = fake_process_census();
-    /* Another process may still have it mapped. The machine's census sees to that. */
-    census.gpu_bytes = 0;
+    /* Another process may still hold what this one made. The machine's census sees to that. */
+    census.gpu_bytes = census.multicasts = 0;
     check_clean(census);
 }
 
