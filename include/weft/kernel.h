@@ -9,6 +9,7 @@
 #define WEFT_KERNEL_H
 
 #include "kernel/atomic.h"
+#include "kernel/multicast.h"
 #include "kernel/order.h"
 #include "kernel/packet.h"
 #include "kernel/transfer.h"
@@ -68,6 +69,19 @@
 /* (g, ch, from, void *data, weft_ref at, bytes, epoch) */
 #define weft_packet_wait(g, ch, from, data, at, bytes, ...) \
     wf_packet_wait(g, ch, from, data, at, bytes, WF_TAIL(__VA_ARGS__))
+
+/* (g, ch, to, const void *data, bytes, signal): to every rank, this one too, as is the signal. */
+#define weft_multicast_store(g, ch, to, data, bytes, ...) \
+    wf_multicast_store(g, ch, to, data, bytes, WF_TAIL(__VA_ARGS__))
+/* (g, ch, to, const void *data, count, weft_type, weft_reduction, signal): into every rank's copy.
+ */
+#define weft_multicast_reduce(g, ch, to, data, count, type, op, ...) \
+    wf_multicast_reduce(g, ch, to, data, count, type, op, WF_TAIL(__VA_ARGS__))
+/* (g, ch, void *data, weft_ref from, count, weft_type, weft_reduction): of all ranks' copies. */
+#define weft_multicast_load_reduce(g, ch, data, from, count, type, ...) \
+    wf_multicast_load_reduce(g, ch, data, from, count, type, WF_TAIL(__VA_ARGS__))
+/* (g, ch, signal) */
+#define weft_multicast_notify(g, ch, ...) wf_multicast_notify(g, ch, WF_TAIL(__VA_ARGS__))
 
 /* (g, ch) */
 #define weft_flush(g, ...) wf_complete(WEFT_OP_FLUSH, g, WF_TAIL(__VA_ARGS__))

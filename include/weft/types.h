@@ -20,7 +20,7 @@ typedef enum weft_status {
     WEFT_INVALID,       /* a bad argument or handle */
     WEFT_BAD_RANK,      /* no such rank in the team */
     WEFT_OUT_OF_BOUNDS, /* outside a window, or no such signal, counter or barrier */
-    WEFT_MISALIGNED,    /* an atomic, a window signal or a packet off its natural alignment */
+    WEFT_MISALIGNED,    /* a word, a packet or an element off its natural alignment */
     WEFT_MISMATCH,      /* ranks disagree about a collective call */
     WEFT_UNSUPPORTED,   /* valid, but not possible on this host or with this memory */
     WEFT_NO_MEMORY,     /* memory, address space or descriptors ran out */
@@ -56,6 +56,10 @@ typedef enum weft_op {
     WEFT_OP_FENCE,
     WEFT_OP_SYNC,
     WEFT_OP_BARRIER,
+    WEFT_OP_MULTICAST_STORE,
+    WEFT_OP_MULTICAST_REDUCE,
+    WEFT_OP_MULTICAST_LOAD_REDUCE,
+    WEFT_OP_MULTICAST_NOTIFY,
     WEFT_OP_QUEUE /* a wait for a channel's own queue */
 } weft_op;
 
@@ -139,7 +143,8 @@ typedef uint64_t weft_flags;
 #define WEFT_WEAK ((weft_flags)1)          /* the signal shows only its own put */
 #define WEFT_SINGLE_WRITER ((weft_flags)2) /* no other rank or side updates this word */
 #define WEFT_TRY ((weft_flags)4)           /* do not wait for a peer: return WEFT_AGAIN */
-#define WF_FLAGS_UNKNOWN ((weft_flags)0xf8)
+#define WEFT_UNFENCED ((weft_flags)8)      /* the caller places weft_multicast_fence */
+#define WF_FLAGS_UNKNOWN ((weft_flags)0xf0)
 #define WF_COUNTER_SHIFT 8
 #define WF_COUNTER_MASK 0xffffU
 #define WF_DEADLINE_SHIFT 24

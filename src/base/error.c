@@ -151,6 +151,10 @@ const char *weft_op_name(weft_op op)
         [WEFT_OP_FENCE] = "fence",
         [WEFT_OP_SYNC] = "sync",
         [WEFT_OP_BARRIER] = "barrier",
+        [WEFT_OP_MULTICAST_STORE] = "multicast_store",
+        [WEFT_OP_MULTICAST_REDUCE] = "multicast_reduce",
+        [WEFT_OP_MULTICAST_LOAD_REDUCE] = "multicast_load_reduce",
+        [WEFT_OP_MULTICAST_NOTIFY] = "multicast_notify",
         [WEFT_OP_QUEUE] = "queue",
     };
     return (size_t)op < COUNT(names) ? names[op] : "unknown operation";

@@ -9,7 +9,7 @@
 
 typedef struct wf_command {
     wf_call call;
-    void *data;       /* of packets */
+    void *data;       /* of packets and multicast */
     uint64_t *result; /* for a call in a stream */
     uint64_t answer;  /* a wf_answer, for one that is not */
     uint64_t sequence;
@@ -25,6 +25,22 @@ WF_FN weft_status wf_execute_transfer(weft_group g, const wf_command *command)
     ch.id &= ~WF_ID_OBSERVED;
     return wf_transfer(c->op, g, ch, c->peer, c->remote, c->local, command->copied ? 0 : c->bytes,
                        c->signal, c->flags, c->site);
+}
+
+/* Each block of a grid takes a slice, of whole pages. */
+WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
+{
+    const wf_call *c = &command->call;
+    weft_channel ch = c->ch;
+    wf_observe(g, ch, c->op, c->bytes);
+    ch.id &= ~WF_ID_OBSERVED;
+    uint64_t bytes = command->copied ? 0 : c->bytes;
+    uint64_t slice = bytes / weft_block_count() / 4096 * 4096 + 4096;
+    uint64_t start = slice * weft_block_index() < bytes ? slice * weft_block_index() : bytes;
+    return wf_with_all(c->op, g, ch, weft_at(c->remote.view, c->remote.offset + start),
+                       (void *)((uintptr_t)command->data + start),
+                       bytes - start < slice ? bytes - start : slice, c->slot, c->detail, c->signal,
+                       c->flags, c->site);
 }
 
 WF_FN weft_status wf_execute(weft_group g, const wf_command *command, uint64_t *value)
@@ -52,6 +68,12 @@ WF_FN weft_status wf_execute(weft_group g, const wf_command *command, uint64_t *
     case WEFT_OP_PACKET_WAIT:
         return wf_packet_wait(g, c->ch, c->peer, command->data, c->remote, c->bytes, epoch,
                               c->flags, c->site);
+    case WEFT_OP_MULTICAST_STORE:
+    case WEFT_OP_MULTICAST_REDUCE:
+    case WEFT_OP_MULTICAST_LOAD_REDUCE:
+        return wf_execute_multicast(g, command);
+    case WEFT_OP_MULTICAST_NOTIFY:
+        return wf_multicast_notify(g, c->ch, c->signal, c->flags, c->site);
     case WEFT_OP_WAIT:
     case WEFT_OP_WAIT_COUNTER:
         return wf_wait_cell(c->op, g, c->ch, c->peer, c->slot, compare, c->value, value, c->flags,

@@ -74,6 +74,17 @@ static void access_word(const work *job, weft_op op, uint32_t reply)
         wf_store((uint64_t)&job->ring->replies[(reply - 1) % WF_REPLIES], value);
 }
 
+static void reduce(const work *job)
+{
+    const wf_descriptor *posted = &job->posted;
+    for (int rank = 0; rank < job->channels->hold.region->size; rank++) {
+        uint64_t at = resolve(job, 0, rank, posted->remote, posted->bytes);
+        if (at)
+            wf_combine_at(at, (uint32_t)posted->bytes, (uint32_t)posted->signal_value,
+                          posted->control >> 8 & 15, posted->local);
+    }
+}
+
 static void raise_signal(const work *job, uint64_t how)
 {
     const wf_descriptor *posted = &job->posted;
@@ -112,6 +123,8 @@ static void carry_out(const work *job)
         copy(job, op, tag);
     else if (op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER)
         arrive(job);
+    else if (op == WEFT_OP_MULTICAST_REDUCE)
+        reduce(job);
     else if (op != WEFT_OP_NOTIFY)
         access_word(job, op, tag);
     /* A signal must not vouch for data that was dropped. */

@@ -188,6 +188,46 @@ weft_status weft_host_packet_wait(weft_when when, weft_channel ch, int from, voi
                  data, NULL);
 }
 
+static weft_status multicast(weft_op kind, weft_when when, weft_channel ch, weft_ref ref,
+                             const void *data, uint64_t count, uint32_t type, uint32_t op,
+                             weft_signal signal, weft_flags flags)
+{
+    return issue(when,
+                 wf_multicast_call(kind, ch, ref, data, wf_bytes_of(count, type), type, op, signal,
+                                   flags, NULL),
+                 (void *)data, NULL);
+}
+
+weft_status weft_host_multicast_store(weft_when when, weft_channel ch, weft_ref to,
+                                      const void *data, uint64_t bytes, weft_signal signal,
+                                      weft_flags flags)
+{
+    return multicast(WEFT_OP_MULTICAST_STORE, when, ch, to, data, bytes, WF_RAW, WEFT_SUM, signal,
+                     flags);
+}
+
+weft_status weft_host_multicast_reduce(weft_when when, weft_channel ch, weft_ref to,
+                                       const void *data, uint64_t count, weft_type type,
+                                       weft_reduction op, weft_signal signal, weft_flags flags)
+{
+    return multicast(WEFT_OP_MULTICAST_REDUCE, when, ch, to, data, count, type, op, signal, flags);
+}
+
+weft_status weft_host_multicast_load_reduce(weft_when when, weft_channel ch, void *data,
+                                            weft_ref from, uint64_t count, weft_type type,
+                                            weft_reduction op, weft_flags flags)
+{
+    return multicast(WEFT_OP_MULTICAST_LOAD_REDUCE, when, ch, from, data, count, type, op,
+                     weft_no_signal(), flags);
+}
+
+weft_status weft_host_multicast_notify(weft_when when, weft_channel ch, weft_signal signal,
+                                       weft_flags flags)
+{
+    return multicast(WEFT_OP_MULTICAST_NOTIFY, when, ch, wf_nowhere(0), NULL, 0, WF_RAW, WEFT_SUM,
+                     signal, flags);
+}
+
 /* For the calls that name a slot: a signal, a counter or a barrier. */
 static weft_status on_slot(weft_when when, wf_call call, uint32_t slot, weft_compare compare,
                            uint64_t value, uint64_t *seen)

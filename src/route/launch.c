@@ -48,16 +48,39 @@ static weft_status launch(const wf_gpu *gpu, wf_kernel kernel, uint64_t blocks, 
                  stream, arguments, NULL);
 }
 
+/* Whether a grid can do a multicast's data. No block may fail, since the signal would not know. */
+static bool spreads(const wf_call *call)
+{
+    return wf_multicasts_data(call->op) && !(call->ch.id & WF_ID_POSTS) &&
+           (call->op != WEFT_OP_MULTICAST_REDUCE || wf_is_agent(call->remote.view, call->flags));
+}
+
+static weft_status launch_grid(const wf_gpu *gpu, void *stream, wf_command data_only, uint64_t to,
+                               uint64_t from)
+{
+    wf_call *call = &data_only.call;
+    /* A byte of a multicast is work for each rank. */
+    uint64_t blocks = call->bytes / (to ? BYTES_A_BLOCK : BYTES_A_BLOCK / 8);
+    uint64_t most = (uint64_t)gpu->multiprocessors * BLOCKS_A_MULTIPROCESSOR;
+    blocks = blocks < most ? blocks : most;
+    if (to)
+        return launch(gpu, WF_KERNEL_BULK, blocks, WF_BULK_THREADS, stream,
+                      (void *[]){&to, &from, &call->bytes});
+    data_only.answer = 0;
+    call->signal = weft_no_signal();
+    call->flags = wf_uncounted(call->flags);
+    call->ch.id &= ~WF_ID_OBSERVED;
+    return launch(gpu, WF_KERNEL_COMMAND, blocks, WF_COMMAND_THREADS, stream,
+                  (void *[]){&data_only});
+}
+
 static weft_status enqueue(const wf_gpu *gpu, void *stream, wf_command *command, uint64_t to,
                            uint64_t from)
 {
     const wf_call *call = &command->call;
     uint64_t bytes = call->bytes;
-    if (to && from && bytes > BULK_BYTES) {
-        uint64_t blocks = bytes / BYTES_A_BLOCK,
-                 most = (uint64_t)gpu->multiprocessors * BLOCKS_A_MULTIPROCESSOR;
-        WF_TRY(launch(gpu, WF_KERNEL_BULK, blocks < most ? blocks : most, WF_BULK_THREADS, stream,
-                      (void *[]){&to, &from, &bytes}));
+    if (to && from ? bytes > BULK_BYTES : spreads(call) && bytes > BULK_BYTES / 8) {
+        WF_TRY(launch_grid(gpu, stream, *command, to, from));
         command->copied = true;
         if (!command->answer && !call->signal.how && !wf_counter_of(call->flags) &&
             !(call->ch.id & WF_ID_OBSERVED))

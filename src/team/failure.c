@@ -44,6 +44,15 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         snprintf(text, room, "there is no %s %llu; the channel's requirements asked for %llu",
                  counted[rule], wanted, limit);
         break;
+    case WF_RULE_REDUCTION:
+        snprintf(text, room,
+                 "weft_type %llu has no weft_reduction %llu; integers have all six, and floats "
+                 "sum, min and max",
+                 wanted, limit);
+        break;
+    case WF_RULE_ELEMENT:
+        snprintf(text, room, "the data must be aligned to its elements, of %llu bytes", limit);
+        break;
     case WF_RULE_WIDTH:
         snprintf(text, room, "a value has 1 to 8 bytes, and an atomic 4 or 8, not %llu", wanted);
         break;

@@ -51,6 +51,7 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
         const wf_memory *memory = wf_part(region, part, rank);
         extents[rank] = (wf_extent){memory->base, memory->offer.bytes};
         pointers[rank] = memory->base;
+        table->skew |= memory->base ^ extents[0].base;
         if (memory->offer.bytes < table->least)
             table->least = memory->offer.bytes;
     }

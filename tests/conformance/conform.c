@@ -39,8 +39,25 @@ static void check_aftermath(const player *self, int number, const weft_channels 
                     "slot 5): wanted 42, saw 41");
         CHECK(report.op == WEFT_OP_WAIT && report.peer == next &&
               strstr(report.site, "failing.h:"));
+    } else if (number == CASE_multicast_stays_within_the_smallest_copy) {
+        CHECK_FAILS(weft_team_status(self->team, NULL), WEFT_OUT_OF_BOUNDS,
+                    "ends at byte 1048577 of a window of 1048576");
+    } else if (number == CASE_multicast_mistakes_get_a_status_and_write_nothing) {
+        CHECK_FAILS(weft_team_status(self->team, &report), WEFT_INVALID,
+                    "weft_type 6 has no weft_reduction 3");
+        CHECK(report.op == WEFT_OP_MULTICAST_REDUCE && strstr(report.site, "multicast.h:"));
     } else {
         CHECK_OK(weft_team_status(self->team, NULL));
+    }
+    if (number == CASE_multicast_statistics_count_calls_and_bytes) {
+        const uint64_t moved[] = {100, 24, 10, 0};
+        for (uint32_t i = 0; i < COUNT(moved); i++) {
+            CHECK_OK(weft_channels_statistics(channels, 1, (weft_op)(WEFT_OP_MULTICAST_STORE + i),
+                                              &calls, &bytes));
+            CHECK(calls == 1 && bytes == moved[i]);
+        }
+        CHECK_OK(weft_channels_statistics(channels, 1, WEFT_OP_NOTIFY, &calls, &bytes));
+        CHECK_EQ(calls, 0);
     }
     if (number == CASE_statistics_count_calls_and_bytes) {
         CHECK_OK(weft_channels_statistics(channels, 1, WEFT_OP_PUT, &calls, &bytes));
@@ -68,20 +85,27 @@ static void *abort_when_waiting(void *team)
 static uint64_t play(const player *self, int number, shape form)
 {
     const setting *how = self->how;
+    weft_need multicast = how->needs_switch ? WEFT_NEED_REQUIRED : WEFT_NEED_PREFERRED;
+    bool uneven = number == CASE_multicast_stays_within_the_smallest_copy;
+    size_t more = uneven && weft_team_rank(self->team) + 1 < weft_team_size(self->team) ? 64 : 0;
     weft_requirements needs = {.channels = 2 * GROUPS,
                                .queue_depth = QUEUE_DEPTH,
                                .signals = SIGNALS,
                                .counters = COUNTERS,
                                .barriers = BARRIERS,
-                               .statistics = number == CASE_statistics_count_calls_and_bytes,
-                               .memory = how->memory};
-    weft_window_options options = {.memory = how->memory};
+                               .statistics =
+                                   number == CASE_statistics_count_calls_and_bytes ||
+                                   number == CASE_multicast_statistics_count_calls_and_bytes,
+                               .memory = how->memory,
+                               .multicast = multicast};
+    weft_window_options options = {.memory = how->memory, .uneven = uneven, .multicast = multicast};
     weft_channels *channels;
     weft_window *window;
     stage s = {.largest = form == TWO_THREADS ? 4099 : 1 << 20,
-               .route = how->ring ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT};
+               .route = how->ring ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT,
+               .posts = how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too)};
     CHECK_OK(weft_channels_create(self->team, &needs, &channels));
-    CHECK_OK(weft_window_alloc(self->team, GROUPS * SLICE, &options, &window));
+    CHECK_OK(weft_window_alloc(self->team, GROUPS * SLICE + more, &options, &window));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_DEFAULT, &s.common));
     CHECK_OK(weft_window_view(window, WEFT_SIDE_DEFAULT, &s.window));
 

@@ -45,7 +45,7 @@ WEFT_FN void bad_puts(const stage *s, weft_ref to, weft_ref from, weft_ref last)
     EXPECT_EQ(try_put(s, null, 0, to, from, 8, add, 0), WEFT_INVALID);
     EXPECT_EQ(try_put(s, s->ch, s->next, nowhere, from, 8, add, 0), WEFT_INVALID);
     EXPECT_EQ(try_put(s, s->ch, s->next, to, nowhere, 8, add, 0), WEFT_INVALID);
-    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, add, 8), WEFT_INVALID);
+    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, add, 16), WEFT_INVALID);
     /* A bad signal or counter stops the data too. */
     EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, weft_signal_add(SIGNALS, 1), 0),
               WEFT_OUT_OF_BOUNDS);

@@ -4,20 +4,23 @@
 #include "failing.h"
 #include "moving.h"
 #include "ordering.h"
+#include "reducing.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
 __device__ static stage enter(stage s, shape form)
 {
+    __shared__ __align__(16) uint8_t near[GROUPS][NEAR_BYTES];
     uint32_t warp = threadIdx.x / 32;
     if (form == TWO_THREADS)
-        return enter_stage(s, weft_thread(), threadIdx.x);
+        return enter_stage(s, weft_thread(), threadIdx.x, near);
     if (form == TWO_WARPS)
-        return enter_stage(s, weft_warp(), warp);
+        return enter_stage(s, weft_warp(), warp, near);
     if (form == TWO_RUNS_OF_WARPS)
-        return enter_stage(s, warp < 2 ? weft_warps(0, 2, 1) : weft_warps(2, 3, 15), warp >= 2);
-    return enter_stage(s, weft_block(), weft_block_index());
+        return enter_stage(s, warp < 2 ? weft_warps(0, 2, 1) : weft_warps(2, 3, 15), warp >= 2,
+                           near);
+    return enter_stage(s, weft_block(), weft_block_index(), near);
 }
 
 #define KERNEL(name, file)                                                           \
@@ -64,10 +67,10 @@ static int prepare(int rank)
 
 static setting on_gpus(int processes, int threads, weft_memory memory, bool all_shapes)
 {
-    return {processes, threads, memory, false, false, all_shapes, run_on_gpu, prepare};
+    return {processes, threads, memory, false, false, all_shapes, run_on_gpu, prepare, false};
 }
 
-/* Enough ranks for every GPU to have one. */
+/* A rank for each GPU, which is what a switch needs; `least` if there is only one. */
 static int ranks(int least)
 {
     int count = 0;
@@ -75,7 +78,7 @@ static int ranks(int least)
     while (count < 16 && snprintf(path, sizeof path, "/dev/nvidia%d", count) &&
            access(path, F_OK) == 0)
         count++;
-    return count > least ? count : least;
+    return count > 1 ? count : least;
 }
 
 static void gpu_threads()

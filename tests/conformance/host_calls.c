@@ -117,6 +117,40 @@ static void packets(const bed *b)
         CHECK_EQ(in[i], (i < bytes ? b->prev : b->me) + 1);
 }
 
+/* On a GPU the larger counts take a whole grid. Each covers the one before. */
+static void multicasts(const bed *b)
+{
+    const uint64_t counts[] = {3, 1027, 40001}, ranks = (uint64_t)weft_team_size(b->by.team);
+    const weft_ref place = weft_at(b->view, 4 + (2 << 20));
+    uint32_t *data = (uint32_t *)(b->by.scratch + 8) + 1;
+    for (size_t round = 0; round < COUNT(counts); round++) {
+        uint64_t count = counts[round];
+        result(b);
+        for (uint32_t i = 0; i <= count; i++)
+            data[i] = i + 1;
+        if (round % ranks == (uint64_t)b->me)
+            CHECK_OK(weft_host_multicast_store(b->when, b->ch, place, data, 4 * count,
+                                               weft_signal_add(4, 1), 0));
+        CHECK_OK(weft_host_wait(b->when, b->ch, WEFT_ANY, 4, WEFT_MORE, 1, NULL, 0));
+        CHECK_OK(weft_host_multicast_reduce(b->when, b->ch, place, data, count, WEFT_I32, WEFT_SUM,
+                                            weft_signal_add(5, 1), weft_count(1)));
+        CHECK_OK(weft_host_wait(b->when, b->ch, WEFT_ANY, 5, WEFT_MORE, ranks, NULL, 0));
+        CHECK_OK(weft_host_multicast_load_reduce(b->when, b->ch, data, place, count, WEFT_U32,
+                                                 WEFT_SUM, 0));
+        CHECK_OK(weft_host_multicast_notify(b->when, b->ch, weft_signal_add(6, 1), 0));
+        CHECK_OK(weft_host_wait(b->when, b->ch, WEFT_ANY, 6, WEFT_MORE, ranks, NULL, 0));
+        CHECK_OK(weft_host_wait_counter(b->when, b->ch, 1, WEFT_MORE, 1, b->by.scratch, 0));
+        CHECK_EQ(result(b), round + 1);
+        for (uint32_t i = 0; i <= count; i++)
+            CHECK_EQ(data[i], (i + 1) * (i < count ? ranks * (ranks + 1) : 1));
+        CHECK_EQ(read_word(b, b->me, place.offset + 4 * count, 4), 0);
+        CHECK_OK(weft_host_sync(b->when, b->ch, 1, 0));
+    }
+    uint64_t calls, bytes;
+    CHECK_OK(weft_channels_statistics(b->channels, 0, WEFT_OP_MULTICAST_REDUCE, &calls, &bytes));
+    CHECK(calls == COUNT(counts) && bytes == 4 * (counts[0] + counts[1] + counts[2]));
+}
+
 /* These are refused before anything runs, in a stream too. */
 static void mistakes(const bed *b)
 {
@@ -139,6 +173,16 @@ static void mistakes(const bed *b)
                 WEFT_MISALIGNED, "multiples of 8");
     CHECK_FAILS(weft_host_packet_put(b->when, b->ch, 0, start, b->by.scratch, 4, 0, 0),
                 WEFT_INVALID, "epoch");
+    CHECK_FAILS(weft_host_multicast_store(b->when, b->ch, start, NULL, 1, none, 0), WEFT_INVALID,
+                "host_multicast_store: the data is null");
+    CHECK_FAILS(weft_host_multicast_reduce(b->when, b->ch, start, b->by.scratch, 1, WEFT_F16,
+                                           WEFT_BIT_OR, none, 0),
+                WEFT_INVALID, "floats sum, min and max");
+    CHECK_FAILS(weft_host_multicast_load_reduce(b->when, b->ch, (char *)b->by.scratch + 4, start, 1,
+                                                WEFT_F64, WEFT_SUM, 0),
+                WEFT_MISALIGNED, "aligned to its elements, of 8 bytes");
+    CHECK_FAILS(weft_host_multicast_notify(b->when, b->ch, weft_signal_set(16, 1), 0),
+                WEFT_OUT_OF_BOUNDS, "no signal 16");
 
     weft_channels *frugal;
     weft_channel ch;
@@ -179,12 +223,14 @@ void try_host_calls(issuer by)
              .next = (me + 1) % size,
              .prev = (me + size - 1) % size};
     CHECK_OK(weft_channels_create(by.team, &(weft_requirements){.statistics = 1}, &b.channels));
-    CHECK_OK(weft_window_alloc(by.team, BYTES, NULL, &b.window));
+    CHECK_OK(weft_window_alloc(
+        by.team, BYTES, &(weft_window_options){.multicast = WEFT_NEED_PREFERRED}, &b.window));
     CHECK_OK(weft_channels_get(b.channels, 0, WEFT_SIDE_DEFAULT, &b.ch));
     CHECK_OK(weft_window_view(b.window, WEFT_SIDE_DEFAULT, &b.view));
     copies(&b);
     words(&b);
     packets(&b);
+    multicasts(&b);
     mistakes(&b);
     deadlines(&b);
     CHECK_OK(weft_team_meet(by.team));

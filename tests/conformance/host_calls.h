@@ -4,7 +4,7 @@
 
 #include <weft/weft.h>
 
-#define HOST_SCRATCH_WORDS 512
+#define HOST_SCRATCH_WORDS 20480
 
 typedef struct issuer {
     weft_team *team;

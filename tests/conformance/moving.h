@@ -1,4 +1,7 @@
 /* Cases that move data: put, get, values, counters and packets. */
+#ifndef CONFORMANCE_MOVING_H
+#define CONFORMANCE_MOVING_H
+
 #include "stage.h"
 
 #define GUARD 32U
@@ -208,3 +211,5 @@ WEFT_FN void a_stalled_rank_loses_no_round(const stage *s)
         }
     }
 }
+
+#endif

@@ -4,6 +4,7 @@
 #include "harness.h"
 #include "moving.h"
 #include "ordering.h"
+#include "reducing.h"
 
 #include <pthread.h>
 
@@ -27,13 +28,14 @@ uint64_t run_on_cpu(int number, shape form, stage s)
 {
     uint64_t failed = 0;
     part parts[GROUPS];
+    _Alignas(16) uint8_t near[GROUPS][NEAR_BYTES];
     s.failed = &failed;
     /* Every kind of group is one thread here. */
     const weft_group kinds[] = {weft_block(), weft_thread(), weft_warp(), weft_warps(1, 2, 3)};
     for (uint32_t group = 0; group < GROUPS; group++) {
         parts[group].number = number;
         parts[group].s =
-            enter_stage(s, kinds[(form + group + (uint32_t)number) % COUNT(kinds)], group);
+            enter_stage(s, kinds[(form + group + (uint32_t)number) % COUNT(kinds)], group, near);
         CHECK(pthread_create(&parts[group].thread, NULL, play, &parts[group]) == 0);
     }
     for (int group = 0; group < GROUPS; group++)

@@ -11,6 +11,7 @@
 #define SIGNALS 8
 #define COUNTERS 2
 #define BARRIERS 4
+#define NEAR_BYTES 256
 
 typedef struct stage {
     weft_channel common; /* channel 0, for all groups */
@@ -18,6 +19,7 @@ typedef struct stage {
     uint64_t *failed; /* where the first expectation failed: see EXPECT */
     uint32_t largest; /* copy that is quick enough for this kind of group */
     weft_route route;
+    bool posts; /* some rank's reduces go by the ring, and are slow */
 
     /* Filled in for each group. */
     weft_group g;
@@ -25,10 +27,12 @@ typedef struct stage {
     int me, size, next, prev;
     uint32_t group;
     uint64_t slice;
+    uint8_t *near; /* NEAR_BYTES outside the window; in a kernel, shared memory */
 } stage;
 
-WEFT_FN stage enter_stage(stage s, weft_group g, uint32_t group)
+WEFT_FN stage enter_stage(stage s, weft_group g, uint32_t group, uint8_t near[GROUPS][NEAR_BYTES])
 {
+    s.near = near[group];
     s.g = g;
     s.group = group;
     s.ch = weft_channel_at(s.common, group);

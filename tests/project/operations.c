@@ -23,6 +23,8 @@ typedef struct job {
     weft_flags flags;
     weft_compare compare;
     weft_atomic atomic;
+    weft_type type;
+    weft_reduction reduction;
     uint32_t slot;
     int peer;
 } job;
@@ -68,6 +70,19 @@ WEFT_FN weft_status pass_packets(weft_group g, job j)
     return weft_packet_wait(g, j.ch, j.peer, j.out, at, j.bytes, epoch);
 }
 
+WEFT_FN weft_status multicast(weft_group g, job j)
+{
+    weft_ref at = weft_at(j.box, j.bytes), word = weft_at(weft_pad(j.box), 8);
+    TRY(weft_multicast_store(g, j.ch, at, j.out, j.bytes, weft_signal_add(j.slot, 1)));
+    TRY(weft_multicast_reduce(g, j.ch, at, j.out, j.bytes, j.type, j.reduction,
+                              weft_signal_set_at(word, 1), j.flags));
+    if (weft_multicast_pointer(j.box))
+        weft_multicast_fence();
+    TRY(weft_multicast_load_reduce(g, j.ch, j.out, at, j.bytes, j.type, j.reduction,
+                                   WEFT_UNFENCED));
+    return weft_multicast_notify(g, j.ch, weft_signal_set(j.slot, 1), WEFT_WEAK);
+}
+
 WEFT_FN weft_status order(weft_group g, job j)
 {
     weft_group_sync(g);
@@ -90,6 +105,7 @@ WEFT_FN weft_status everything(weft_group g, job j)
     TRY(await(g, j));
     TRY(update(g, j));
     TRY(pass_packets(g, j));
+    TRY(multicast(g, j));
     return order(g, j);
 }
 

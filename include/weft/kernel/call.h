@@ -3,6 +3,7 @@
 #ifndef WEFT_KERNEL_CALL_H
 #define WEFT_KERNEL_CALL_H
 
+#include "element.h"
 #include "spin.h"
 
 typedef struct wf_call {
@@ -17,8 +18,8 @@ typedef struct wf_call {
     const char *site;
     weft_op op;
     int peer;
-    uint32_t detail; /* the comparison, or the kind of atomic */
-    uint32_t slot;
+    uint32_t detail; /* the comparison, the kind of atomic, or the reduction */
+    uint32_t slot;   /* or the type of the elements */
 } wf_call;
 
 WF_FN wf_call wf_call_of(weft_op op, weft_channel ch, int peer, weft_flags flags, const char *site)
@@ -52,6 +53,8 @@ typedef enum wf_rule {
     WF_RULE_ENUM,
     WF_RULE_EPOCH,
     WF_RULE_POINTER,
+    WF_RULE_REDUCTION,
+    WF_RULE_ELEMENT,
     WF_RULE_DECLINED,
     WF_RULE_AGENT
 } wf_rule;
@@ -68,7 +71,7 @@ WF_FN weft_status wf_status_of(wf_rule rule)
         return WEFT_OK;
     if (rule == WF_RULE_RANK)
         return WEFT_BAD_RANK;
-    if (rule == WF_RULE_ALIGNMENT)
+    if (rule == WF_RULE_ALIGNMENT || rule == WF_RULE_ELEMENT)
         return WEFT_MISALIGNED;
     if (rule == WF_RULE_DECLINED || rule == WF_RULE_AGENT)
         return WEFT_UNSUPPORTED;
@@ -119,7 +122,18 @@ WF_FN bool wf_is_packet(weft_op op)
     return op == WEFT_OP_PACKET_PUT || op == WEFT_OP_PACKET_WAIT;
 }
 
-/* The rules that involve no window. For packets, `expected` says whether the data is not null. */
+WF_FN bool wf_is_multicast(weft_op op)
+{
+    return op >= WEFT_OP_MULTICAST_STORE && op <= WEFT_OP_MULTICAST_NOTIFY;
+}
+
+WF_FN bool wf_multicasts_data(weft_op op)
+{
+    return wf_is_multicast(op) && op != WEFT_OP_MULTICAST_NOTIFY;
+}
+
+/* The rules that involve no window. For packets and multicast, `expected` says whether the data is
+ * not null; for multicast, `value` is how far it is from being aligned. */
 WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
 {
     const wf_channel_table *table = wf_table(call->ch);
@@ -131,6 +145,11 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
                WF_RULE_RANK, 0, (uint64_t)weft_size(call->ch));
     if (wf_counter_of(call->flags))
         wf_require_below(verdict, WF_RULE_COUNTER, wf_counter_of(call->flags) - 1, table->counters);
+    if (wf_multicasts_data(op)) {
+        wf_require(verdict, wf_is_reduction(call->slot, call->detail), WF_RULE_REDUCTION,
+                   call->slot, call->detail);
+        wf_require(verdict, !call->value, WF_RULE_ELEMENT, 0, wf_type_bytes(call->slot));
+    }
     wf_require(verdict,
                call->detail <= (op == WEFT_OP_ATOMIC ? WF_COMPARE_SWAP : (uint32_t)WEFT_MORE) &&
                    (!how || wf_is_signal(how)),
@@ -143,8 +162,8 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
     if (op == WEFT_OP_PUT_VALUE || op == WEFT_OP_GET_VALUE || op == WEFT_OP_ATOMIC) {
         bool whole = op != WEFT_OP_ATOMIC || call->bytes % 4 == 0;
         wf_require(verdict, call->bytes - 1 < 8 && whole, WF_RULE_WIDTH, call->bytes, 0);
-    } else if (wf_is_packet(op)) {
-        wf_require(verdict, call->value != 0, WF_RULE_EPOCH, 0, 0);
+    } else if (wf_is_packet(op) || wf_multicasts_data(op)) {
+        wf_require(verdict, call->value || !wf_is_packet(op), WF_RULE_EPOCH, 0, 0);
         wf_require(verdict, call->expected || !call->bytes, WF_RULE_POINTER, 0, 0);
     } else if (op == WEFT_OP_WAIT || op == WEFT_OP_SIGNAL_RESET) {
         wf_require_below(verdict, WF_RULE_SIGNAL, call->slot, table->signals);
@@ -186,6 +205,10 @@ WF_FN wf_range wf_range_of(const wf_call *call, uint32_t which)
     } else if (op <= WEFT_OP_GET_VALUE || range.atomic) {
         range.ref = &call->remote;
         range.align = range.atomic ? (uint32_t)call->bytes : 1;
+    } else if (wf_multicasts_data(op)) {
+        range.ref = &call->remote;
+        range.align = wf_type_bytes(call->slot);
+        range.atomic = op == WEFT_OP_MULTICAST_REDUCE;
     }
     return range;
 }
@@ -196,9 +219,10 @@ WF_FN void wf_check_range(wf_verdict *verdict, const wf_call *call, wf_range ran
         !wf_require(verdict, wf_belongs(call->ch, range.ref->view), WF_RULE_VIEW, 0, 0))
         return;
     weft_ref ref = *range.ref;
-    uint64_t limit =
-        ((const wf_extent *)wf_extent_at(ref.view, range.own ? weft_rank(call->ch) : call->peer))
-            ->bytes;
+    int rank = range.own ? weft_rank(call->ch) : call->peer;
+    uint64_t limit = wf_is_multicast(call->op)
+                         ? ((const wf_view_table *)ref.view.table)->least
+                         : ((const wf_extent *)wf_extent_at(ref.view, rank))->bytes;
     uint64_t end = ref.offset + range.bytes < range.bytes ? ~(uint64_t)0 : ref.offset + range.bytes;
     wf_require(verdict, end <= limit, WF_RULE_WINDOW, end, limit);
     wf_require(verdict, wf_is_aligned(ref, range.align), WF_RULE_ALIGNMENT, ref.offset,

@@ -26,6 +26,7 @@ typedef struct wf_view_table {
     uint64_t number;    /* names the window in a descriptor */
     uint64_t multicast; /* the switch's address for offset 0, or 0 */
     uint64_t least;     /* the smallest rank's bytes */
+    uint64_t skew;      /* the bits in which the ranks' bases differ */
 } wf_view_table;
 
 typedef struct wf_extent {
@@ -158,7 +159,7 @@ typedef struct wf_descriptor {
     uint64_t local; /* an offset, or a value */
     uint64_t bytes;
     uint64_t signal_at;
-    uint64_t signal_value; /* or what a compare-swap expects */
+    uint64_t signal_value; /* or what a compare-swap expects, or a reduce's type */
     uint64_t site;
 } wf_descriptor;
 

@@ -46,9 +46,15 @@ WF_FN weft_status wf_fence(weft_group g, weft_channel ch, int peer, weft_flags f
     return status;
 }
 
-/* A thread's part of a meeting beyond its first peer, and what goes by the ring. `peer` is that
- * first peer, `bytes` the step to the next, `slot` the index, `value` the epoch and `expected` the
- * time waited. */
+/* Whether one store through the switch brings a rank's epoch to all. */
+WF_FN bool wf_meets_by_switch(weft_channel ch)
+{
+    return WF_MULTIMEM && (ch.id & (WF_ID_SWITCH | WF_ID_POSTS)) == WF_ID_SWITCH;
+}
+
+/* A thread's part of a meeting beyond its first peer, and what goes by the ring or the switch.
+ * `peer` is that first peer, `bytes` the step to the next, `slot` the index, `value` the epoch and
+ * `expected` the time waited. */
 WF_COLD weft_status wf_meet_others(wf_call *call)
 {
     const wf_channel_table *table = wf_table(call->ch);
@@ -56,6 +62,15 @@ WF_COLD weft_status wf_meet_others(wf_call *call)
     uint64_t row = call->slot * wf_row_bytes((uint64_t)ranks);
     weft_status status = WEFT_OK;
     call->remote.offset = call->slot;
+    if (wf_meets_by_switch(call->ch)) {
+        if (first == 0) {
+            /* The peers read this word, and older GPUs' code writes it, at its own addresses. */
+            wf_fence_alias();
+            wf_multimem_raise(table->multicast_arrivals + row + 8 * (uint64_t)weft_rank(call->ch),
+                              false, call->value);
+        }
+        call->peer = ranks;
+    }
     WF_NO_UNROLL
     for (; call->peer < ranks && status == WEFT_OK; call->peer += step) {
         uint64_t theirs = wf_lane_to(call->ch, call->peer).arrivals;
@@ -87,8 +102,9 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
     uint64_t epochs = wf_inside(WF_CHANNEL(ch, epochs), row + 8 * (uint64_t)first, need, count, ok);
     uint64_t arrival =
         wf_inside(WF_CHANNEL(ch, arrivals), row + 8 * (uint64_t)first, need, count, ok);
-    uint64_t theirs = wf_inside(wf_lane_to(ch, (int)first).arrivals,
-                                row + 8 * (uint64_t)weft_rank(ch), need, count, ok);
+    uint64_t theirs =
+        wf_inside(wf_lane_to(ch, (int)first).arrivals, row + 8 * (uint64_t)weft_rank(ch), need,
+                  count, wf_both(ok, !wf_meets_by_switch(ch)));
     weft_status status = WEFT_OK;
     if (WF_UNLIKELY(!wf_both(epochs, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
         wf_observe(g, ch, op, 0);

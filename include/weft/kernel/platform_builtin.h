@@ -18,6 +18,11 @@ WF_FN uint64_t wf_gate(uint64_t at, uint64_t other)
     return other ? at : 0;
 }
 
+WF_FN uint64_t wf_either(uint64_t at, uint64_t other)
+{
+    return at ? at : other;
+}
+
 WF_FN uint64_t wf_load(uint64_t at)
 {
     return __atomic_load_n((uint64_t *)at, WF_LOOSE_LOAD);

@@ -41,6 +41,15 @@ WF_FN uint64_t wf_gate(uint64_t at, uint64_t other)
     return gated;
 }
 
+WF_FN uint64_t wf_either(uint64_t at, uint64_t other)
+{
+    uint64_t chosen;
+    __asm__("{ .reg .pred p; setp.ne.u64 p, %1, 0; selp.u64 %0, %1, %2, p; }"
+            : "=l"(chosen)
+            : "l"(at), "l"(other));
+    return chosen;
+}
+
 #define WF_PTX_LOAD(instruction, value, at) \
     __asm__ volatile(instruction " %0, [%1];" : "=l"(value) : "l"(at) : "memory")
 #define WF_PTX_STORE(instruction, at, value) \

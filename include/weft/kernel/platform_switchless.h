@@ -11,7 +11,7 @@ WF_FN void wf_fence_alias(void)
 
 #define wf_multimem_store(at, bytes, value) ((void)(at), (void)(value))
 #define wf_multimem_raise(at, add, value) ((void)(at), (void)(value))
-#define wf_multimem_reduce(at, bytes, type, op, value) ((void)(at), (void)(value))
+#define wf_multimem_reduce(at, bytes, type, op, value) ((void)(type), (void)(op))
 #define wf_multimem_load(at, bytes, type, op) wf_read(at, bytes)
 
 #endif

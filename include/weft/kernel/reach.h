@@ -105,21 +105,33 @@ WF_FN bool wf_is_aligned(weft_ref ref, uint32_t align)
     return !((ref.offset | ref.view.id >> WF_ID_SKEW_SHIFT) & (align - 1));
 }
 
-/* The address of `bytes` at `ref` on `rank`, if all else is `ok` too. */
-WF_FN uint64_t wf_reach(weft_channel ch, int rank, weft_ref ref, uint64_t bytes, uint32_t align,
-                        bool ok)
+/* The address of `bytes` at `ref`, in a copy of `limit` bytes at `base`, if all else is `ok` too.
+ */
+WF_FN uint64_t wf_reach_from(weft_channel ch, uint64_t base, uint64_t limit, weft_ref ref,
+                             uint64_t bytes, uint32_t align, bool ok)
 {
     uint64_t end = ref.offset + bytes;
     ok = wf_both(wf_both(ok, wf_belongs(ch, ref.view)),
                  wf_both(end >= bytes, wf_is_aligned(ref, align)));
-    return wf_inside((uint64_t)weft_pointer(ref.view, rank), ref.offset, end,
-                     weft_bytes(ref.view, rank), ok);
+    return wf_inside(base, ref.offset, end, limit, ok);
+}
+
+WF_FN uint64_t wf_reach(weft_channel ch, int rank, weft_ref ref, uint64_t bytes, uint32_t align,
+                        bool ok)
+{
+    return wf_reach_from(ch, (uint64_t)weft_pointer(ref.view, rank), weft_bytes(ref.view, rank),
+                         ref, bytes, align, ok);
 }
 
 /* The counter that `flags` name, plus one. */
 WF_FN uint32_t wf_counter_of(weft_flags flags)
 {
     return (uint32_t)(flags >> WF_COUNTER_SHIFT) & WF_COUNTER_MASK;
+}
+
+WF_FN weft_flags wf_uncounted(weft_flags flags)
+{
+    return flags & ~((weft_flags)WF_COUNTER_MASK << WF_COUNTER_SHIFT);
 }
 
 WF_FN bool wf_flags_fit(weft_channel ch, weft_flags flags)

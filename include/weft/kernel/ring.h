@@ -65,7 +65,7 @@ WF_FN wf_result wf_post(const wf_call *call, uint32_t tag)
     return wf_result_of(WEFT_OK, ticket + 1);
 }
 
-/* One word of a checked call's packets. */
+/* One word of a checked call's packets or elements. */
 WF_COLD weft_status wf_post_word(const wf_call *call)
 {
     return wf_post(call, 0).status;

@@ -5,14 +5,18 @@
 #include "copy.h"
 #include "ring.h"
 
+WF_FN bool wf_takes_word(weft_channel ch, weft_signal signal, weft_flags flags)
+{
+    return wf_both(!(ch.id & WF_ID_NO_WORDS), wf_has_agent(signal.at.view, flags));
+}
+
 /* Where a signal lands, or 0 if it or the flags are wrong, or the lane is not direct. */
 WF_FN uint64_t wf_signal_word(weft_channel ch, int peer, weft_signal signal, weft_flags flags)
 {
     bool ok = !signal.how || wf_is_signal(signal.how);
-    if (signal.how & WF_SIGNAL_WORD) {
-        bool allowed = wf_both(!(ch.id & WF_ID_NO_WORDS), wf_has_agent(signal.at.view, flags));
-        return wf_reach_direct(ch, peer, signal.at, 8, 8, flags, wf_both(ok, allowed));
-    }
+    if (signal.how & WF_SIGNAL_WORD)
+        return wf_reach_direct(ch, peer, signal.at, 8, 8, flags,
+                               wf_both(ok, wf_takes_word(ch, signal, flags)));
     /* With no signal, slot 0 stands in: every channel has one. */
     uint64_t slot = signal.how ? signal.at.offset : 0;
     ok = wf_both(wf_both(ok, slot >> 32 == 0), wf_both(wf_flags_fit(ch, flags), wf_usable(ch.id)));
@@ -70,8 +74,7 @@ WF_FN weft_status wf_conclude(weft_group g, weft_channel ch, int peer, uint64_t 
     if (wf_leads(g))
         wf_count_directly(ch, flags);
     if ((signal.how & WF_SIGNAL_WORD) && WF_UNLIKELY(!wf_is_agent(signal.at.view, flags))) {
-        weft_flags uncounted = flags & ~((weft_flags)WF_COUNTER_MASK << WF_COUNTER_SHIFT);
-        wf_call call = wf_call_of(WEFT_OP_NOTIFY, ch, peer, uncounted, site);
+        wf_call call = wf_call_of(WEFT_OP_NOTIFY, ch, peer, wf_uncounted(flags), site);
         call.signal = signal;
         return wf_send_group(g, call, false).status;
     }
