@@ -271,7 +271,7 @@ WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal
                                       weft_flags flags, const char *site)
 {
     wf_observe(g, ch, WEFT_OP_MULTICAST_NOTIFY, 0);
-    if (WF_UNLIKELY(!wf_all_take(ch, signal, flags))) {
+    if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags))) {
         wf_call call = wf_call_of(WEFT_OP_MULTICAST_NOTIFY, ch, weft_rank(ch), flags, site);
         call.signal = signal;
         return wf_refuse(g, call);
