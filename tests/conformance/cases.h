@@ -76,7 +76,7 @@ typedef struct setting {
 #ifdef __cplusplus
 extern "C" {
 #endif
-run_case run_on_cpu;
+run_case run_on_cpu, run_on_fake;
 void conform(const char *name, setting how);
 #ifdef __cplusplus
 }

@@ -85,8 +85,8 @@ static void *abort_when_waiting(void *team)
 static uint64_t play(const player *self, int number, shape form)
 {
     const setting *how = self->how;
-    weft_need multicast = how->needs_switch ? WEFT_NEED_REQUIRED : WEFT_NEED_PREFERRED;
     bool uneven = number == CASE_multicast_stays_within_the_smallest_copy;
+    weft_need multicast = how->needs_switch && !uneven ? WEFT_NEED_REQUIRED : WEFT_NEED_PREFERRED;
     size_t more = uneven && weft_team_rank(self->team) + 1 < weft_team_size(self->team) ? 64 : 0;
     weft_requirements needs = {.channels = 2 * GROUPS,
                                .queue_depth = QUEUE_DEPTH,

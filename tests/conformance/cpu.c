@@ -46,10 +46,52 @@ static void host_calls(void)
     test_ranks(2, 2, issue_from_host, NULL);
 }
 
+/* Each rank's memory starts `step` bytes further into a line than that of the rank before. */
+static void multicast_when_skewed(const test_rank *me)
+{
+    const uint64_t step = *(const uint64_t *)me->argument, count = 50;
+    const weft_group g = weft_thread();
+    _Alignas(16) uint32_t memory[64] = {0};
+    uint32_t data[50], *mine = memory + 1 + step * (uint64_t)me->rank / 4;
+    weft_team *team = test_join(me, WEFT_GPU_NONE, 0);
+    weft_channels *channels;
+    weft_window *window;
+    weft_channel ch;
+    weft_view view;
+    CHECK_OK(weft_channels_create(team, NULL, &channels));
+    CHECK_OK(weft_window_register(team, mine, sizeof data, NULL, &window));
+    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_CPU, &ch));
+    CHECK_OK(weft_window_view(window, WEFT_SIDE_CPU, &view));
+    for (uint32_t i = 0; i < count; i++)
+        data[i] = i + (uint32_t)me->rank;
+    weft_ref start = weft_at(view, 0);
+    CHECK_OK(
+        weft_multicast_reduce(g, ch, start, data, count, WEFT_U32, WEFT_MAX, weft_no_signal()));
+    CHECK_OK(weft_barrier(g, ch, 0));
+    CHECK_OK(weft_multicast_load_reduce(g, ch, data, start, count, WEFT_U32, WEFT_SUM));
+    for (uint32_t i = 0; i < count; i++)
+        CHECK_EQ(data[i], 3 * (i + 2));
+    CHECK(mine[-1] == 0 && mine[count] == 0);
+    CHECK_EQ(weft_multicast_load_reduce(g, ch, memory, start, 1, WEFT_U64, WEFT_SUM),
+             WEFT_MISALIGNED);
+    CHECK_OK(weft_team_meet(team));
+    weft_team_leave(team);
+}
+
+static void multicast_in_registered_memory(void)
+{
+    for (uint64_t step = 0; step <= 8; step += 4)
+        test_ranks(1, 3, multicast_when_skewed, &step);
+}
+
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {
-        CASE(threads),         CASE(processes),         CASE(threads_in_processes),
-        CASE(threads_by_ring), CASE(processes_by_ring), CASE(host_calls)};
+    const test_case cases[] = {CASE(threads),
+                               CASE(processes),
+                               CASE(threads_in_processes),
+                               CASE(threads_by_ring),
+                               CASE(processes_by_ring),
+                               CASE(host_calls),
+                               CASE(multicast_in_registered_memory)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -1,4 +1,4 @@
-/* Runs a case with a thread for each group. */
+/* Runs a case with a thread for each group. Built again, as run_on_fake, for the fake's GPUs. */
 #include "cases.h"
 #include "failing.h"
 #include "harness.h"
@@ -31,7 +31,7 @@ uint64_t run_on_cpu(int number, shape form, stage s)
     _Alignas(16) uint8_t near[GROUPS][NEAR_BYTES];
     s.failed = &failed;
     /* Every kind of group is one thread here. */
-    const weft_group kinds[] = {weft_block(), weft_thread(), weft_warp(), weft_warps(1, 2, 3)};
+    const weft_group kinds[] = {weft_block(), weft_thread(), weft_warp(), weft_warps(0, 2, 3)};
     for (uint32_t group = 0; group < GROUPS; group++) {
         parts[group].number = number;
         parts[group].s =

@@ -4,7 +4,7 @@
  * fence between an acquire and a later multimem access, or between that and a later release. It
  * also takes the liberties of a real switch: it sums in another order than software does, keeps
  * 8-bit floats in f16, and flushes f32 subnormals in a reduce. */
-#ifndef TESTS_FAKE_MULTIMEM_H
+#if !defined(TESTS_FAKE_MULTIMEM_H) && !defined(FAKE_WITHOUT_MULTIMEM)
 #define TESTS_FAKE_MULTIMEM_H
 
 #include "../harness/numbers.h"
