@@ -47,6 +47,7 @@ bool measure_signal(const rank *self);
 bool measure_packet(const rank *self);
 bool measure_put(const rank *self);
 bool measure_barrier(const rank *self);
+bool measure_multicast(const rank *self);
 bool measure_buffer(const rank *self);
 
 /* Times `weft run -n 2` of this program with this argument. */

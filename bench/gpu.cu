@@ -43,7 +43,7 @@ static void close_gpu(outcome *out)
 static double run(loop which, job work, int blocks, int threads, void *to, const void *from)
 {
     /* An event queued behind a spinning kernel can hold up other ranks' streams. */
-    bool timed = which == LOOP_put || which == LOOP_COPY;
+    bool timed = which >= LOOP_put;
     float milliseconds = 0;
     if (timed)
         cudaEventRecord(started, stream);

@@ -19,6 +19,8 @@ typedef struct job {
     uint64_t from, to, bytes;
     uint64_t stamps; /* their offset in the window: writing to the host would slow the fences */
     uint64_t seed;
+    int sender;  /* whose pattern is checked for */
+    bool halves; /* the terms of a sum are bf16 */
     outcome *out;
 } job;
 
@@ -140,27 +142,140 @@ WEFT_FN void barrier(job j)
     }
 }
 
-WEFT_FN void put(job j)
+/* The calling block's part of the job. */
+WEFT_FN job slice(job j)
 {
-    weft_group g = weft_block();
     uint64_t unit = 4096, units = j.bytes / unit;
     uint64_t start = units * weft_block_index() / weft_block_count() * unit;
-    uint64_t end = units * (weft_block_index() + 1) / weft_block_count() * unit;
-    complain(j, weft_put(g, j.ch, 1, weft_at(j.window, j.to + start),
-                         weft_at(j.window, j.from + start), end - start, weft_no_signal()) ||
-                    weft_quiet(g, j.ch));
+    j.bytes = units * (weft_block_index() + 1) / weft_block_count() * unit - start;
+    j.from += start;
+    j.to += start;
+    return j;
 }
 
-/* Writes a pattern at `from` on this rank, or checks for the peer's at `to`. */
+WEFT_FN weft_status put_to(weft_group g, job j, int peer)
+{
+    return weft_put(g, j.ch, peer, weft_at(j.window, j.to), weft_at(j.window, j.from), j.bytes,
+                    weft_no_signal());
+}
+
+WEFT_FN void put(job j)
+{
+    complain(j, put_to(weft_block(), slice(j), 1) || weft_quiet(weft_block(), j.ch));
+}
+
+/* Two ways to bring the same bytes to every rank. */
+WEFT_FN bool by_puts(weft_group g, job j)
+{
+    for (int peer = 0; peer < weft_size(j.ch); peer++)
+        if (put_to(g, j, peer))
+            return false;
+    return !weft_quiet(g, j.ch);
+}
+
+WEFT_FN bool by_store(weft_group g, job j)
+{
+    return !weft_multicast_store(g, j.ch, weft_at(j.window, j.to),
+                                 word_at(j, weft_rank(j.ch), j.from), j.bytes, weft_no_signal()) &&
+           !weft_quiet(g, j.ch);
+}
+
+#define TO_ALL(way)                                       \
+    WEFT_FN void thread_##way(job j)                      \
+    {                                                     \
+        j.bytes = 16;                                     \
+        TIMED(weft_thread(), by_##way(weft_thread(), j)); \
+    }                                                     \
+    WEFT_FN void block_##way(job j)                       \
+    {                                                     \
+        TIMED(weft_block(), by_##way(weft_block(), j));   \
+    }                                                     \
+    WEFT_FN void grid_##way(job j)                        \
+    {                                                     \
+        complain(j, !by_##way(weft_block(), slice(j)));   \
+    }
+TO_ALL(puts)
+TO_ALL(store)
+
+WEFT_FN void sum(job j, weft_type type, uint64_t size)
+{
+    complain(j,
+             weft_multicast_load_reduce(weft_block(), j.ch, word_at(j, weft_rank(j.ch), j.to),
+                                        weft_at(j.window, j.from), j.bytes / size, type, WEFT_SUM));
+}
+
+WEFT_FN void sum_f32(job j)
+{
+    sum(slice(j), WEFT_F32, 4);
+}
+
+WEFT_FN void sum_bf16(job j)
+{
+    sum(slice(j), WEFT_BF16, 2);
+}
+
+/* The grid's threads share out the indices below `count`. */
+#define EACH_I(count)                                                                \
+    for (uint64_t i = (uint64_t)weft_block_index() * weft_group_size(weft_block()) + \
+                      weft_group_rank(weft_block());                                 \
+         i < (count); i += (uint64_t)weft_block_count() * weft_group_size(weft_block()))
+
+/* As a fused kernel would. The kernel's ends stand in for the fences. */
+WEFT_FN void sum_by_threads(job j)
+{
+    char *sums = (char *)word_at(j, weft_rank(j.ch), j.to);
+    EACH_I(j.bytes / 16) {
+        wf_wide four = {0, 0};
+        complain(j, weft_multicast_load_reduce(weft_thread(), j.ch, &four,
+                                               weft_at(j.window, j.from + 16 * i), 4, WEFT_F32,
+                                               WEFT_SUM, WEFT_UNFENCED));
+        WF_MEMCPY(WF_ALIGNED(sums + 16 * i, 16), &four, 16);
+    }
+}
+
+/* The sum of some ranks' terms. It is a small integer, so its top half is the same as a bf16. */
+WEFT_FN uint32_t terms(job j, uint64_t index, int first, int end)
+{
+    float total = 0;
+    uint32_t bits;
+    for (int rank = first; rank < end; rank++)
+        total += (float)((index + j.seed) * (uint64_t)(rank + 1) % 31);
+    WF_MEMCPY(&bits, &total, 4);
+    return bits;
+}
+
+/* Writes this rank's terms at `from`, or checks for all ranks' sums at `to`. */
+WEFT_FN void paint_terms(job j, bool check)
+{
+    int me = weft_rank(j.ch), first = check ? 0 : me, end = check ? weft_size(j.ch) : me + 1;
+    uint32_t *words = (uint32_t *)word_at(j, me, check ? j.to : j.from);
+    EACH_I(j.bytes / 4) {
+        uint32_t value =
+            terms(j, i, first, end) | (j.halves ? terms(j, i + 7, first, end) >> 16 : 0);
+        if (check)
+            complain(j, words[i] != value);
+        else
+            words[i] = value;
+    }
+}
+
+WEFT_FN void fill_terms(job j)
+{
+    paint_terms(j, false);
+}
+
+WEFT_FN void check_sums(job j)
+{
+    paint_terms(j, true);
+}
+
+/* Writes a pattern at `from` on this rank, or checks for the sender's at `to`. */
 WEFT_FN void paint(job j, bool check)
 {
-    weft_group g = weft_block();
     int me = weft_rank(j.ch);
     uint64_t *words = word_at(j, me, check ? j.to : j.from);
-    uint64_t step = (uint64_t)weft_block_count() * weft_group_size(g);
-    for (uint64_t i = (uint64_t)weft_block_index() * weft_group_size(g) + weft_group_rank(g);
-         i < j.bytes / 8; i += step) {
-        uint64_t value = (i + j.seed + (uint64_t)(check ? !me : me)) * 0x9e3779b97f4a7c15U;
+    EACH_I(j.bytes / 8) {
+        uint64_t value = (i + j.seed + (uint64_t)(check ? j.sender : me)) * 0x9e3779b97f4a7c15U;
         if (check)
             complain(j, words[i] != value);
         else
@@ -178,10 +293,13 @@ WEFT_FN void check(job j)
     paint(j, true);
 }
 
+/* Those from `put` on wait for no other rank, and are timed from outside. */
 /* clang-format off */
 #define LOOPS(X) \
-    X(signal_add) X(signal_set) X(packet) X(barrier) X(put) \
-    X(bare_ordered) X(bare_unordered) X(bare_put) X(fill) X(check)
+    X(signal_add) X(signal_set) X(packet) X(barrier) \
+    X(thread_puts) X(thread_store) X(block_puts) X(block_store) \
+    X(bare_ordered) X(bare_unordered) X(bare_put) X(fill) X(check) X(fill_terms) X(check_sums) \
+    X(put) X(grid_puts) X(grid_store) X(sum_f32) X(sum_bf16) X(sum_by_threads)
 /* clang-format on */
 
 #define LOOP_NUMBER(name) LOOP_##name,

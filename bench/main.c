@@ -10,8 +10,9 @@
 #define MOST_RANKS 8
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-static const char usage[] = "usage: weft bench [NAME...] [--json] [--cpu | --gpu]\n"
-                            "The names are signal, packet, put, barrier, buffer and start.\n";
+static const char usage[] =
+    "usage: weft bench [NAME...] [--json] [--cpu | --gpu]\n"
+    "The names are signal, packet, put, barrier, multicast, buffer and start.\n";
 
 typedef struct benchmark {
     const char *name;
@@ -20,10 +21,13 @@ typedef struct benchmark {
     bool (*measure)(const rank *self);
 } benchmark;
 
-static const benchmark benchmarks[] = {
-    {"signal", 2, true, measure_signal},  {"packet", 2, true, measure_packet},
-    {"put", 2, false, measure_put},       {"barrier", MOST_RANKS, false, measure_barrier},
-    {"buffer", 1, false, measure_buffer}, {"start", 0, false, NULL}};
+static const benchmark benchmarks[] = {{"signal", 2, true, measure_signal},
+                                       {"packet", 2, true, measure_packet},
+                                       {"put", 2, false, measure_put},
+                                       {"barrier", MOST_RANKS, false, measure_barrier},
+                                       {"multicast", MOST_RANKS, false, measure_multicast},
+                                       {"buffer", 1, false, measure_buffer},
+                                       {"start", 0, false, NULL}};
 
 typedef struct worker {
     pthread_t thread;

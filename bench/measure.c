@@ -32,7 +32,8 @@ static bool fine(weft_status status)
 static bool make_bed(bed *b, const rank *self, size_t bytes)
 {
     weft_requirements needs = {.channels = TURNS, .signals = 64};
-    *b = (bed){.self = self, .work = {.out = self->out, .stamps = bytes}};
+    *b = (bed){.self = self,
+               .work = {.out = self->out, .stamps = bytes, .sender = !weft_team_rank(self->team)}};
     return fine(weft_channels_create(self->team, &needs, &b->channels)) &&
            fine(weft_window_alloc(self->team, bytes + sizeof(outcome), NULL, &b->window)) &&
            fine(weft_channels_get(b->channels, 0, WEFT_SIDE_DEFAULT, &b->work.ch)) &&
@@ -76,6 +77,14 @@ static void report(bed *b, const char *name, const variant *variants, int count,
 }
 
 /* `hops` is how many of the thing measured make one round. */
+static void add_stamps(bed *b, int index, int hops)
+{
+    const uint64_t *stamps = b->self->out->stamps;
+    for (int sample = 0; sample < SAMPLES && weft_team_rank(b->self->team) == 0; sample++)
+        series_add(&b->samples[index],
+                   (double)(stamps[sample + 1] - stamps[sample]) / (1e3 * BATCH * hops));
+}
+
 static bool latencies(const rank *self, const char *name, const variant *variants, int count,
                       int hops)
 {
@@ -93,10 +102,7 @@ static bool latencies(const rank *self, const char *name, const variant *variant
             if (!fine(weft_channels_get(b.channels, turn, WEFT_SIDE_DEFAULT, &b.work.ch)) ||
                 !step(&b, (variant){"fill", LOOP_fill, 1, 1}, puts) || !step(&b, variants[i], true))
                 return false;
-            for (int sample = 0; sample < SAMPLES && weft_team_rank(self->team) == 0; sample++)
-                series_add(&b.samples[i],
-                           (double)(self->out->stamps[sample + 1] - self->out->stamps[sample]) /
-                               (1e3 * BATCH * hops));
+            add_stamps(&b, i, hops);
             if (!step(&b, (variant){variants[i].what, LOOP_check, 1, 1}, puts))
                 return false;
         }
@@ -127,31 +133,42 @@ bool measure_barrier(const rank *self)
     return latencies(self, "barrier", &(variant){what, LOOP_barrier, 1, 32}, 1, 1);
 }
 
-static bool rates(const rank *self, const variant *variants, int count, uint64_t bytes, int repeats)
+/* Rank 0 runs a loop several times; then all meet. */
+static bool repeat(bed *b, variant v, int index, int repeats)
+{
+    /* The first few bring the memory back from the rank that checked it. */
+    for (int i = -repeats / 8 - 1; weft_team_rank(b->self->team) == 0 && i < repeats; i++) {
+        double seconds;
+        if (!run(b, v, &seconds))
+            return false;
+        if (i >= 0 && v.which >= LOOP_put)
+            series_add(&b->samples[index], seconds * 1e6);
+        else if (i >= 0)
+            add_stamps(b, index, 1);
+    }
+    return fine(weft_team_meet(b->self->team));
+}
+
+/* Rank 0 sends to rank 1, or `to_all`. */
+static bool rates(const rank *self, const variant *variants, int count, uint64_t bytes, int repeats,
+                  bool to_all)
 {
     bed b;
     if (!make_bed(&b, self, 2 * bytes))
         return false;
     bool sends = weft_team_rank(self->team) == 0;
     b.work.to = b.work.bytes = bytes;
+    b.work.sender = 0;
     for (int turn = 0; turn < 8; turn++)
         for (int i = 0; i < count; i++) {
             b.work.seed += 2;
-            if (!step(&b, (variant){"fill", LOOP_fill, 256, 256}, sends))
-                return false;
-            /* The first few bring the memory back from the rank that checked it. */
-            for (int repeat = -repeats / 8 - 1; sends && repeat < repeats; repeat++) {
-                double seconds;
-                if (!run(&b, variants[i], &seconds))
-                    return false;
-                if (repeat >= 0)
-                    series_add(&b.samples[i], seconds * 1e6);
-            }
-            if (!fine(weft_team_meet(self->team)) ||
-                !step(&b, (variant){variants[i].what, LOOP_check, 256, 256}, !sends))
+            if (!step(&b, (variant){"fill", LOOP_fill, 256, 256}, sends) ||
+                !repeat(&b, variants[i], i, repeats) ||
+                !step(&b, (variant){variants[i].what, LOOP_check, 256, 256}, to_all || !sends))
                 return false;
         }
-    report(&b, "put", variants, count, bytes);
+    report(&b, to_all ? "multicast" : "put", variants, count,
+           to_all ? bytes * (uint64_t)weft_team_size(self->team) : bytes);
     return true;
 }
 
@@ -166,5 +183,59 @@ bool measure_put(const rank *self)
                               {"256 MiB put, 16 x 256 threads", LOOP_put, 16, 256},
                               {"256 MiB put, 128 x 1024 threads", LOOP_put, 128, 1024},
                               {"256 MiB put, 4096 x 256 threads", LOOP_put, 4096, 256}};
-    return peer.gpu < 0 ? rates(self, on_cpu, 2, 1 << 20, 128) : rates(self, on_gpu, 5, 1 << 28, 4);
+    return peer.gpu < 0 ? rates(self, on_cpu, 2, 1 << 20, 128, false)
+                        : rates(self, on_gpu, 5, 1 << 28, 4, false);
+}
+
+/* The peer is a copy that reads and writes as many bytes as a sum reads. */
+static bool sums(const rank *self, const variant *variants, int count, uint64_t bytes)
+{
+    bed b;
+    uint64_t read = bytes * (uint64_t)weft_team_size(self->team);
+    if (!make_bed(&b, self, read / 2))
+        return false;
+    for (int turn = 0; turn < 4; turn++)
+        for (int i = 0; i < count; i++) {
+            bool copies = variants[i].which == LOOP_COPY;
+            b.work.bytes = copies ? read / 2 : bytes;
+            b.work.to = copies ? 0 : bytes;
+            b.work.halves = variants[i].which == LOOP_sum_bf16;
+            b.work.seed++;
+            if (!step(&b, (variant){"fill", LOOP_fill_terms, 256, 256}, !copies) ||
+                !repeat(&b, variants[i], i, 8) ||
+                !step(&b, (variant){variants[i].what, LOOP_check_sums, 256, 256},
+                      !copies && weft_team_rank(self->team) == 0))
+                return false;
+        }
+    report(&b, "multicast", variants, count, read);
+    return true;
+}
+
+bool measure_multicast(const rank *self)
+{
+    const variant tiny[] = {{"8 puts of 16 B, by a thread", LOOP_thread_puts, 1, 1},
+                            {"store of 16 B, by a thread", LOOP_thread_store, 1, 1}};
+    const variant small[] = {{"8 puts of 4 KiB, 1 x 256 threads", LOOP_block_puts, 1, 256},
+                             {"store of 4 KiB, 1 x 256 threads", LOOP_block_store, 1, 256}};
+    const variant narrow[] = {{"8 puts of 64 MiB, 16 x 256 threads", LOOP_grid_puts, 16, 256},
+                              {"store of 64 MiB, 16 x 256 threads", LOOP_grid_store, 16, 256}};
+    const variant wide[] = {{"8 puts of 64 MiB, 2048 x 256 threads", LOOP_grid_puts, 2048, 256},
+                            {"store of 64 MiB, 2048 x 256 threads", LOOP_grid_store, 2048, 256}};
+    const variant gpu_sums[] = {{"256 MiB cudaMemcpy", LOOP_COPY, 1, 1},
+                                {"f32 sum of 64 MiB, 4096 x 256", LOOP_sum_f32, 4096, 256},
+                                {"bf16 sum of 64 MiB, 4096 x 256", LOOP_sum_bf16, 4096, 256},
+                                {"f32 sum of 64 MiB, 128 x 1024", LOOP_sum_f32, 128, 1024},
+                                {"bf16 sum of 64 MiB, 128 x 1024", LOOP_sum_bf16, 128, 1024},
+                                {"f32 sum of 64 MiB, 16 B a call", LOOP_sum_by_threads, 4096, 256}};
+    const variant cpu_stores[] = {{"8 puts of 1 MiB", LOOP_grid_puts, 1, 1},
+                                  {"store of 1 MiB", LOOP_grid_store, 1, 1}};
+    const variant cpu_sums[] = {{"4 MiB memcpy", LOOP_COPY, 1, 1},
+                                {"f32 sum of 1 MiB", LOOP_sum_f32, 1, 1},
+                                {"bf16 sum of 1 MiB", LOOP_sum_bf16, 1, 1}};
+    if (!rates(self, tiny, 2, 16, 1, true) || !rates(self, small, 2, 4096, 1, true))
+        return false;
+    if (self->on == &cpu_device)
+        return rates(self, cpu_stores, 2, 1 << 20, 8, true) && sums(self, cpu_sums, 3, 1 << 20);
+    return rates(self, narrow, 2, 1 << 26, 2, true) && rates(self, wide, 2, 1 << 26, 4, true) &&
+           sums(self, gpu_sums, 6, 1 << 26);
 }

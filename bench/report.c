@@ -30,7 +30,7 @@ void report_begin(bool json)
     if (json)
         printf("[");
     else
-        printf("%-4s %-8s %-34s %10s %10s %8s  %s\n", "on", "name", "what", "median us", "p99 us",
+        printf("%-4s %-9s %-36s %10s %10s %8s  %s\n", "on", "name", "what", "median us", "p99 us",
                "GB/s", "time / peer's");
 }
 
@@ -56,7 +56,7 @@ double report_row(const char *where, const char *name, const char *what, series 
         char speed[16] = "";
         if (bytes)
             snprintf(speed, sizeof speed, "%.1f", rate);
-        printf("%-4s %-8s %-34s %10.3f %10.3f %8s", where, name, what, median, tail, speed);
+        printf("%-4s %-9s %-36s %10.3f %10.3f %8s", where, name, what, median, tail, speed);
         if (peer)
             printf("  %.3f", median / peer_median);
         printf("\n");

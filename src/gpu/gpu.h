@@ -10,6 +10,7 @@ typedef enum wf_kernel {
     WF_KERNEL_COMMAND,
     WF_KERNEL_BULK,
     WF_KERNEL_TRIAL,
+    WF_KERNEL_MULTICAST,
     WF_KERNELS
 } wf_kernel;
 

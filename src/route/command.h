@@ -6,6 +6,7 @@
 
 #define WF_COMMAND_THREADS 256
 #define WF_BULK_THREADS 256
+#define WF_MULTICAST_BLOCKS 3 /* that fit on a multiprocessor */
 
 typedef struct wf_command {
     wf_call call;
@@ -38,6 +39,8 @@ WF_FN uint64_t wf_slice_start(uint64_t offset, uint64_t bytes, uint32_t block)
 WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
 {
     const wf_call *c = &command->call;
+    if (c->op == WEFT_OP_MULTICAST_NOTIFY)
+        return wf_multicast_notify(g, c->ch, c->signal, c->flags, c->site);
     weft_channel ch = c->ch;
     wf_observe(g, ch, c->op, c->bytes);
     ch.id &= ~WF_ID_OBSERVED;
@@ -49,6 +52,7 @@ WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
                        c->signal, c->flags, c->site);
 }
 
+/* Any other operation. */
 WF_FN weft_status wf_execute(weft_group g, const wf_command *command, uint64_t *value)
 {
     const wf_call *c = &command->call;
@@ -74,12 +78,6 @@ WF_FN weft_status wf_execute(weft_group g, const wf_command *command, uint64_t *
     case WEFT_OP_PACKET_WAIT:
         return wf_packet_wait(g, c->ch, c->peer, command->data, c->remote, c->bytes, epoch,
                               c->flags, c->site);
-    case WEFT_OP_MULTICAST_STORE:
-    case WEFT_OP_MULTICAST_REDUCE:
-    case WEFT_OP_MULTICAST_LOAD_REDUCE:
-        return wf_execute_multicast(g, command);
-    case WEFT_OP_MULTICAST_NOTIFY:
-        return wf_multicast_notify(g, c->ch, c->signal, c->flags, c->site);
     case WEFT_OP_WAIT:
     case WEFT_OP_WAIT_COUNTER:
         return wf_wait_cell(c->op, g, c->ch, c->peer, c->slot, compare, c->value, value, c->flags,

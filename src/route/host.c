@@ -87,6 +87,8 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result)
     command->result = when.ordered ? result : NULL;
     if (on_gpu)
         WF_TRY(wf_launch(team, when, command, ends[get], ends[!get], &answer));
+    else if (wf_is_multicast(call->op))
+        answer.status = wf_execute_multicast(weft_thread(), command);
     else
         answer.status = wf_execute(weft_thread(), command, &answer.value);
     if (result && !when.ordered && (answer.status == WEFT_OK || wf_compares(call->op)))

@@ -1,23 +1,34 @@
 /* The library's own kernels, embedded in it and launched through the driver. */
 #include "route/command.h"
 
-extern "C" __global__ void __launch_bounds__(WF_COMMAND_THREADS, 1)
-    wf_command_kernel(wf_command command)
+WF_FN void wf_reply(weft_group g, const wf_command *command, weft_status status, uint64_t value)
 {
-    weft_group g = weft_block();
-    uint64_t value = 0;
-    weft_status status = wf_execute(g, &command, &value);
     weft_group_sync(g);
     if (!wf_leads(g))
         return;
-    if (command.result && (status == WEFT_OK || wf_compares(command.call.op)))
-        *command.result = value;
-    if (command.answer) {
-        wf_store(command.answer, value);
-        wf_store(command.answer + 8, status);
+    if (command->result && (status == WEFT_OK || wf_compares(command->call.op)))
+        *command->result = value;
+    if (command->answer) {
+        wf_store(command->answer, value);
+        wf_store(command->answer + 8, status);
         /* Pairs with the host's acquire in await_answer. */
-        wf_release(command.answer + 16, command.sequence);
+        wf_release(command->answer + 16, command->sequence);
     }
+}
+
+extern "C" __global__ void __launch_bounds__(WF_COMMAND_THREADS, 1)
+    wf_command_kernel(wf_command command)
+{
+    uint64_t value = 0;
+    weft_status status = wf_execute(weft_block(), &command, &value);
+    wf_reply(weft_block(), &command, status, value);
+}
+
+/* Apart, since it needs more registers. */
+extern "C" __global__ void __launch_bounds__(WF_COMMAND_THREADS, WF_MULTICAST_BLOCKS)
+    wf_multicast_kernel(wf_command command)
+{
+    wf_reply(weft_block(), &command, wf_execute_multicast(weft_block(), &command), 0);
 }
 
 /* The whole grid as one group. */

@@ -61,7 +61,8 @@ static weft_status launch_grid(const wf_gpu *gpu, void *stream, wf_command data_
     wf_call *call = &data_only.call;
     /* A byte of a multicast is work for each rank. */
     uint64_t blocks = call->bytes / (to ? BYTES_A_BLOCK : BYTES_A_BLOCK / 8);
-    uint64_t most = (uint64_t)gpu->multiprocessors * BLOCKS_A_MULTIPROCESSOR;
+    uint64_t most =
+        (uint64_t)gpu->multiprocessors * (to ? BLOCKS_A_MULTIPROCESSOR : WF_MULTICAST_BLOCKS);
     blocks = blocks < most ? blocks : most;
     if (to)
         return launch(gpu, WF_KERNEL_BULK, blocks, WF_BULK_THREADS, stream,
@@ -70,7 +71,7 @@ static weft_status launch_grid(const wf_gpu *gpu, void *stream, wf_command data_
     call->signal = weft_no_signal();
     call->flags = wf_uncounted(call->flags);
     call->ch.id &= ~WF_ID_OBSERVED;
-    return launch(gpu, WF_KERNEL_COMMAND, blocks, WF_COMMAND_THREADS, stream,
+    return launch(gpu, WF_KERNEL_MULTICAST, blocks, WF_COMMAND_THREADS, stream,
                   (void *[]){&data_only});
 }
 
@@ -87,7 +88,8 @@ static weft_status enqueue(const wf_gpu *gpu, void *stream, wf_command *command,
             return WEFT_OK;
     }
     unsigned threads = bytes > 256 && !command->copied ? WF_COMMAND_THREADS : 32;
-    return launch(gpu, WF_KERNEL_COMMAND, 1, threads, stream, (void *[]){command});
+    return launch(gpu, wf_is_multicast(call->op) ? WF_KERNEL_MULTICAST : WF_KERNEL_COMMAND, 1,
+                  threads, stream, (void *[]){command});
 }
 
 static weft_status take_lane(weft_team *team, int *index)

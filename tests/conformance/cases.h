@@ -7,26 +7,9 @@
 #include <weft/weft.h>
 
 /* The case, and the file that its line numbers refer to. The abort comes last, as it is final. */
-#define CASES(X)                                                        \
-    X(handles_answer_questions, "failing.h")                            \
-    X(puts_of_any_size_and_alignment, "moving.h")                       \
-    X(gets_of_any_size_and_alignment, "moving.h")                       \
-    X(single_values, "moving.h")                                        \
-    X(counters_free_the_source, "moving.h")                             \
-    X(ten_thousand_puts_arrive_once_each, "moving.h")                   \
-    X(packets_of_any_size_and_alignment, "moving.h")                    \
-    X(packets_reserve_no_value, "moving.h")                             \
-    X(a_stalled_rank_loses_no_round, "moving.h")                        \
-    X(comparisons_hold_across_each_wrap, "ordering.h")                  \
-    X(signals_from_all_add_up, "ordering.h")                            \
-    X(strong_signals_and_fences_show_all_earlier_writes, "ordering.h")  \
-    X(quiet_makes_puts_visible_to_all, "ordering.h")                    \
-    X(a_fence_orders_a_put_before_a_get, "ordering.h")                  \
-    X(atomics_do_what_they_say, "ordering.h")                           \
-    X(atomics_are_atomic_among_all_agents, "ordering.h")                \
-    X(a_fetch_and_a_fence_make_a_lock, "ordering.h")                    \
-    X(barriers_and_queues_pass_each_wrap, "ordering.h")                 \
-    X(barrier_indices_are_independent, "ordering.h")                    \
+#define CASES(X) MULTICAST_CASES(X) OTHER_CASES(X)
+
+#define MULTICAST_CASES(X)                                              \
     X(multicast_stores_of_any_size_and_alignment, "multicast.h")        \
     X(multicast_signals_reach_every_rank, "multicast.h")                \
     X(multicast_and_ordinary_operations_show_each_other, "multicast.h") \
@@ -37,11 +20,32 @@
     X(reduces_of_every_type_and_reduction, "reducing.h")                \
     X(narrow_floats_of_every_pattern, "reducing.h")                     \
     X(reduces_are_atomic_among_all_ranks, "reducing.h")                 \
-    X(threads_reduce_in_their_registers, "reducing.h")                  \
-    X(mistakes_get_a_status_and_write_nothing, "failing.h")             \
-    X(a_deadline_ends_a_wait_and_is_latched, "failing.h")               \
-    X(a_barrier_can_be_tried_again, "failing.h")                        \
-    X(statistics_count_calls_and_bytes, "failing.h")                    \
+    X(threads_reduce_in_their_registers, "reducing.h")
+
+#define OTHER_CASES(X)                                                 \
+    X(handles_answer_questions, "failing.h")                           \
+    X(puts_of_any_size_and_alignment, "moving.h")                      \
+    X(gets_of_any_size_and_alignment, "moving.h")                      \
+    X(single_values, "moving.h")                                       \
+    X(counters_free_the_source, "moving.h")                            \
+    X(ten_thousand_puts_arrive_once_each, "moving.h")                  \
+    X(packets_of_any_size_and_alignment, "moving.h")                   \
+    X(packets_reserve_no_value, "moving.h")                            \
+    X(a_stalled_rank_loses_no_round, "moving.h")                       \
+    X(comparisons_hold_across_each_wrap, "ordering.h")                 \
+    X(signals_from_all_add_up, "ordering.h")                           \
+    X(strong_signals_and_fences_show_all_earlier_writes, "ordering.h") \
+    X(quiet_makes_puts_visible_to_all, "ordering.h")                   \
+    X(a_fence_orders_a_put_before_a_get, "ordering.h")                 \
+    X(atomics_do_what_they_say, "ordering.h")                          \
+    X(atomics_are_atomic_among_all_agents, "ordering.h")               \
+    X(a_fetch_and_a_fence_make_a_lock, "ordering.h")                   \
+    X(barriers_and_queues_pass_each_wrap, "ordering.h")                \
+    X(barrier_indices_are_independent, "ordering.h")                   \
+    X(mistakes_get_a_status_and_write_nothing, "failing.h")            \
+    X(a_deadline_ends_a_wait_and_is_latched, "failing.h")              \
+    X(a_barrier_can_be_tried_again, "failing.h")                       \
+    X(statistics_count_calls_and_bytes, "failing.h")                   \
     X(abort_ends_every_wait, "failing.h")
 
 #define CASE_NUMBER(name, file) CASE_##name,

@@ -23,16 +23,27 @@ __device__ static stage enter(stage s, shape form)
     return enter_stage(s, weft_block(), weft_block_index(), near);
 }
 
-#define KERNEL(name, file)                                                           \
-    __global__ static void __launch_bounds__(256) name##_kernel(stage s, shape form) \
-    {                                                                                \
-        stage mine = enter(s, form);                                                 \
-        name(&mine);                                                                 \
+#define KERNEL(name, file)                                                                \
+    __global__ static void __launch_bounds__(256) name##_kernel(stage s, shape form, int) \
+    {                                                                                     \
+        stage mine = enter(s, form);                                                      \
+        name(&mine);                                                                      \
     }
-CASES(KERNEL)
+OTHER_CASES(KERNEL)
 
-#define ENTRY(name, file) name##_kernel,
-static void (*const kernels[])(stage, shape) = {CASES(ENTRY)};
+/* Each kernel gets its own copy of the slow paths, and these cases need those for every type. */
+#define BRANCH(name, file)     \
+    if (number == CASE_##name) \
+        name(&mine);
+__global__ static void __launch_bounds__(256) multicast_kernel(stage s, shape form, int number)
+{
+    stage mine = enter(s, form);
+    MULTICAST_CASES(BRANCH)
+}
+
+#define SHARED(name, file) multicast_kernel,
+#define OWN(name, file) name##_kernel,
+static void (*const kernels[])(stage, shape, int) = {MULTICAST_CASES(SHARED) OTHER_CASES(OWN)};
 
 /* A rank's own. Freeing these could wait for other ranks' kernels, so they stay. */
 static thread_local cudaStream_t stream;
@@ -44,7 +55,7 @@ static uint64_t run_on_gpu(int number, shape form, stage s)
     const dim3 blocks[SHAPE_COUNT] = {256, 2, 32 + 7, 64 + 80, dim3(7, 5, 2)};
     *failed = 0;
     s.failed = failed;
-    kernels[number]<<<grids[form], blocks[form], 0, stream>>>(s, form);
+    kernels[number]<<<grids[form], blocks[form], 0, stream>>>(s, form, number);
     CHECK_CUDA(cudaGetLastError());
     CHECK_CUDA(cudaStreamSynchronize(stream));
     return *failed;

@@ -7,6 +7,7 @@
 /* One line for each kernel of kernels.cu: its number of parameters, its name and their types. */
 #define KERNELS(X)                            \
     X(1, wf_command_kernel, wf_command)       \
+    X(1, wf_multicast_kernel, wf_command)     \
     X(2, wf_trial_kernel, uint64_t, uint64_t) \
     X(3, wf_bulk_kernel, uint64_t, uint64_t, uint64_t)
 

@@ -1,4 +1,4 @@
-/* Every public operation, in every kind of group. Compiled by each compiler, and never run. */
+/* Every public operation, and every kind of group. Compiled by each compiler, and never run. */
 #include <weft/kernel.h>
 
 #if defined(__CUDACC__) || defined(__HIP__)
@@ -105,7 +105,7 @@ WEFT_FN weft_status everything(weft_group g, job j)
     TRY(await(g, j));
     TRY(update(g, j));
     TRY(pass_packets(g, j));
-    TRY(multicast(g, j));
+
     return order(g, j);
 }
 
@@ -122,6 +122,20 @@ KERNEL by_warp(job j)
 KERNEL by_block(job j)
 {
     *j.out = everything(weft_block(), j);
+}
+
+/* With a type that is not known, these have the code for every type, so they stand apart. */
+KERNEL multicast_by_block(job j)
+{
+    *j.out = multicast(weft_block(), j);
+}
+
+KERNEL multicast_by_thread(job j)
+{
+    j.bytes = 4;
+    j.type = WEFT_BF16;
+    j.reduction = WEFT_SUM;
+    *j.out = multicast(weft_thread(), j);
 }
 
 #if WEFT_HAS_WARPS

@@ -229,60 +229,75 @@ WF_FN void wf_run_singly(weft_op kind, const wf_span *span, uint64_t offset, cha
     }
 }
 
-/* Thread `rank` of `size` does its part: ever wider pieces up to a boundary, a run of whole units,
- * and ever narrower pieces. The switch takes nothing under 4 bytes. */
-WF_FN void wf_sweep(weft_op kind, uint32_t rank, uint32_t size, wf_span span, char *data,
-                    uint64_t bytes)
+/* What thread `rank` of `size` has yet to do. */
+typedef struct wf_chore {
+    wf_span span;
+    char *data;
+    uint64_t bytes;
+    uint32_t rank, size;
+} wf_chore;
+
+/* Ever wider pieces up to a boundary, a run of whole units, and ever narrower pieces. The switch
+ * takes nothing under 4 bytes. */
+WF_FN void wf_sweep(weft_op kind, wf_chore *chore, uint32_t type, uint32_t op)
 {
-    uint32_t skew = (uint32_t)(uintptr_t)data ^ span.phase;
-    uint32_t most = wf_lowest_bit(span.unit | (skew % 4 ? 4 : skew));
     WF_NO_UNROLL
-    while (bytes) {
-        uint32_t unit = wf_unit_at(span.phase, most, bytes), mine = rank * unit;
-        uint64_t run = unit == most ? bytes & (0 - (uint64_t)unit) : unit;
+    while (chore->bytes) {
+        wf_span span = chore->span;
+        span.type = type;
+        span.op = op;
+        uint32_t skew = (uint32_t)(uintptr_t)chore->data ^ span.phase;
+        uint32_t most = wf_lowest_bit(span.unit | (skew % 4 ? 4 : skew));
+        uint32_t unit = wf_unit_at(span.phase, most, chore->bytes), mine = chore->rank * unit;
+        uint64_t run = unit == most ? chore->bytes & (0 - (uint64_t)unit) : unit;
         uint64_t offset = span.offset + mine;
+        char *data = chore->data + mine;
         int64_t left = (int64_t)(run - mine);
+        chore->span.offset += run;
+        chore->span.phase += (uint32_t)run;
+        chore->data += run;
+        chore->bytes -= run;
         bool switched = WF_MULTIMEM && span.through && unit >= 4;
         /* Only the usual store gets a copy of the loop for its width. */
         if (kind == WEFT_OP_MULTICAST_STORE && unit == 16)
-            wf_run_batches(kind, &span, switched, offset, data + mine, left, 16, size * 16);
+            wf_run_batches(kind, &span, switched, offset, data, left, 16, chore->size * 16);
         else if (kind == WEFT_OP_MULTICAST_STORE || switched)
-            wf_run_batches(kind, &span, switched, offset, data + mine, left, unit, size * unit);
+            wf_run_batches(kind, &span, switched, offset, data, left, unit, chore->size * unit);
         else
-            wf_run_singly(kind, &span, offset, data + mine, left, unit, size * unit);
-        span.offset += run;
-        span.phase += (uint32_t)run;
-        data += run;
-        bytes -= run;
+            wf_run_singly(kind, &span, offset, data, left, unit, chore->size * unit);
     }
 }
 
-WF_COLD void wf_sweep_store(uint32_t rank, uint32_t size, wf_span span, char *data, uint64_t bytes)
+WF_COLD void wf_sweep_store(wf_chore chore)
 {
     if (WF_SIDE)
-        wf_sweep(WEFT_OP_MULTICAST_STORE, rank, size, span, data, bytes);
-    for (uint32_t to = 0; !WF_SIDE && bytes && to < span.ranks; to++)
-        wf_copy(weft_thread(), wf_base_of(&span, to) + span.offset, (uint64_t)data, bytes);
+        wf_sweep(WEFT_OP_MULTICAST_STORE, &chore, WF_RAW, WEFT_SUM);
+    for (uint32_t to = 0; !WF_SIDE && chore.bytes && to < chore.span.ranks; to++)
+        wf_copy(weft_thread(), wf_base_of(&chore.span, to) + chore.span.offset,
+                (uint64_t)chore.data, chore.bytes);
 }
 
-WF_COLD void wf_sweep_reduce(uint32_t rank, uint32_t size, wf_span span, char *data, uint64_t bytes)
+/* These two need their registers for the elements, so the chore stays in memory. The type and the
+ * reduction do not, so that a program that uses only one of each gets only its code. */
+WF_COLD void wf_sweep_reduce(wf_chore *chore, uint32_t type, uint32_t op)
 {
-    wf_sweep(WEFT_OP_MULTICAST_REDUCE, rank, size, span, data, bytes);
+    wf_sweep(WEFT_OP_MULTICAST_REDUCE, chore, type, op);
 }
 
-WF_COLD void wf_sweep_load(uint32_t rank, uint32_t size, wf_span span, char *data, uint64_t bytes)
+WF_COLD void wf_sweep_load(wf_chore *chore, uint32_t type, uint32_t op)
 {
-    wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, rank, size, span, data, bytes);
+    wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, chore, type, op);
 }
 
 WF_FN void wf_sweep_group(weft_op kind, weft_group g, wf_span span, char *data, uint64_t bytes)
 {
+    wf_chore chore = {span, data, bytes, weft_group_rank(g), weft_group_size(g)};
     if (kind == WEFT_OP_MULTICAST_STORE)
-        wf_sweep_store(weft_group_rank(g), weft_group_size(g), span, data, bytes);
+        wf_sweep_store(chore);
     else if (kind == WEFT_OP_MULTICAST_REDUCE)
-        wf_sweep_reduce(weft_group_rank(g), weft_group_size(g), span, data, bytes);
+        wf_sweep_reduce(&chore, span.type, span.op);
     else
-        wf_sweep_load(weft_group_rank(g), weft_group_size(g), span, data, bytes);
+        wf_sweep_load(&chore, span.type, span.op);
 }
 
 /* Moves `value` down by 1, 2, 4 or 8 bytes, and puts the low bytes of `piece` on top. */
