@@ -41,7 +41,7 @@ static weft_status check_locked(const weft_team *team, wf_call call, uint64_t en
     mirror_view(team, &call.remote.view);
     mirror_view(team, &call.local.view);
     mirror_view(team, &call.signal.at.view);
-    wf_verdict verdict = wf_check(&call);
+    wf_verdict verdict = wf_is_multicast(call.op) ? wf_check_multicast(&call) : wf_check(&call);
     weft_report report = {.status = wf_status_of(verdict.rule),
                           .peer = call.peer,
                           .wanted = verdict.wanted,

@@ -132,8 +132,7 @@ WF_FN bool wf_multicasts_data(weft_op op)
     return wf_is_multicast(op) && op != WEFT_OP_MULTICAST_NOTIFY;
 }
 
-/* The rules that involve no window. For packets and multicast, `expected` says whether the data is
- * not null; for multicast, `value` is how far it is from being aligned. */
+/* The rules that involve no window. For packets, `expected` says whether the data is not null. */
 WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
 {
     const wf_channel_table *table = wf_table(call->ch);
@@ -145,11 +144,6 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
                WF_RULE_RANK, 0, (uint64_t)weft_size(call->ch));
     if (wf_counter_of(call->flags))
         wf_require_below(verdict, WF_RULE_COUNTER, wf_counter_of(call->flags) - 1, table->counters);
-    if (wf_multicasts_data(op)) {
-        wf_require(verdict, wf_is_reduction(call->slot, call->detail), WF_RULE_REDUCTION,
-                   call->slot, call->detail);
-        wf_require(verdict, !call->value, WF_RULE_ELEMENT, 0, wf_type_bytes(call->slot));
-    }
     wf_require(verdict,
                call->detail <= (op == WEFT_OP_ATOMIC ? WF_COMPARE_SWAP : (uint32_t)WEFT_MORE) &&
                    (!how || wf_is_signal(how)),
@@ -162,8 +156,8 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
     if (op == WEFT_OP_PUT_VALUE || op == WEFT_OP_GET_VALUE || op == WEFT_OP_ATOMIC) {
         bool whole = op != WEFT_OP_ATOMIC || call->bytes % 4 == 0;
         wf_require(verdict, call->bytes - 1 < 8 && whole, WF_RULE_WIDTH, call->bytes, 0);
-    } else if (wf_is_packet(op) || wf_multicasts_data(op)) {
-        wf_require(verdict, call->value || !wf_is_packet(op), WF_RULE_EPOCH, 0, 0);
+    } else if (wf_is_packet(op)) {
+        wf_require(verdict, call->value != 0, WF_RULE_EPOCH, 0, 0);
         wf_require(verdict, call->expected || !call->bytes, WF_RULE_POINTER, 0, 0);
     } else if (op == WEFT_OP_WAIT || op == WEFT_OP_SIGNAL_RESET) {
         wf_require_below(verdict, WF_RULE_SIGNAL, call->slot, table->signals);
@@ -205,23 +199,19 @@ WF_FN wf_range wf_range_of(const wf_call *call, uint32_t which)
     } else if (op <= WEFT_OP_GET_VALUE || range.atomic) {
         range.ref = &call->remote;
         range.align = range.atomic ? (uint32_t)call->bytes : 1;
-    } else if (wf_multicasts_data(op)) {
-        range.ref = &call->remote;
-        range.align = wf_type_bytes(call->slot);
-        range.atomic = op == WEFT_OP_MULTICAST_REDUCE;
     }
     return range;
 }
 
-WF_FN void wf_check_range(wf_verdict *verdict, const wf_call *call, wf_range range)
+/* With `all`, every rank must have the range. */
+WF_FN void wf_check_range(wf_verdict *verdict, const wf_call *call, wf_range range, bool all)
 {
     if (!range.ref ||
         !wf_require(verdict, wf_belongs(call->ch, range.ref->view), WF_RULE_VIEW, 0, 0))
         return;
     weft_ref ref = *range.ref;
     int rank = range.own ? weft_rank(call->ch) : call->peer;
-    uint64_t limit = wf_is_multicast(call->op)
-                         ? ((const wf_view_table *)ref.view.table)->least
+    uint64_t limit = all ? ((const wf_view_table *)ref.view.table)->least
                          : ((const wf_extent *)wf_extent_at(ref.view, rank))->bytes;
     uint64_t end = ref.offset + range.bytes < range.bytes ? ~(uint64_t)0 : ref.offset + range.bytes;
     wf_require(verdict, end <= limit, WF_RULE_WINDOW, end, limit);
@@ -237,16 +227,31 @@ WF_FN wf_verdict wf_check(const wf_call *call)
     wf_check_plain(&verdict, call);
     WF_NO_UNROLL
     for (uint32_t which = 0; which < 3; which++)
-        wf_check_range(&verdict, call, wf_range_of(call, which));
+        wf_check_range(&verdict, call, wf_range_of(call, which), false);
     return verdict;
 }
 
-/* Checks a call, and records what is wrong with it. */
-WF_COLD weft_status wf_admit(const wf_call *call)
+/* The same for multicast; apart, so that other kernels do not pay its registers. `expected` says
+ * whether the data is not null, and `value` how far it is from being aligned. */
+WF_FN wf_verdict wf_check_multicast(const wf_call *call)
 {
-    if (!wf_usable(call->ch.id))
-        return WEFT_INVALID;
-    wf_verdict verdict = wf_check(call);
+    wf_verdict verdict = {WF_RULE_NONE, 0, 0};
+    uint32_t size = wf_type_bytes(call->slot);
+    wf_require(&verdict, wf_is_reduction(call->slot, call->detail), WF_RULE_REDUCTION, call->slot,
+               call->detail);
+    wf_require(&verdict, call->expected || !call->bytes, WF_RULE_POINTER, 0, 0);
+    wf_require(&verdict, !call->value, WF_RULE_ELEMENT, 0, size);
+    wf_check_plain(&verdict, call);
+    wf_range data = {wf_multicasts_data(call->op) ? &call->remote : WF_NULL, call->bytes, size,
+                     true, call->op == WEFT_OP_MULTICAST_REDUCE};
+    wf_check_range(&verdict, call, data, true);
+    wf_check_range(&verdict, call, wf_range_of(call, 2), true);
+    return verdict;
+}
+
+/* Records what is wrong with a call. */
+WF_FN weft_status wf_pronounce(const wf_call *call, wf_verdict verdict)
+{
     weft_status status = wf_status_of(verdict.rule);
     if (status != WEFT_OK) {
         wf_vigil failure;
@@ -257,6 +262,16 @@ WF_COLD weft_status wf_admit(const wf_call *call)
         wf_show_failure(&failure);
     }
     return status;
+}
+
+WF_COLD weft_status wf_admit(const wf_call *call)
+{
+    return wf_usable(call->ch.id) ? wf_pronounce(call, wf_check(call)) : WEFT_INVALID;
+}
+
+WF_COLD weft_status wf_admit_multicast(const wf_call *call)
+{
+    return wf_usable(call->ch.id) ? wf_pronounce(call, wf_check_multicast(call)) : WEFT_INVALID;
 }
 
 WF_FN weft_status wf_admit_group(weft_group g, wf_call call)

@@ -63,7 +63,12 @@ typedef unsigned long uintptr_t;
 #else
 #define WF_SIDE 0
 #endif
+/* gcc otherwise leaves short loops whole, and so their arrays in memory. */
+#if defined(__GNUC__) && __GNUC__ >= 8 && defined(__OPTIMIZE__) && !defined(__CUDACC__)
+#define WF_UNROLL _Pragma("GCC unroll 8")
+#else
 #define WF_UNROLL
+#endif
 #define WF_NO_UNROLL
 #endif
 

@@ -174,6 +174,12 @@ WF_FN bool wf_is_native(uint32_t type, uint32_t op)
     return !wf_is_float(type) && op != WEFT_MIN && op != WEFT_MAX;
 }
 
+/* The most that wf_combine_at takes: four elements, which saves registers. */
+WF_FN uint32_t wf_atomic_bytes(uint32_t type)
+{
+    return wf_type_bytes(type) == 1 ? 4 : 8;
+}
+
 /* Atomically combines `value` into 1, 2, 4 or 8 aligned bytes. */
 WF_FN void wf_combine_at(uint64_t at, uint32_t bytes, uint32_t type, uint32_t op, uint64_t value)
 {
@@ -186,7 +192,8 @@ WF_FN void wf_combine_at(uint64_t at, uint32_t bytes, uint32_t type, uint32_t op
     WF_NO_UNROLL
     for (;;) {
         wf_elements both = wf_combine(wf_widen(old, type), wf_widen(with, type), type, op);
-        uint64_t next = wf_narrow(both, type).low;
+        wf_elements four = {{both.lane[0], both.lane[1], both.lane[2], both.lane[3]}};
+        uint64_t next = wf_narrow(four, type).low;
         uint64_t found = next == old.low ? next : wf_compare_swap_small(at, bytes, old.low, next);
         if (found == old.low)
             return;

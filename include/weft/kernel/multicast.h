@@ -136,7 +136,8 @@ WF_FN weft_status wf_conclude_all(weft_group g, weft_channel ch, bool switched, 
  */
 WF_COLD weft_status wf_post_reduce(wf_call *call, uint32_t phase, const char *data)
 {
-    uint32_t most = (uint32_t)WF_VIEW(call->remote.view, skew) | 8;
+    uint32_t most =
+        (uint32_t)WF_VIEW(call->remote.view, skew) | wf_atomic_bytes((uint32_t)call->expected);
     WF_NO_UNROLL
     for (uint64_t done = 0, bytes = call->bytes; done < bytes; done += call->bytes) {
         call->bytes = wf_unit_at(phase + (uint32_t)done, most, bytes - done);
@@ -161,6 +162,12 @@ WF_FN wf_call wf_multicast_call(weft_op kind, weft_channel ch, weft_ref ref, con
     call.expected = data != WF_NULL;
     call.value = (uintptr_t)data % wf_type_bytes(type);
     return call;
+}
+
+WF_FN weft_status wf_refuse_multicast(weft_group g, wf_call call)
+{
+    weft_status status = wf_agree(g, wf_leads(g) ? wf_admit_multicast(&call) : WEFT_OK);
+    return status != WEFT_OK ? status : WEFT_INVALID;
 }
 
 WF_FN wf_span wf_span_of(weft_op kind, weft_ref ref, uint64_t at, uint64_t through, uint32_t type,
@@ -200,7 +207,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
     if (WF_UNLIKELY(!wf_both(at, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
         wf_observe(g, ch, kind, bytes);
         if (!at)
-            return wf_refuse(
+            return wf_refuse_multicast(
                 g, wf_multicast_call(kind, ch, ref, data, bytes, type, op, signal, flags, site));
         /* The data does not go by the ring, and must not overtake what did. */
         if ((status = wf_settle(kind, g, ch, flags, site)) != WEFT_OK)
@@ -271,11 +278,10 @@ WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal
                                       weft_flags flags, const char *site)
 {
     wf_observe(g, ch, WEFT_OP_MULTICAST_NOTIFY, 0);
-    if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags))) {
-        wf_call call = wf_call_of(WEFT_OP_MULTICAST_NOTIFY, ch, weft_rank(ch), flags, site);
-        call.signal = signal;
-        return wf_refuse(g, call);
-    }
+    if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags)))
+        return wf_refuse_multicast(g, wf_multicast_call(WEFT_OP_MULTICAST_NOTIFY, ch, wf_nowhere(0),
+                                                        WF_NULL, 0, WF_RAW, WEFT_SUM, signal, flags,
+                                                        site));
     return wf_conclude_all(g, ch, false, signal, flags, site);
 }
 

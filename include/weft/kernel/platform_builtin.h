@@ -174,7 +174,12 @@ typedef struct __attribute__((aligned(16))) wf_wide {
 WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)
 {
     wf_wide value = {0, 0};
-    __builtin_memcpy(&value, (const void *)at, bytes);
+    uint64_t small = 0; /* apart, so that `value` can stay in registers */
+    if (bytes == 16)
+        __builtin_memcpy(&value, (const void *)at, 16);
+    else
+        __builtin_memcpy(&small, (const void *)at, bytes);
+    value.low |= small;
     return value;
 }
 

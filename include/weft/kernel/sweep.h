@@ -37,7 +37,7 @@ WF_FN uint32_t wf_widest(weft_op kind, bool switched, uint32_t type, uint32_t op
     if (switched)
         return wf_is_float(type) && type != WEFT_F64 ? 16 : wf_type_bytes(type);
     if (kind == WEFT_OP_MULTICAST_REDUCE)
-        return wf_is_native(type, op) ? wf_type_bytes(type) : 8;
+        return wf_is_native(type, op) ? wf_type_bytes(type) : wf_atomic_bytes(type);
     return wf_type_bytes(type) == 1 ? WF_ELEMENTS : 16;
 }
 
@@ -286,7 +286,13 @@ WF_COLD void wf_sweep_reduce(wf_chore *chore, uint32_t type, uint32_t op)
 
 WF_COLD void wf_sweep_load(wf_chore *chore, uint32_t type, uint32_t op)
 {
-    wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, chore, type, op);
+    /* A GPU hides the tests of the type behind its loads. A CPU needs a loop without them. */
+    if (!WF_SIDE && op == WEFT_SUM && type == WEFT_F32)
+        wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, chore, WEFT_F32, WEFT_SUM);
+    else if (!WF_SIDE && op == WEFT_SUM && type == WEFT_BF16)
+        wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, chore, WEFT_BF16, WEFT_SUM);
+    else
+        wf_sweep(WEFT_OP_MULTICAST_LOAD_REDUCE, chore, type, op);
 }
 
 WF_FN void wf_sweep_group(weft_op kind, weft_group g, wf_span span, char *data, uint64_t bytes)
