@@ -107,6 +107,28 @@ static void gpu_threads_in_processes()
     conform(__func__, on_gpus(2, 4, WEFT_MEMORY_DEFAULT, false));
 }
 
+static void skip_without_switch(const test_rank *me)
+{
+    weft_team *team = test_join_gpu(me, 0);
+    weft_window_options options = {};
+    options.multicast = WEFT_NEED_REQUIRED;
+    weft_window *window;
+    weft_status status = weft_window_alloc(team, 8, &options, &window);
+    if (status == WEFT_UNSUPPORTED)
+        test_skip(weft_last_error());
+    CHECK_OK(status);
+    weft_team_leave(team);
+}
+
+/* The others use a switch if there is one. This one says whether there was, or why not. */
+static void gpu_processes_on_a_switch()
+{
+    setting how = on_gpus(ranks(2), 1, WEFT_MEMORY_GPU, false);
+    how.needs_switch = true;
+    test_ranks(how.processes, 1, skip_without_switch, nullptr);
+    conform(__func__, how);
+}
+
 static void pinned_threads()
 {
     conform(__func__, on_gpus(1, ranks(2), WEFT_MEMORY_PINNED, true));
@@ -128,8 +150,12 @@ static void pinned_by_ring()
 
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {
-        CASE(gpu_threads),    CASE(gpu_processes),         CASE(gpu_threads_in_processes),
-        CASE(pinned_threads), CASE(pinned_with_cpu_ranks), CASE(pinned_by_ring)};
+    const test_case cases[] = {CASE(gpu_threads),
+                               CASE(gpu_processes),
+                               CASE(gpu_threads_in_processes),
+                               CASE(gpu_processes_on_a_switch),
+                               CASE(pinned_threads),
+                               CASE(pinned_with_cpu_ranks),
+                               CASE(pinned_by_ring)};
     return test_gpu_main(argc, argv, cases, COUNT(cases));
 }
