@@ -30,8 +30,8 @@ expect_system_scope() {
         expect_match words "^$kind\."
     done
     expect_none "not at system scope" "$(
-        grep -E '^(atom|red|fence|membar)\.|^(ld|st)\..*(acquire|release|relaxed|volatile)' words |
-            grep -vE '\.sys\b'
+        grep -E '^(atom|red|fence|membar|multimem)\.|^(ld|st)\..*(acquire|release|relaxed|volatile)' words |
+            grep -vE '\.sys\b|^fence\.proxy\.alias$'
     )"
 }
 

@@ -171,16 +171,16 @@ typedef struct __attribute__((aligned(16))) wf_wide {
     uint64_t low, high;
 } wf_wide;
 
+/* Two variables, so that a whole one can stay in registers. */
 WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)
 {
-    wf_wide value = {0, 0};
-    uint64_t small = 0; /* apart, so that `value` can stay in registers */
-    if (bytes == 16)
-        __builtin_memcpy(&value, (const void *)at, 16);
-    else
-        __builtin_memcpy(&small, (const void *)at, bytes);
-    value.low |= small;
-    return value;
+    wf_wide whole, part = {0, 0};
+    if (bytes == 16) {
+        __builtin_memcpy(&whole, (const void *)at, 16);
+        return whole;
+    }
+    __builtin_memcpy(&part, (const void *)at, bytes);
+    return part;
 }
 
 WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
