@@ -7,7 +7,7 @@ PATH=$PATH:$root/build/tools/bin
 # Only a load-reduce has one of its own.
 load=LDGMC.E
 
-# forms MULTIMEM_INSTRUCTION: prints what the PTX ISA has of it, but for 8-bit floats.
+# forms INSTRUCTION: prints what the PTX ISA has of it, but for 8-bit floats.
 forms() {
     local each=("add.u"{32,64} {min,max}.{s,u}{32,64} {and,or,xor}.b{32,64})
     each+=(add.f64 add{.v4,.v2,}.f32)
@@ -37,8 +37,8 @@ disassemble() {
 expect_loads() {
     local form
     for form in {ADD,MIN,MAX,AND,OR,XOR}.{32,64} {MIN,MAX}.S{32,64} ADD.F{32,32x2,32x4,64}.RN \
-        {HPADD,MIN,MAX}.{F16,BF16}x{2,4,8}.RN "$@"; do
-        grep -qF "$load.$form.STRONG.SYS" code || fail "there is no $load.$form"
+        {'(HP|F32)ADD',MIN,MAX}.{F16,BF16}x{2,4,8}.RN "$@"; do
+        grep -qE "$load.$form.STRONG.SYS" code || fail "there is no $load.$form"
     done
     for form in F32x4.FTZ F16x8 BF16x8; do
         expect_match code "REDG?\.E\.ADD\.$form\.RN\.STRONG\.SYS"
