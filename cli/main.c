@@ -5,14 +5,16 @@
 #include <string.h>
 #include <weft/weft.h>
 
-static const char usage[] = "Usage: weft COMMAND [ARGS...]\n"
-                            "\n"
-                            "  run -n N PROG [ARGS...]  start N ranks of a program on this host\n"
-                            "  bench [NAME...]          run the benchmarks\n"
-                            "  --version                print the version\n"
-                            "  -h, --help               print this text\n"
-                            "\n"
-                            "`weft COMMAND --help` lists a command's options.\n";
+static const char usage[] =
+    "Usage: weft COMMAND [ARGS...]\n"
+    "\n"
+    "  run -n N PROG [ARGS...]  start N ranks of a program on this host\n"
+    "  doctor [--test]          say what works here, and how to fix the rest\n"
+    "  bench [NAME...]          run the benchmarks\n"
+    "  --version                print the version\n"
+    "  -h, --help               print this text\n"
+    "\n"
+    "`weft COMMAND --help` lists a command's options.\n";
 
 int main(int argc, char **argv)
 {
@@ -23,8 +25,8 @@ int main(int argc, char **argv)
     const char *command = argv[1];
     if (strcmp(command, "run") == 0)
         return command_run(argc - 1, argv + 1);
-    if (strcmp(command, "bench") == 0)
-        return command_bench(argc - 1, argv + 1);
+    if (strcmp(command, "doctor") == 0 || strcmp(command, "bench") == 0)
+        return command_helper(argv + 1);
     if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) {
         fputs(usage, stdout);
         return 0;

@@ -1,7 +1,8 @@
 #!/bin/bash
-# The examples, `weft run` and `weft bench`, on the host's GPUs.
+# The examples, `weft run`, `weft doctor` and `weft bench`, on the host's GPUs.
 visible=${CUDA_VISIBLE_DEVICES-unset}
 source "$(dirname "$0")/../examples/examples.bash"
+source "$(dirname "$0")/../cli/doctor.bash"
 patience=120
 if [[ $visible == unset ]]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
 
@@ -51,6 +52,18 @@ test_bench_buffer() {
     need_gpu
     weft bench --gpu --json buffer
     expect_rows gpu buffer
+}
+
+# Whatever the doctor finds that the host has must carry data.
+test_doctor() {
+    local name
+    need_gpu
+    patience=400 weft doctor --json --test
+    read_report
+    expect_named tests no
+    expect_status 0
+    for name in driver gpus kernels virtual_memory descriptors; do expect_check "$name" yes; done
+    for name in pinned gpu_{threads,descriptors,ipc} buffer_pinned; do expect_test "$name" yes; done
 }
 
 test_bench() {

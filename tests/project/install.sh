@@ -40,6 +40,16 @@ test_installed_bench_starts() {
     expect_status 0
 }
 
+test_installed_doctor_needs_libc_alone() {
+    need readelf
+    install_here
+    WEFT=prefix/bin/weft patience=120 weft doctor --test
+    expect_status 0
+    expect_match out '^host, processes +ok'
+    must readelf -d prefix/libexec/weft/weft-doctor
+    expect_none "it needs more" "$(grep NEEDED log | grep -vE 'libc\.so|ld-linux')"
+}
+
 # As a packager does it: the files end up somewhere else than where they were installed.
 test_fresh_build_without_cuda_into_destdir() {
     need pkg-config
