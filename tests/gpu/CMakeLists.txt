@@ -5,6 +5,7 @@ weft_gpu_test(gpu-streams streams.cu)
 target_sources(test-gpu-streams PRIVATE inside.c ../conformance/host_calls.c)
 
 weft_gpu_test(gpu-faults faults.cu)
+weft_gpu_test(gpu-paths paths.cu)
 
 weft_gpu_test(gpu-buffers buffers.cu)
 target_sources(test-gpu-buffers PRIVATE inside.c)

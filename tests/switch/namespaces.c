@@ -11,7 +11,8 @@
 
 static bool ip(const char *words)
 {
-    char *arguments[] = {"sh", "-c", (char *)text("PATH=$PATH:/sbin:/usr/sbin; ip %s", words), NULL};
+    char *arguments[] = {"sh", "-c", (char *)text("PATH=$PATH:/sbin:/usr/sbin; ip %s", words),
+                         NULL};
     pid_t child;
     int status;
     return posix_spawnp(&child, "sh", NULL, NULL, arguments, environ) == 0 &&
@@ -26,10 +27,12 @@ static void lay_cable(const test_rank *me)
     if (me->rank == 1)
         *other = getpid();
     line_up(me);
-    snprintf(command, sizeof command, "link add name weft0 type veth peer name weft1 netns %d", *other);
+    snprintf(command, sizeof command, "link add name weft0 type veth peer name weft1 netns %d",
+             *other);
     CHECK(me->rank == 1 || ip(command));
     line_up(me);
-    snprintf(command, sizeof command, "address add 10.0.0.%d/24 dev weft%d", me->rank + 1, me->rank);
+    snprintf(command, sizeof command, "address add 10.0.0.%d/24 dev weft%d", me->rank + 1,
+             me->rank);
     CHECK(ip(command));
     snprintf(command, sizeof command, "link set weft%d up", me->rank);
     CHECK(ip(command) && ip("link set lo up"));
