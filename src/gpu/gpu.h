@@ -40,7 +40,7 @@ void wf_gpu_release(wf_gpu *gpu);
 bool wf_gpu_has(const wf_gpu *gpu, int attribute);
 
 /* Makes the GPU current, and lets this thread call the driver while another captures a graph.
- * Both accept a null GPU. Leave only after entering succeeded. */
+ * Both accept a null GPU. Leaving does nothing if entering failed. */
 typedef struct wf_scope {
     bool entered;
     int capture_mode;

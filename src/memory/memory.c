@@ -160,10 +160,10 @@ void wf_memory_release(wf_memory *memory)
     wf_memory_close_aperture(memory);
     wf_memory_close_pieces(memory);
     wf_memory_forget(memory);
-    /* Host memory can go even if the GPU's context has. */
+    /* Files and virtual memory can go even if the GPU's context has. */
     wf_scope scope;
-    if (wf_gpu_enter(memory->gpu, &scope) == WEFT_OK || memory->offer.backing == WF_BACKING_FILE)
-        ops_of(memory)->release(memory);
+    wf_gpu_enter(memory->gpu, &scope);
+    ops_of(memory)->release(memory);
     wf_gpu_leave(&scope);
     wf_gpu_release(memory->gpu);
     memset(memory, 0, sizeof *memory);
@@ -211,9 +211,10 @@ void wf_memory_forget(wf_memory *memory)
 void wf_memory_vacate(wf_memory *memory)
 {
     wf_memory_close_aperture(memory);
-    wf_scope scope;
-    if (!can_vacate(memory) || wf_gpu_enter(memory->gpu, &scope) != WEFT_OK)
+    if (!can_vacate(memory))
         return;
+    wf_scope scope;
+    wf_gpu_enter(memory->gpu, &scope);
     wf_vmm_vacate(memory);
     wf_gpu_leave(&scope);
 }

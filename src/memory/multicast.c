@@ -163,15 +163,15 @@ void wf_multicast_vacate(wf_multicast *object)
     while (object->bindings) {
         wf_binding *binding = object->bindings;
         object->bindings = binding->next;
-        if (wf_gpu_enter(binding->gpu, &scope) == WEFT_OK)
-            wf_cu.MulticastUnbind(memory->handle, binding->gpu->device, binding->offset,
-                                  binding->bytes);
+        wf_gpu_enter(binding->gpu, &scope);
+        wf_cu.MulticastUnbind(memory->handle, binding->gpu->device, binding->offset,
+                              binding->bytes);
         wf_gpu_leave(&scope);
         free(binding);
     }
     wf_memory_close_pieces(memory);
-    if (wf_gpu_enter(memory->gpu, &scope) == WEFT_OK)
-        wf_vmm_vacate(memory);
+    wf_gpu_enter(memory->gpu, &scope);
+    wf_vmm_vacate(memory);
     wf_gpu_leave(&scope);
 }
 

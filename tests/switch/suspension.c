@@ -39,7 +39,7 @@ static void sleep_and_wake(const seat *s)
         CHECK_OK(weft_team_suspend(s->team, WEFT_DISCARD));
         fake_census asleep = machine_census(s);
         /* The tables stay, and are small. */
-        CHECK(asleep.gpu_bytes - before < s->size << 16);
+        CHECK(asleep.gpu_bytes - before < s->size * (int64_t)UNIT / 4);
         CHECK(!asleep.handles && !asleep.mappings && !asleep.multicasts && !asleep.bindings);
         CHECK_FAILS(weft_host_quiet(weft_now(), ch, 0), WEFT_INVALID, "the team is suspended");
         CHECK_FAILS(weft_channels_read_signal(channels, 0, 3, &seen), WEFT_INVALID, "suspended");
