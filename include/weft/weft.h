@@ -118,7 +118,7 @@ typedef enum weft_contents {
  * addresses. The kernels that use them must have finished. */
 WEFT_API weft_status weft_team_suspend(weft_team *team, weft_contents contents);
 /* Collective. Handles, pointers and captured graphs work again. After a failure the team is still
- * suspended, and has lost nothing. */
+ * suspended, and each rank has lost nothing of its own. */
 WEFT_API weft_status weft_team_resume(weft_team *team);
 
 /* ---- Failures ---- */

@@ -57,10 +57,12 @@ static wf_address from_socket(const struct sockaddr *any)
                                                                             : address;
 }
 
-static bool is_loopback(const wf_address *address)
+/* Loopback, or what every host of a kind may have on the link to its own management controller. */
+static bool is_inward(const wf_address *address)
 {
-    return address->family == AF_INET ? address->ip[0] == 127
-                                      : memcmp(address->ip, &in6addr_loopback, 16) == 0;
+    if (address->family != AF_INET)
+        return memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
+    return address->ip[0] == 127 || (address->ip[0] == 169 && address->ip[1] == 254);
 }
 
 wf_address_text wf_address_format(const wf_address *address)
@@ -182,7 +184,7 @@ static bool is_ours(wf_address *address, uint16_t port)
     return true;
 }
 
-static weft_status look_up(const char *name, uint16_t port, bool loopback_too, wf_address *address)
+static weft_status look_up(const char *name, uint16_t port, bool inward_too, wf_address *address)
 {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
     int error = getaddrinfo(name, NULL, &hints, &found);
@@ -191,7 +193,7 @@ static weft_status look_up(const char *name, uint16_t port, bool loopback_too, w
     bool ours = false;
     for (const struct addrinfo *entry = found; entry && !ours; entry = entry->ai_next) {
         *address = from_socket(entry->ai_addr);
-        ours = (loopback_too || !is_loopback(address)) && is_ours(address, port);
+        ours = (inward_too || !is_inward(address)) && is_ours(address, port);
     }
     freeaddrinfo(found);
     return ours ? WEFT_OK
@@ -209,8 +211,8 @@ static weft_status first_interface(wf_address *address)
     bool ours = false;
     for (const struct ifaddrs *entry = all; entry && !ours; entry = entry->ifa_next) {
         *address = from_socket(entry->ifa_addr);
-        ours =
-            (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING && is_ours(address, 0);
+        ours = (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
+               !is_inward(address) && is_ours(address, 0);
     }
     freeifaddrs(all);
     return ours ? WEFT_OK

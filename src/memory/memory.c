@@ -221,5 +221,8 @@ void wf_memory_vacate(wf_memory *memory)
 
 weft_status wf_memory_refill(wf_memory *memory)
 {
-    return can_vacate(memory) ? create(memory) : WEFT_OK;
+    weft_status status = can_vacate(memory) ? create(memory) : WEFT_OK;
+    if (status != WEFT_OK)
+        wf_memory_vacate(memory);
+    return status;
 }

@@ -2,7 +2,6 @@
  * GPU's atomics on host memory are atomic with a CPU's. */
 #include "route/route.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <weft/kernel.h>
 
@@ -214,15 +213,7 @@ weft_status wf_engine_start(weft_team *team)
     }
     if (engine->running)
         return WEFT_OK;
-    /* Signals are for the program's own threads. */
-    sigset_t all, old;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
-    int error = pthread_create(&engine->thread, NULL, run, team);
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
-    if (error)
-        return wf_fail_with("pthread_create", error);
-    pthread_setname_np(engine->thread, "weft-engine");
+    WF_TRY(wf_start_thread(&engine->thread, "weft-engine", run, team));
     engine->running = true;
     return WEFT_OK;
 }

@@ -4,8 +4,10 @@
 
 #include <stdio.h>
 
-/* The host's copy of a table that a handle points at, if it is one of the rank's live ones. */
-static const void *find_table(const weft_team *team, uint64_t id, const void *table, uint32_t parts)
+/* The host's copy of a table that a handle points at, if it is one of the rank's live ones.
+ * `*status` becomes a failure if its memory is suspended. */
+static const void *find_table(const weft_team *team, uint64_t id, const void *table, uint32_t parts,
+                              weft_status *status)
 {
     for (const wf_region *region = team->home->regions; region; region = region->next) {
         const wf_hold *hold = wf_live_hold(region, team->rank);
@@ -13,16 +15,19 @@ static const void *find_table(const weft_team *team, uint64_t id, const void *ta
             (id >> WF_ID_GENERATION_SHIFT ^ region->id) & WF_ID_GENERATION_MASK)
             continue;
         const wf_tables *tables = &hold->tables[id >> WF_ID_SIDE_SHIFT & 1];
-        if ((uint64_t)table - tables->address < tables->bytes)
-            return tables->copy + ((uint64_t)table - tables->address);
+        if ((uint64_t)table - tables->address >= tables->bytes)
+            continue;
+        if (*status == WEFT_OK)
+            *status = wf_check_resident(hold);
+        return tables->copy + ((uint64_t)table - tables->address);
     }
     return NULL;
 }
 
 /* A view that is not found becomes null, which the rules refuse. */
-static void mirror_view(const weft_team *team, weft_view *view)
+static void mirror_view(const weft_team *team, weft_view *view, weft_status *status)
 {
-    view->table = find_table(team, view->id, view->table, WF_PARTS);
+    view->table = find_table(team, view->id, view->table, WF_PARTS, status);
     if (!view->table)
         view->id = 0;
 }
@@ -35,12 +40,14 @@ static uint64_t address_of(weft_ref ref, int rank)
 /* `ends` gets the remote and the local address of a direct copy. */
 static weft_status check_locked(const weft_team *team, wf_call call, uint64_t ends[2])
 {
-    call.ch.table = find_table(team, call.ch.id, call.ch.table, 1);
+    weft_status resident = WEFT_OK;
+    call.ch.table = find_table(team, call.ch.id, call.ch.table, 1, &resident);
     if (!call.ch.table)
         return wf_fail(WEFT_INVALID, "the channel has been freed");
-    mirror_view(team, &call.remote.view);
-    mirror_view(team, &call.local.view);
-    mirror_view(team, &call.signal.at.view);
+    mirror_view(team, &call.remote.view, &resident);
+    mirror_view(team, &call.local.view, &resident);
+    mirror_view(team, &call.signal.at.view, &resident);
+    WF_TRY(resident);
     wf_verdict verdict = wf_is_multicast(call.op) ? wf_check_multicast(&call) : wf_check(&call);
     weft_report report = {.status = wf_status_of(verdict.rule),
                           .peer = call.peer,

@@ -40,12 +40,12 @@ extern "C" __global__ void __launch_bounds__(WF_BULK_THREADS)
 #endif
 }
 
-/* The trial of a switch, by one thread. `words` is pinned memory, and the first holds a multicast
- * address or 0. Adds `add` there; or, if that is 0, sums the copies into the second word. */
-extern "C" __global__ void wf_trial_kernel(uint64_t words, uint64_t add)
+/* The trial of a switch, by one thread, while the first of the pinned `words` holds `serial`. Adds
+ * `add` at a multicast address; or, if that is 0, sums the copies into the second word. */
+extern "C" __global__ void wf_trial_kernel(uint64_t words, uint64_t serial, uint64_t at,
+                                           uint64_t add)
 {
-    uint64_t at = wf_acquire(words);
-    if (!WF_MULTIMEM || !at)
+    if (!WF_MULTIMEM || wf_acquire(words) != serial)
         return;
     wf_fence_alias();
     if (add)

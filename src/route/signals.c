@@ -11,7 +11,7 @@
 
 /* A signal is the sum of `planes` words, `stride` bytes apart. */
 typedef struct signal_place {
-    weft_team *team;
+    const wf_hold *hold;
     wf_memory *memory;
     uint64_t offset, planes, stride;
 } signal_place;
@@ -153,7 +153,7 @@ static weft_status move(const signal_place *place, uint64_t plane, bool write, u
     const wf_mapping *mapping =
         memory->offer.kind == WEFT_MEMORY_GPU ? wf_memory_aperture(memory) : &host;
     if (!mapping)
-        return carry(place->team, address, write, value);
+        return carry(place->hold->team, address, write, value);
     return write ? wf_mapping_write(mapping, address, value, sizeof *value)
                  : wf_mapping_read(mapping, address, value, sizeof *value);
 }
@@ -185,18 +185,29 @@ static weft_status write_signal(const signal_place *place, uint64_t value)
     return move(place, 0, true, &value);
 }
 
+/* A watchdog may be reading while the team suspends. */
+static weft_status visit(const signal_place *place, bool write, uint64_t *value)
+{
+    /* Pairs with a suspension, which sets its flag and then waits for this to be 0. */
+    place->hold->region->visitors++;
+    weft_status status = wf_check_resident(place->hold);
+    if (status == WEFT_OK)
+        status = write ? write_signal(place, *value) : read_signal(place, value);
+    place->hold->region->visitors--;
+    return status;
+}
+
 static weft_status find_slot(const weft_channels *channels, uint32_t index, uint32_t slot,
                              signal_place *place)
 {
     const wf_hold *hold = (const wf_hold *)channels;
     WF_TRY(wf_check_hold(hold, "the set of channels"));
-    WF_TRY(wf_check_resident(hold));
     if (index >= channels->needs.channels || slot >= channels->needs.signals)
         return wf_fail(WEFT_OUT_OF_BOUNDS,
                        "there is no signal %u of channel %u; the requirements asked for %u signals "
                        "and %u channels",
                        slot, index, channels->needs.signals, channels->needs.channels);
-    *place = (signal_place){hold->team, wf_part(hold->region, 0, hold->rank),
+    *place = (signal_place){hold, wf_part(hold->region, 0, hold->rank),
                             index * channels->shape.bytes + (uint64_t)slot * WF_LINE_BYTES,
                             channels->shape.planes, channels->shape.plane_bytes};
     return WEFT_OK;
@@ -206,7 +217,6 @@ static weft_status find_word(const weft_window *window, uint64_t offset, signal_
 {
     const wf_hold *hold = (const wf_hold *)window;
     WF_TRY(wf_check_hold(hold, "the window"));
-    WF_TRY(wf_check_resident(hold));
     wf_memory *pad = wf_part(hold->region, PAD, hold->rank);
     if (offset > pad->offer.bytes - sizeof(uint64_t))
         return wf_fail(WEFT_OUT_OF_BOUNDS, "the word at offset %llu leaves the pad of %llu bytes",
@@ -214,7 +224,7 @@ static weft_status find_word(const weft_window *window, uint64_t offset, signal_
     if (offset % sizeof(uint64_t))
         return wf_fail(WEFT_MISALIGNED, "a signal's offset is a multiple of 8, not %llu",
                        (unsigned long long)offset);
-    *place = (signal_place){hold->team, pad, offset, 1, 0};
+    *place = (signal_place){hold, pad, offset, 1, 0};
     return WEFT_OK;
 }
 
@@ -223,7 +233,7 @@ weft_status weft_channels_read_signal(weft_channels *channels, uint32_t index, u
 {
     signal_place place;
     weft_status found = find_slot(channels, index, slot, &place);
-    return wf_finish("channels_read_signal", found ? found : read_signal(&place, value));
+    return wf_finish("channels_read_signal", found ? found : visit(&place, false, value));
 }
 
 weft_status weft_channels_write_signal(weft_channels *channels, uint32_t index, uint32_t slot,
@@ -231,19 +241,19 @@ weft_status weft_channels_write_signal(weft_channels *channels, uint32_t index, 
 {
     signal_place place;
     weft_status found = find_slot(channels, index, slot, &place);
-    return wf_finish("channels_write_signal", found ? found : write_signal(&place, value));
+    return wf_finish("channels_write_signal", found ? found : visit(&place, true, &value));
 }
 
 weft_status weft_window_read_signal(weft_window *window, uint64_t pad_offset, uint64_t *value)
 {
     signal_place place;
     weft_status found = find_word(window, pad_offset, &place);
-    return wf_finish("window_read_signal", found ? found : read_signal(&place, value));
+    return wf_finish("window_read_signal", found ? found : visit(&place, false, value));
 }
 
 weft_status weft_window_write_signal(weft_window *window, uint64_t pad_offset, uint64_t value)
 {
     signal_place place;
     weft_status found = find_word(window, pad_offset, &place);
-    return wf_finish("window_write_signal", found ? found : write_signal(&place, value));
+    return wf_finish("window_write_signal", found ? found : visit(&place, true, &value));
 }

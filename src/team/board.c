@@ -40,6 +40,19 @@ wf_seat *wf_seat_of(const wf_home *home, int rank)
     return seats(home->board, home->size) + rank;
 }
 
+bool wf_same_process(const wf_home *home, int a, int b)
+{
+    return wf_same_name(&wf_seat_of(home, a)->member.process, &wf_seat_of(home, b)->member.process);
+}
+
+int wf_leader_of(const wf_home *home, int rank)
+{
+    int leader = 0;
+    while (!wf_same_process(home, leader, rank))
+        leader++;
+    return leader;
+}
+
 wf_answer *wf_answers_of(const wf_home *home, int rank)
 {
     return (wf_answer *)((char *)(home->board + 1) + (size_t)rank * state_bytes(home->size));
@@ -120,7 +133,7 @@ static weft_status make_home(const wf_name *name, int fd, int rank, int size, wf
     *home = (wf_home){.next = homes, .name = *name, .size = size, .board = board, .job = *job};
     *job = NULL;
     const wf_member *own = &wf_seat_of(home, rank)->member;
-    home->process = own->process;
+    home->rank = rank;
     for (int other = 0; other < size; other++)
         home->spans_hosts |= !wf_same_name(&wf_seat_of(home, other)->member.host, &own->host);
     /* Engines hold the read lock nearly all the time. */

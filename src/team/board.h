@@ -83,7 +83,7 @@ typedef struct wf_home {
     wf_job *job; /* null outside `weft run` */
     bool board_pinned, job_pinned;
     bool spans_hosts;
-    wf_name process;
+    int rank;                         /* any of the process's */
     struct wf_mirror *_Atomic mirror; /* if it spans hosts */
     pthread_rwlock_t lock;            /* for `regions` */
     struct wf_region *regions;
@@ -119,6 +119,9 @@ bool wf_homes_any(bool (*visit)(wf_home *home, void *context), void *context);
 void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
 
 wf_seat *wf_seat_of(const wf_home *home, int rank);
+bool wf_same_process(const wf_home *home, int a, int b);
+/* The lowest rank of that one's process. */
+int wf_leader_of(const wf_home *home, int rank);
 wf_answer *wf_answers_of(const wf_home *home, int rank);
 wf_state *wf_state_of(const wf_home *home, int rank);
 

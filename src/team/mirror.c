@@ -18,6 +18,7 @@ typedef enum topic {
     BALLOT,
     VERDICT,
     TROUBLE,
+    BREAK,
     STAGE,
     LEFT,
     ABORT
@@ -36,6 +37,7 @@ typedef struct message {
 typedef struct peer {
     int rank; /* its process's lowest */
     bool lost;
+    struct pollfd *watched; /* its entry in `sockets`, while it has a socket */
     wf_wire wire;
 } peer;
 
@@ -50,21 +52,10 @@ typedef struct wf_mirror {
     int count; /* of peers; then come the callers */
     int places, next_caller;
     peer *peers;
-    struct pollfd *sockets; /* one for each place, the bell and the listener */
+    /* The bell, the listener and the open wires: poll refuses more than the descriptor limit. */
+    struct pollfd *sockets;
+    nfds_t watching;
 } wf_mirror;
-
-static bool same_process(const wf_home *home, int a, int b)
-{
-    return wf_same_name(&wf_seat_of(home, a)->member.process, &wf_seat_of(home, b)->member.process);
-}
-
-static int leader_of(const wf_home *home, int rank)
-{
-    int leader = 0;
-    while (!same_process(home, leader, rank))
-        leader++;
-    return leader;
-}
 
 bool wf_is_chair(const wf_home *home)
 {
@@ -105,16 +96,27 @@ static message ballot_message(const wf_home *home, int rank, uint32_t round)
     return news;
 }
 
+static void tell_abort_locked(wf_mirror *mirror)
+{
+    const wf_board *board = mirror->home->board;
+    message news = {.about = ABORT, .rank = (int)board->aborter - 1};
+    memcpy(news.text, board->reason, sizeof board->reason);
+    tell_locked(mirror, &news, false);
+}
+
 static void decide_locked(wf_mirror *mirror, uint64_t seen, uint64_t verdict)
 {
     const wf_home *home = mirror->home;
     if (home->board->verdict != seen)
         return;
+    /* The reason comes to the others on another wire, and might come after the verdict. */
+    if (mirror->rank == 0 && wf_verdict_status(verdict) == WEFT_ABORTED)
+        tell_abort_locked(mirror);
     /* Before this process's ranks can go on, and write other ballots or exit. */
     for (int i = 0; mirror->rank == 0 && i < mirror->count; i++) {
         peer *to = &mirror->peers[i];
         for (int rank = 0; wf_verdict_status(verdict) == WEFT_OK && rank < home->size; rank++)
-            if (!same_process(home, rank, to->rank)) {
+            if (!wf_same_process(home, rank, to->rank)) {
                 message ballot = ballot_message(home, rank, wf_verdict_round(verdict));
                 queue(to, &ballot);
             }
@@ -122,13 +124,6 @@ static void decide_locked(wf_mirror *mirror, uint64_t seen, uint64_t verdict)
         flush(mirror, to);
     }
     home->board->verdict = verdict;
-}
-
-static message abort_message(const wf_board *board)
-{
-    message news = {.about = ABORT, .rank = (int)board->aborter - 1};
-    memcpy(news.text, board->reason, sizeof board->reason);
-    return news;
 }
 
 /* ---- Receiving, in the thread and under the lock ---- */
@@ -158,6 +153,9 @@ static void take(wf_mirror *mirror, message *news)
     else if (news->about == TROUBLE && open && news->number == wf_verdict_round(seen) + 1 &&
              (verdict = wf_judge(home, news->number, true, news->value != 0)))
         decide_locked(mirror, seen, verdict);
+    else if (news->about == BREAK && open)
+        decide_locked(mirror, seen,
+                      wf_verdict_of(wf_verdict_round(seen) + 1, news->status, news->rank));
     else if (news->about == STAGE && news->number < WF_SLOTS)
         wf_mark_stage(home, news->rank, news->number, news->value);
     else if (news->about == LEFT)
@@ -166,13 +164,24 @@ static void take(wf_mirror *mirror, message *news)
         wf_abort_board(home->board, news->rank, news->text);
 }
 
-static void lose(const wf_mirror *mirror, peer *from)
+static void lose(wf_mirror *mirror, peer *from)
 {
+    int unannounced = -1;
     wf_wire_close(&from->wire);
     from->lost = true;
-    for (int rank = 0; rank < mirror->home->size; rank++)
-        if (same_process(mirror->home, rank, from->rank))
-            wf_seat_of(mirror->home, rank)->cut = true;
+    for (int rank = mirror->home->size - 1; rank >= from->rank; rank--) {
+        wf_seat *seat = wf_seat_of(mirror->home, rank);
+        if (!wf_same_process(mirror->home, rank, from->rank))
+            continue;
+        seat->cut = true;
+        unannounced = seat->left ? unannounced : rank;
+    }
+    /* Perhaps only this link has failed. The team must not go on as if all could hear each other.
+     */
+    if (unannounced >= 0 && !mirror->stop_at)
+        tell_locked(mirror,
+                    &(message){.about = BREAK, .rank = unannounced, .status = WEFT_PEER_LOST},
+                    true);
 }
 
 static void hear_peer(wf_mirror *mirror, peer *from)
@@ -224,8 +233,7 @@ static void look_around(wf_mirror *mirror)
     const wf_home *home = mirror->home;
     if (home->job && home->job->aborted && !home->board->aborted) {
         wf_abort_board(home->board, mirror->rank, home->job->reason);
-        message news = abort_message(home->board);
-        tell_locked(mirror, &news, false);
+        tell_abort_locked(mirror);
     }
     for (int i = 0; i < mirror->count; i++) {
         peer *other = &mirror->peers[i];
@@ -243,6 +251,9 @@ static void look_around(wf_mirror *mirror)
 static bool prepare(wf_mirror *mirror, bool accepts)
 {
     bool busy = false;
+    mirror->sockets[0] = (struct pollfd){.fd = mirror->bell, .events = POLLIN};
+    mirror->sockets[1] = (struct pollfd){.fd = accepts ? mirror->listener : -1, .events = POLLIN};
+    mirror->watching = 2;
     for (int i = 0; i < mirror->places; i++) {
         peer *other = &mirror->peers[i];
         short events = wf_wire_flush(&other->wire);
@@ -252,11 +263,10 @@ static bool prepare(wf_mirror *mirror, bool accepts)
         if (mirror->stop_at && other->wire.keyed && wf_wire_has_sent(&other->wire))
             shutdown(other->wire.fd, SHUT_WR);
         busy |= i < mirror->count && !other->lost;
-        mirror->sockets[i] = (struct pollfd){.fd = other->wire.fd, .events = events};
+        other->watched = other->wire.fd < 0 ? NULL : &mirror->sockets[mirror->watching++];
+        if (other->watched)
+            *other->watched = (struct pollfd){.fd = other->wire.fd, .events = events};
     }
-    mirror->sockets[mirror->places] = (struct pollfd){.fd = mirror->bell, .events = POLLIN};
-    mirror->sockets[mirror->places + 1] =
-        (struct pollfd){.fd = accepts ? mirror->listener : -1, .events = POLLIN};
     return busy;
 }
 
@@ -268,17 +278,22 @@ static void *run(void *argument)
     pthread_mutex_lock(&mirror->lock);
     while ((prepare(mirror, accepts) && wf_clock() < mirror->stop_at) || !mirror->stop_at) {
         pthread_mutex_unlock(&mirror->lock);
-        poll(mirror->sockets, (nfds_t)mirror->places + 2, LOOK_MILLISECONDS);
+        if (poll(mirror->sockets, mirror->watching, LOOK_MILLISECONDS) < 0)
+            wf_nap(WF_MILLISECOND);
         pthread_mutex_lock(&mirror->lock);
-        for (int i = 0; i < mirror->places; i++)
-            if (mirror->sockets[i].revents && i < mirror->count)
-                hear_peer(mirror, &mirror->peers[i]);
-            else if (mirror->sockets[i].revents)
-                hear_caller(mirror, &mirror->peers[i].wire);
+        for (int i = 0; i < mirror->places; i++) {
+            peer *other = &mirror->peers[i];
+            if (!other->watched || !other->watched->revents)
+                continue;
+            if (i < mirror->count)
+                hear_peer(mirror, other);
+            else
+                hear_caller(mirror, &other->wire);
+        }
         eventfd_t rung;
-        if (mirror->sockets[mirror->places].revents)
+        if (mirror->sockets[0].revents)
             eventfd_read(mirror->bell, &rung);
-        accepts = !mirror->sockets[mirror->places + 1].revents || let_in(mirror);
+        accepts = !mirror->sockets[1].revents || let_in(mirror);
         if (wf_clock() >= look_at) {
             look_around(mirror);
             look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
@@ -319,8 +334,17 @@ void wf_tell_left(const wf_home *home, int rank)
 
 void wf_tell_abort(const wf_home *home)
 {
-    if (home->mirror)
-        tell(home, abort_message(home->board), false);
+    wf_mirror *mirror = home->mirror;
+    if (!mirror)
+        return;
+    pthread_mutex_lock(&mirror->lock);
+    tell_abort_locked(mirror);
+    pthread_mutex_unlock(&mirror->lock);
+}
+
+void wf_tell_break(const wf_home *home, weft_status status, int culprit)
+{
+    tell(home, (message){.about = BREAK, .rank = culprit, .status = status}, true);
 }
 
 void wf_tell_trouble(const wf_home *home, uint32_t round, bool late)
@@ -360,7 +384,7 @@ static void destroy(wf_mirror *mirror)
     free(mirror);
 }
 
-static weft_status call(const wf_mirror *mirror, peer *to)
+static weft_status call(wf_mirror *mirror, peer *to)
 {
     const wf_home *home = mirror->home;
     int fd;
@@ -383,7 +407,7 @@ static weft_status equip(wf_mirror *mirror)
     if (!mirror->peers || !mirror->sockets)
         return wf_no_memory();
     for (int rank = 0; rank < home->size; rank++)
-        if (rank != mirror->rank && leader_of(home, rank) == rank)
+        if (rank != mirror->rank && wf_leader_of(home, rank) == rank)
             mirror->peers[mirror->count++].rank = rank;
     for (; mirror->places < 2 * mirror->count + STRANGERS; mirror->places++)
         mirror->peers[mirror->places].wire = wf_no_wire();
@@ -402,7 +426,8 @@ static weft_status start_locked(wf_home *home, int rank)
     wf_mirror *mirror = calloc(1, sizeof *mirror);
     if (!mirror)
         return wf_no_memory();
-    *mirror = (wf_mirror){.home = home, .rank = leader_of(home, rank), .bell = -1, .listener = -1};
+    *mirror =
+        (wf_mirror){.home = home, .rank = wf_leader_of(home, rank), .bell = -1, .listener = -1};
     pthread_mutex_init(&mirror->lock, NULL);
     weft_status status = equip(mirror);
     if (status == WEFT_OK)

@@ -28,6 +28,9 @@ void wf_tell_abort(const wf_home *home);
 /* Asks the chair to judge a round. */
 void wf_tell_trouble(const wf_home *home, uint32_t round, bool late);
 
+/* Tells the chair that this process can take part in no more rounds. */
+void wf_tell_break(const wf_home *home, weft_status status, int culprit);
+
 /* Makes `verdict` the board's, if that is still `seen`. A chair tells the others. */
 void wf_decide(const wf_home *home, uint64_t seen, uint64_t verdict);
 

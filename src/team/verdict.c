@@ -6,13 +6,21 @@ bool wf_seat_is_empty(const wf_home *home, int rank)
     if (seat->left || seat->cut)
         return true;
     /* Only the end of its wire comes after all that another process has said. */
-    if (home->spans_hosts && !wf_same_name(&seat->member.process, &home->process))
+    if (home->spans_hosts && !wf_same_process(home, rank, home->rank))
         return false;
     /* A process's sockets close when it dies. */
     int probe;
     weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &probe);
     wf_close(&probe);
     return status == WEFT_PEER_LOST;
+}
+
+bool wf_has_died(const wf_home *home, int rank)
+{
+    const wf_seat *seat = wf_seat_of(home, rank);
+    return seat->cut
+               ? wf_tcp_is_refused(&wf_seat_of(home, wf_leader_of(home, rank))->member.address)
+               : wf_seat_is_empty(home, rank);
 }
 
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)

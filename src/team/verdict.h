@@ -30,5 +30,7 @@ static inline wf_ballot *wf_ballot_of(const wf_home *home, int rank, uint32_t ro
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late);
 /* Whether a rank has left or died. */
 bool wf_seat_is_empty(const wf_home *home, int rank);
+/* The same, and sure: the end of a wire may also be a fault of the link. */
+bool wf_has_died(const wf_home *home, int rank);
 
 #endif

@@ -36,15 +36,17 @@ static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
     const wf_home *home = team->home;
     if (wf_seat_of(home, 0)->cut)
         return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST, 0);
-    if (waited >= team->timeout + SLACK)
+    if (waited >= team->timeout + SLACK) {
+        wf_tell_break(home, WEFT_TIMEOUT, 0);
         return wf_verdict_of(team->round, WEFT_TIMEOUT, 0);
+    }
     bool late = waited >= team->timeout, trouble = late || home->board->aborted;
     for (int rank = 0; probe && rank < team->size; rank++) {
         if (!wf_seat_is_empty(home, rank))
             continue;
         trouble = true;
         /* It may have failed before the process had a mirror. */
-        if (wf_same_name(&wf_seat_of(home, rank)->member.process, &home->process))
+        if (wf_same_process(home, rank, team->rank))
             wf_tell_left(home, rank);
     }
     if (probe && trouble)

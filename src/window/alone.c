@@ -62,18 +62,32 @@ static bool overlap(const wf_memory *a, const wf_memory *b)
     return a->base < b->base + b->offer.bytes && b->base < a->base + a->offer.bytes;
 }
 
+typedef struct search {
+    const wf_memory *wanted;
+    const wf_home *beside;
+} search;
+
 static bool holds_memory(wf_home *home, void *context)
 {
-    const wf_memory *wanted = context;
+    const search *asked = context;
     bool held = false;
+    if (home == asked->beside)
+        return false;
     pthread_rwlock_rdlock(&home->lock);
-    /* A busy region is on its way out, and its payload's destructor may be the caller. */
-    for (const wf_region *region = home->regions; region; region = region->next)
-        for (int rank = 0; !region->busy && rank < region->size; rank++)
+    for (const wf_region *region = home->regions; region; region = region->next) {
+        /* A busy region is on its way out, and its payload's destructor may be the caller. */
+        bool counts = !region->busy && !(asked->beside && region->suspended);
+        for (int rank = 0; counts && rank < region->size; rank++)
             held |= region->holds[rank] && region->holds[rank]->ready &&
-                    overlap(wf_part(region, 0, rank), wanted);
+                    overlap(wf_part(region, 0, rank), asked->wanted);
+    }
     pthread_rwlock_unlock(&home->lock);
     return held;
+}
+
+bool wf_is_held(const wf_memory *memory, const wf_home *beside)
+{
+    return wf_homes_any(holds_memory, &(search){memory, beside});
 }
 
 static weft_status take(void *base, allocation **taken)
@@ -83,7 +97,7 @@ static weft_status take(void *base, allocation **taken)
         link = &(*link)->next;
     if (!*link)
         return wf_fail(WEFT_INVALID, "%p did not come from weft_memory_alloc", base);
-    if (wf_homes_any(holds_memory, &(*link)->memory))
+    if (wf_is_held(&(*link)->memory, NULL))
         return wf_fail(WEFT_INVALID, "a window still holds %p; free and reclaim it first", base);
     *taken = *link;
     *link = (*link)->next;

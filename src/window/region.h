@@ -45,6 +45,7 @@ typedef struct wf_region {
     bool lent;  /* some of it is CUDA IPC memory, which peers must unmap first */
     _Atomic bool has_destructor;
     _Atomic bool suspended; /* it has addresses, but no memory at them */
+    _Atomic int visitors;   /* host threads that are at its signals */
     bool unmapped;          /* peers' memory has gone from this process */
     bool busy;              /* a thread is letting go of it */
     wf_memory *memory;      /* by part, then rank */
@@ -139,6 +140,9 @@ void wf_region_retire(wf_hold *hold);
 void wf_regions_sweep(weft_team *team);
 /* Needs the home's lock. */
 bool wf_all_retired(const weft_team *team, const wf_region *region);
+/* Whether a window has the memory. With `beside`, only those of other teams count, and only unless
+ * they are suspended. */
+bool wf_is_held(const wf_memory *memory, const wf_home *beside);
 /* Whether a kernel of the rank can be seen in a long wait. */
 bool wf_kernel_waits(const wf_home *home, int rank);
 /* Retires all that a leaving rank holds. */

@@ -139,7 +139,7 @@ static int find_laggard(const weft_team *team, const wf_region *region, wf_stage
         /* A rank of this process is not dead. One that has left has retired all it held, but its
          * process may not have unmapped it yet. */
         if (!probe || region->holds[rank] || wf_seat_of(team->home, rank)->left ||
-            !wf_seat_is_empty(team->home, rank))
+            !wf_has_died(team->home, rank))
             return rank;
     }
     return -1;
@@ -172,22 +172,28 @@ static void sweep(weft_team *team, uint64_t probed, bool may_wait)
     for (;;) {
         pthread_rwlock_wrlock(&home->lock);
         wf_region *region = home->regions;
-        while (region && (waits_for(team, region, region->id == probed) >= 0 ||
-                          (!may_wait && waits_for_kernels(region))))
+        while (region &&
+               (waits_for(team, region, region->id == probed) >= 0 ||
+                (!may_wait && waits_for_kernels(region) && !region->multicast.memory.gpu)))
             region = region->next;
         if (region)
             region->busy = true;
         pthread_rwlock_unlock(&home->lock);
         if (!region)
             return;
-        if (region->unmapped || !region->lent) {
+        /* What has to stay gives up its place on the switch, which other jobs need too. */
+        bool stays = !may_wait && waits_for_kernels(region);
+        if (!stays && (region->unmapped || !region->lent)) {
             destroy(home, region);
             continue;
         }
-        unmap_peers(region);
+        wf_multicast_release(&region->multicast);
+        if (!stays)
+            unmap_peers(region);
         pthread_rwlock_wrlock(&home->lock);
-        mark_unmapped(home, region);
-        region->unmapped = true;
+        if (!stays)
+            mark_unmapped(home, region);
+        region->unmapped = !stays;
         region->busy = false;
         pthread_rwlock_unlock(&home->lock);
     }

@@ -11,6 +11,11 @@ typedef struct batch {
     size_t count;
 } batch;
 
+static wf_memory *own_part(const wf_hold *hold, uint32_t part)
+{
+    return wf_part(hold->region, part, hold->rank);
+}
+
 static bool belongs(const weft_team *team, const wf_region *region, bool suspended)
 {
     const wf_hold *hold = region->holds[team->rank];
@@ -67,8 +72,20 @@ static weft_status agree(batch *work, weft_status status, size_t *common)
     }
 }
 
+/* A broken team cannot share memory again, but each rank can still read what it had. */
+static weft_status salvage(const batch *work)
+{
+    for (size_t i = 0; i < work->count; i++)
+        for (uint32_t part = 0; part < work->holds[i]->region->parts; part++)
+            if (!own_part(work->holds[i], part)->mapped)
+                wf_memory_refill(own_part(work->holds[i], part));
+    return wf_check_broken(work->team);
+}
+
 static weft_status finish(batch *work, weft_status status)
 {
+    if (status != WEFT_OK && wf_check_broken(work->team) != WEFT_OK)
+        status = salvage(work);
     wf_home *home = work->team->home;
     pthread_rwlock_wrlock(&home->lock);
     for (size_t i = 0; i < work->count; i++)
@@ -83,7 +100,7 @@ static void forget(const batch *work, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         for (uint32_t part = 0; part < work->holds[i]->region->parts; part++)
-            wf_memory_forget(wf_part(work->holds[i]->region, part, work->team->rank));
+            wf_memory_forget(own_part(work->holds[i], part));
 }
 
 static void mark(const batch *work, size_t count, bool suspended)
@@ -92,27 +109,41 @@ static void mark(const batch *work, size_t count, bool suspended)
         work->holds[i]->region->suspended = suspended;
 }
 
-/* After a vote, so no rank is using the memory. Once the vote in here passes, it is free. */
-static weft_status vacate(const batch *work, size_t count, weft_status status)
+/* After a vote, so no rank is using the memory. Once the last vote in here passes, it is free. */
+static weft_status vacate(const batch *work, size_t count)
 {
     for (size_t i = 0; wf_leads_process(work->team) && i < count; i++) {
         wf_region *region = work->holds[i]->region;
         wf_multicast_vacate(&region->multicast);
-        for (size_t part = 0; part < region->parts * (size_t)region->size; part++)
-            wf_memory_vacate(&region->memory[part]);
+        for (int rank = 0; rank < region->size; rank++)
+            for (uint32_t part = 0; !region->holds[rank] && part < region->parts; part++)
+                wf_memory_vacate(wf_part(region, part, rank));
     }
     WF_TRY(wf_vote(work->team, work->step, WEFT_OK, NULL, 0));
-    return status;
+    /* Newest first: a window may have registered the memory of an older one. */
+    for (size_t i = count; i-- > 0;)
+        for (uint32_t part = 0; part < work->holds[i]->region->parts; part++)
+            wf_memory_vacate(own_part(work->holds[i], part));
+    return wf_vote(work->team, work->step, WEFT_OK, NULL, 0);
 }
 
-/* The last part is a pad or a set of channels, whose counts must go on where they stopped. */
-static weft_status keep(const batch *work, size_t count, weft_contents contents)
+static weft_status keep(const wf_hold *hold, weft_contents contents)
 {
-    for (size_t i = 0; i < count; i++) {
-        const wf_region *region = work->holds[i]->region;
-        for (uint32_t part = 0; part < region->parts; part++)
-            if (contents == WEFT_KEEP || part == region->parts - 1)
-                WF_TRY(wf_memory_keep(wf_part(region, part, work->team->rank)));
+    const wf_region *region = hold->region;
+    /* Each of them has a deadline. */
+    for (uint64_t start = wf_clock(); region->visitors;)
+        wf_back_off(wf_clock() - start);
+    for (uint32_t part = 0; part < region->parts; part++) {
+        wf_memory *memory = own_part(hold, part);
+        /* Its other ranks would go on with the old pages. */
+        if (memory->reserved && wf_is_held(memory, hold->team->home))
+            return wf_fail(WEFT_INVALID,
+                           "another team has registered the memory of window %llu; suspend that "
+                           "team first, and resume it last",
+                           (unsigned long long)region->id);
+        /* The last part is a pad or a set of channels, whose counts must go on. */
+        if (contents == WEFT_KEEP || part == region->parts - 1)
+            WF_TRY(wf_memory_keep(memory));
     }
     return WEFT_OK;
 }
@@ -140,13 +171,16 @@ static weft_status suspend(batch *work, weft_contents contents)
     wf_regions_sweep(team);
     size_t count;
     WF_TRY(agree(work, gather(work, false), &count));
-    weft_status status = wf_vote(team, work->step, keep(work, count, contents), NULL, 0);
-    if (status != WEFT_OK) {
-        forget(work, count);
-        return status;
-    }
     mark(work, count, true);
-    return vacate(work, count, WEFT_OK);
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; status == WEFT_OK && i < count; i++)
+        status = keep(work->holds[i], contents);
+    status = wf_vote(team, work->step, status, NULL, 0);
+    if (status == WEFT_OK)
+        return vacate(work, count);
+    forget(work, count);
+    mark(work, count, false);
+    return status;
 }
 
 weft_status weft_team_suspend(weft_team *team, weft_contents contents)
@@ -162,7 +196,7 @@ static weft_status restore(wf_hold *hold, const char *step)
 {
     weft_status status = WEFT_OK;
     for (uint32_t part = 0; status == WEFT_OK && part < hold->region->parts; part++) {
-        status = wf_memory_refill(wf_part(hold->region, part, hold->rank));
+        status = wf_memory_refill(own_part(hold, part));
         if (status == WEFT_OK)
             status = wf_offer_part(hold, part);
     }
@@ -182,7 +216,8 @@ static weft_status resume(batch *work)
         wf_mail_discard(work->team);
         /* In a broken team, other threads may still be at work on the memory. */
         WF_TRY(wf_check_broken(work->team));
-        return vacate(work, count, status);
+        WF_TRY(vacate(work, count));
+        return status;
     }
     forget(work, count);
     mark(work, count, false);

@@ -3,13 +3,13 @@
 
 #include <weft/kernel/platform.h>
 
-/* For a kernel that had read its address just before the host took it back. */
+/* For a kernel that had seen that it may run just before the host said otherwise. */
 #define GRACE (10 * WF_MILLISECOND)
 
 typedef struct trial {
     weft_team *team;
     void *stream;
-    uint64_t words; /* pinned: the kernel's multicast address, then its result */
+    uint64_t words; /* pinned: which kernel may run, then its result */
     uint64_t multicast, own;
 } trial;
 
@@ -33,10 +33,12 @@ static weft_status await_kernel(const trial *on)
 static weft_status launch(trial *on, uint64_t add)
 {
     const wf_gpu *gpu = on->team->gpu;
+    uint64_t serial = (uint64_t)on->team->round + 1;
     wf_store(on->words + 8, 0);
-    wf_store(on->words, on->multicast);
-    weft_status status = WF_CU(LaunchKernel, gpu->kernels[WF_KERNEL_TRIAL], 1, 1, 1, 1, 1, 1, 0,
-                               on->stream, (void *[]){&on->words, &add}, NULL);
+    wf_store(on->words, serial);
+    weft_status status =
+        WF_CU(LaunchKernel, gpu->kernels[WF_KERNEL_TRIAL], 1, 1, 1, 1, 1, 1, 0, on->stream,
+              (void *[]){&on->words, &serial, &on->multicast, &add}, NULL);
     if (status == WEFT_OK)
         status = await_kernel(on);
     /* A kernel that starts late then does nothing, for the address may be gone. */

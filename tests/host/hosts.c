@@ -1,8 +1,11 @@
 /* Teams that span hosts. The hosts are made up, and the TCP between them is real. */
 #include "support.h"
 #include "team/team.h"
+#include "team/verdict.h"
 
+#include <netinet/in.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define HOSTS(name, hosts, processes, threads)         \
@@ -213,15 +216,57 @@ HOSTS(an_abort_reaches_all_without_rank_0, 3, 3, 1)
     weft_team_leave(team);
 }
 
-HOSTS(an_abort_ends_a_vote, 2, 2, 2)
+HOSTS(an_abort_ends_a_vote, 2, 4, 1)
+{
+    /* The verdict and the reason race each other. */
+    for (int time = 0; time < 30; time++) {
+        weft_team *team = join(me);
+        line_up(me);
+        if (me->rank == 3)
+            CHECK_OK(weft_team_abort(team, text("time %d", time)));
+        else
+            CHECK_FAILS(weft_team_meet(team), WEFT_ABORTED,
+                        text("rank 3 aborted the team: time %d", time));
+        line_up(me);
+        weft_team_leave(team);
+    }
+}
+
+/* Ends this process's connections to the listener of another. Returns how many. */
+static int cut_link(const weft_team *team, int rank)
+{
+    int cut = 0;
+    for (int fd = 0; fd < 256; fd++) {
+        struct sockaddr_in peer = {0};
+        socklen_t length = sizeof peer;
+        if (getpeername(fd, (struct sockaddr *)&peer, &length) == 0 && peer.sin_family == AF_INET &&
+            ntohs(peer.sin_port) == wf_seat_of(team->home, rank)->member.address.port)
+            cut += shutdown(fd, SHUT_RDWR) == 0;
+    }
+    return cut;
+}
+
+HOSTS(a_failed_link_breaks_the_team_and_is_no_death, 2, 4, 1)
 {
     weft_team *team = join(me);
     line_up(me);
-    if (me->rank == 3)
-        CHECK_OK(weft_team_abort(team, "enough"));
-    else
-        CHECK_FAILS(weft_team_meet(team), WEFT_ABORTED, "rank 3 aborted the team: enough");
+    CHECK(me->rank != 1 || cut_link(team, 2) == 1);
+    for (double start = test_now(); weft_team_meet(team) == WEFT_OK; test_sleep(1e-3))
+        CHECK(test_now() - start < PATIENT);
+    CHECK_FAILS(weft_team_meet(team), WEFT_PEER_LOST, "has left or died");
+    CHECK(!wf_has_died(team->home, 1) && !wf_has_died(team->home, 2));
     line_up(me);
+    weft_team_leave(team);
+}
+
+HOSTS(few_descriptors_are_enough, 2, 8, 1)
+{
+    struct rlimit limit;
+    CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
+    limit.rlim_cur = 30;
+    CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
+    weft_team *team = join(me);
+    check_votes(team);
     weft_team_leave(team);
 }
 
@@ -301,6 +346,8 @@ int main(int argc, char **argv)
         CASE(a_late_rank_comes_to_the_same_end),
         CASE(an_abort_reaches_all_without_rank_0),
         CASE(an_abort_ends_a_vote),
+        CASE(a_failed_link_breaks_the_team_and_is_no_death),
+        CASE(few_descriptors_are_enough),
         CASE(strangers_neither_join_nor_disturb),
         CASE(a_missing_rank_is_named_with_the_address),
     };

@@ -2,8 +2,8 @@
 #ifndef TESTS_SWITCH_BED_H
 #define TESTS_SWITCH_BED_H
 
-#include "../host/support.h"
 #include "../fake/user.h"
+#include "../host/support.h"
 
 #define UNIT FAKE_GRANULARITY
 

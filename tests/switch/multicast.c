@@ -216,9 +216,23 @@ static void use_up_slots(const seat *s)
     expect(s, window_with(s, 64, WEFT_NEED_PREFERRED, 0), "slots may be used up");
     expect(s, first, "");
     expect(s, window_with(s, 64, WEFT_NEED_PREFERRED, 0), "");
+    /* Channels linger after they are freed, but not on the switch. */
+    for (int round = 0; round < 3; round++) {
+        weft_channels *channels;
+        CHECK_OK(weft_channels_create(
+            s->team, &(weft_requirements){.multicast = WEFT_NEED_PREFERRED}, &channels));
+        weft_channels_free(channels);
+    }
+    /* Between hosts, a retirement may take a moment to be heard of. */
+    weft_window *last = window_with(s, 64, WEFT_NEED_PREFERRED, 0);
+    for (int tries = 0; !info_of(last).multicast && tries < 10; tries++) {
+        weft_window_free(last);
+        last = window_with(s, 64, WEFT_NEED_PREFERRED, 0);
+    }
+    CHECK(paths_of(s, last).has_switch);
 }
 
-static void a_freed_window_gives_its_slot_back(void)
+static void what_is_freed_gives_its_slot_back(void)
 {
     run_each_way((fake_machine){.switch_slots = 1}, use_up_slots);
 }
@@ -284,7 +298,7 @@ int main(int argc, char **argv)
         CASE(each_lack_has_its_reason),
         CASE(a_switch_that_does_not_deliver_fails_its_trial),
         CASE(options_are_checked),
-        CASE(a_freed_window_gives_its_slot_back),
+        CASE(what_is_freed_gives_its_slot_back),
         CASE(all_fall_back_when_one_bind_fails),
         CASE(nobody_binds_before_a_slow_rank_has_added_its_device),
         CASE(two_teams_bind_the_same_memory),

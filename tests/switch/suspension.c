@@ -135,6 +135,84 @@ static void cuda_malloc_and_host_memory_stay(void)
     run_on_fake((layout){.processes = 2}, lend_others);
 }
 
+static weft_window *register_again(weft_team *team, const weft_window *window, int rank)
+{
+    weft_window_options options = wanting(WEFT_NEED_REQUIRED, 0);
+    weft_window *again;
+    CHECK_OK(weft_window_register(team, weft_window_pointer(window, rank), 64, &options, &again));
+    return again;
+}
+
+static void nest(const seat *s)
+{
+    seat other = *s;
+    weft_window *window = window_of(s->team, 64);
+    weft_window *inner = register_again(s->team, window, s->rank);
+    CHECK_OK(weft_team_split(s->team, 0, 0, &other.team));
+    weft_window *outer = register_again(other.team, window, s->rank);
+    CHECK_FAILS(weft_team_suspend(s->team, WEFT_KEEP), WEFT_INVALID, "suspend that team first");
+    prove_alone(s, window);
+    CHECK_OK(weft_team_suspend(other.team, WEFT_KEEP));
+    CHECK_OK(weft_team_suspend(s->team, WEFT_KEEP));
+    CHECK_EQ(machine_census(s).mappings, 0);
+    CHECK(weft_team_resume(other.team) != WEFT_OK);
+    CHECK_OK(weft_team_resume(s->team));
+    CHECK_OK(weft_team_resume(other.team));
+    poke(last_word(window, s->rank), 7);
+    line_up(s->me);
+    CHECK(peek(last_word(inner, !s->rank)) == 7 && peek(last_word(outer, !s->rank)) == 7);
+    prove_alone(&other, outer);
+    weft_team_leave(other.team);
+    line_up(s->me);
+}
+
+static void memory_that_is_in_two_windows_stays_one(void)
+{
+    run_on_fake((layout){.processes = 2}, nest);
+}
+
+typedef struct watchdog {
+    weft_window *window;
+    _Atomic bool stop;
+    _Atomic uint64_t written;
+} watchdog;
+
+static void *watch(void *argument)
+{
+    watchdog *dog = argument;
+    while (!dog->stop) {
+        uint64_t seen;
+        weft_status status = weft_window_read_signal(dog->window, 64, &seen);
+        CHECK(status != WEFT_OK || seen == dog->written);
+        if (status == WEFT_OK &&
+            (status = weft_window_write_signal(dog->window, 64, seen + 1)) == WEFT_OK)
+            dog->written++;
+        if (status != WEFT_OK)
+            CHECK_FAILS(status, WEFT_INVALID, "suspended");
+    }
+    return NULL;
+}
+
+static void be_watched(const seat *s)
+{
+    watchdog dog = {.window = window_of(s->team, 64)};
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, watch, &dog) == 0);
+    for (int round = 0; round < 40; round++) {
+        for (uint64_t before = dog.written; dog.written == before;)
+            test_sleep(50e-6);
+        CHECK_OK(weft_team_suspend(s->team, WEFT_KEEP));
+        CHECK_OK(weft_team_resume(s->team));
+    }
+    dog.stop = true;
+    pthread_join(thread, NULL);
+}
+
+static void a_watchdog_may_go_on_with_its_signals(void)
+{
+    run_on_fake((layout){0}, be_watched);
+}
+
 /* Someone else takes the memory, or the switch's only slot, and then gives it back. */
 static void be_crowded_out(const seat *s)
 {
@@ -151,6 +229,16 @@ static void be_crowded_out(const seat *s)
         user_unmap(other);
     weft_window *meanwhile = window_with(s, 64, WEFT_NEED_REQUIRED, 0);
     CHECK_FAILS(weft_team_resume(s->team), WEFT_NO_MEMORY, "slots may be used up");
+    /* New channels do not make the old window usable. */
+    weft_channels *channels;
+    weft_channel ch;
+    weft_view view;
+    CHECK_OK(weft_channels_create(s->team, NULL, &channels));
+    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &ch));
+    CHECK_OK(weft_window_view(window, WEFT_SIDE_GPU, &view));
+    CHECK_FAILS(weft_host_get_value(weft_now(), ch, 0, weft_at(view, 0), 8, NULL, 0), WEFT_INVALID,
+                "suspended");
+    weft_channels_free(channels);
     drop(s, meanwhile);
     CHECK_OK(weft_team_resume(s->team));
     CHECK_EQ(peek(last_word(window, s->rank)), 7);
@@ -245,6 +333,8 @@ int main(int argc, char **argv)
         CASE(memory_goes_and_comes_back),
         CASE(the_caller_can_replace_its_own_memory_meanwhile),
         CASE(cuda_malloc_and_host_memory_stay),
+        CASE(memory_that_is_in_two_windows_stays_one),
+        CASE(a_watchdog_may_go_on_with_its_signals),
         CASE(a_failed_resume_loses_nothing),
         CASE(windows_may_be_freed_at_any_moment),
         CASE(mistakes_are_refused),
