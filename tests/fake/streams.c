@@ -216,13 +216,16 @@ int cuStreamQuery(void *handle)
     return stream->first ? CU_NOT_READY : 0;
 }
 
+/* Its errors are those of work that has ended, so it waits even when it is made to fail. */
 int cuStreamSynchronize(void *handle)
 {
-    FK_CALL(cuStreamSynchronize, 0);
+    static fk_function function = {.name = "cuStreamSynchronize"};
+    __attribute__((cleanup(fk_leave))) const int error = fk_enter(&function);
     fk_stream *stream;
-    FK_TRY(find_stream(handle, &stream));
-    await(NULL, stream);
-    return 0;
+    int missing = find_stream(handle, &stream);
+    if (!missing)
+        await(NULL, stream);
+    return error ? error : missing;
 }
 
 static work *enqueue(fk_stream *stream, work given, size_t staged)
