@@ -6,7 +6,7 @@
 /* Latency depends on which cache slice a word falls in, so each turn uses other words. */
 #define TURNS 32U
 #define TURN_BYTES ((uint64_t)68 << 10)
-#define MOST_VARIANTS 6
+#define MOST_VARIANTS 8
 
 typedef struct variant {
     const char *what;
@@ -222,6 +222,8 @@ bool measure_multicast(const rank *self)
     const variant wide[] = {{"8 puts of 64 MiB, 2048 x 256 threads", LOOP_grid_puts, 2048, 256},
                             {"store of 64 MiB, 2048 x 256 threads", LOOP_grid_store, 2048, 256}};
     const variant gpu_sums[] = {{"256 MiB cudaMemcpy", LOOP_COPY, 1, 1},
+                                {"f32 sum of 64 MiB, 512 x 256", LOOP_sum_f32, 512, 256},
+                                {"bf16 sum of 64 MiB, 512 x 256", LOOP_sum_bf16, 512, 256},
                                 {"f32 sum of 64 MiB, 4096 x 256", LOOP_sum_f32, 4096, 256},
                                 {"bf16 sum of 64 MiB, 4096 x 256", LOOP_sum_bf16, 4096, 256},
                                 {"f32 sum of 64 MiB, 128 x 1024", LOOP_sum_f32, 128, 1024},
@@ -237,5 +239,5 @@ bool measure_multicast(const rank *self)
     if (self->on == &cpu_device)
         return rates(self, cpu_stores, 2, 1 << 20, 8, true) && sums(self, cpu_sums, 3, 1 << 20);
     return rates(self, narrow, 2, 1 << 26, 2, true) && rates(self, wide, 2, 1 << 26, 4, true) &&
-           sums(self, gpu_sums, 6, 1 << 26);
+           sums(self, gpu_sums, 8, 1 << 26);
 }

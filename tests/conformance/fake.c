@@ -1,12 +1,12 @@
 /* The conformance suite on the fake driver's GPUs, where the switch's paths run. The library's
  * kernels and the cases have multimem. This file's own operations stand for code that is built for
  * an older GPU, and has not. */
-#define WF_PLATFORM <fake/platform.h>
+#define WF_PLATFORM "../../../tests/fake/platform.h"
 #define FAKE_WITHOUT_MULTIMEM
 
+#include "../fake/user.h"
 #include "cases.h"
 #include "host_calls.h"
-#include "user.h"
 
 #define GPUS FAKE_HOST_GPUS
 

@@ -44,7 +44,7 @@ WEFT_FN void set_element(uint8_t *elements, uint32_t size, uint64_t index, uint6
 WF_COLD uint64_t sample(const trial *t, int rank, int ranks, uint64_t index)
 {
     index %= PERIOD;
-    const uint64_t kind = scramble(t->seed * PERIOD + index), sign = sign_of(t->type);
+    const uint64_t kind = scramble((uint64_t)t->seed * PERIOD + index), sign = sign_of(t->type);
     const uint64_t bits = scramble(kind + (uint64_t)rank), any = bits & (2 * sign - 1);
     if (!exponent_bits(t->type))
         return any;

@@ -139,7 +139,7 @@ WF_COLD weft_status wf_post_reduce(wf_call *call, uint32_t phase, const char *da
     uint32_t most =
         (uint32_t)WF_VIEW(call->remote.view, skew) | wf_atomic_bytes((uint32_t)call->expected);
     WF_NO_UNROLL
-    for (uint64_t done = 0, bytes = call->bytes; done < bytes; done += call->bytes) {
+    for (uint64_t done = 0, bytes = call->bytes; data && done < bytes; done += call->bytes) {
         call->bytes = wf_unit_at(phase + (uint32_t)done, most, bytes - done);
         call->value = wf_take_words(data + done, (uint32_t)call->bytes).low;
         weft_status status = wf_post_word(call);

@@ -181,14 +181,14 @@ WF_FN wf_wide wf_switch_access(weft_op kind, uint64_t at, uint32_t bytes, uint32
     return value;
 }
 
-/* Runs a statement for those units of a batch that are there. Unit `i` lies `ahead` of the first.
+/* Evaluates it for those units of a batch that are there. Unit `i` lies `ahead` of the first.
  */
-#define WF_EACH_UNIT(statement)                                           \
+#define WF_EACH_UNIT(expression)                                          \
     do {                                                                  \
         WF_UNROLL                                                         \
         for (uint32_t i = 0, ahead = 0; i < WF_BATCH; i++, ahead += step) \
             if (ahead < here)                                             \
-                statement;                                                \
+                (expression);                                             \
     } while (0)
 
 /* A store, or anything by the switch, of the units that lie `step` apart within `left` bytes. */
@@ -242,7 +242,7 @@ typedef struct wf_chore {
 WF_FN void wf_sweep(weft_op kind, wf_chore *chore, uint32_t type, uint32_t op)
 {
     WF_NO_UNROLL
-    while (chore->bytes) {
+    while (chore->data && chore->bytes) {
         wf_span span = chore->span;
         span.type = type;
         span.op = op;
