@@ -10,7 +10,8 @@ endforeach()
 
 if(WEFT_HAVE_CUDA)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-  weft_nvcc(${image} route/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin -I${CMAKE_CURRENT_SOURCE_DIR})
+  weft_nvcc(${image} route/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin -Xfatbin=-compress-all
+            -I${CMAKE_CURRENT_SOURCE_DIR})
   target_sources(weft_rest PRIVATE ${image})
   set_source_files_properties(gpu/image.c PROPERTIES
     COMPILE_DEFINITIONS "WF_KERNEL_FILE=\"${image}\"" OBJECT_DEPENDS ${image})

@@ -68,8 +68,8 @@ test_doctor() {
 
 test_bench() {
     need_gpu
-    weft bench --gpu --json packet put
-    expect_rows gpu packet put
+    weft bench --gpu --json packet put multicast
+    expect_rows gpu packet put multicast
 }
 
 run_tests
