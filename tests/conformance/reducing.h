@@ -191,8 +191,9 @@ WEFT_FN bool is_normal(uint32_t type, uint64_t code)
  * takes two types, and each rank checks a part. */
 WEFT_FN void narrow_floats_of_every_pattern(const stage *s)
 {
-    const uint64_t count = 0x10000, first = count * (uint64_t)s->me / (uint64_t)s->size;
-    const uint64_t share = count * (uint64_t)(s->me + 1) / (uint64_t)s->size - first;
+    const uint64_t ranks = s->size > 1 ? (uint64_t)s->size : 1;
+    const uint64_t count = 0x10000, first = count * (uint64_t)s->me / ranks;
+    const uint64_t share = count * (uint64_t)(s->me + 1) / ranks - first;
     const bool switched = weft_multicast_pointer(s->window);
     uint8_t *mine = bytes_on(s, s->me, 0), *got = bytes_on(s, s->me, HALF);
     for (uint32_t size = 1; size <= 2; size++) {
