@@ -2,6 +2,7 @@
 #include "base/socket.h"
 #include "user.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -350,7 +351,9 @@ static void a_machine_lacks_what_it_is_told_to(void)
 /* This program again, which exits with the contexts that it finds on the machine. */
 static void start_again(uint64_t depth)
 {
-    execl("/proc/self/exe", "fake-rules", "--again", depth ? "deeper" : NULL, NULL);
+    /* Not /proc/self/exe, which the kernel cannot run if it is for another processor. */
+    execl(program_invocation_name, program_invocation_name, "--again", depth ? "deeper" : NULL,
+          NULL);
     _exit(99);
 }
 
@@ -370,10 +373,7 @@ static int again(bool deeper)
 static void started_programs_share_a_machine(void)
 {
     setenv("FAKE_MACHINE", "gpus=3 host=1 fail=cuMemAlloc:2", 1);
-    int fate = fate_of(start_again, 1);
-    if (fate == 99)
-        test_skip("this program cannot start itself, as under an emulator");
-    CHECK_EQ(fate, 2);
+    CHECK_EQ(fate_of(start_again, 1), 2);
     setenv("FAKE_MACHINE", "gpus=three", 1);
     CHECK_EQ(fate_of(start_again, 0), -SIGABRT);
     fake_start(&(fake_machine){.gpus = 3});
