@@ -83,6 +83,7 @@ typedef struct wf_home {
     wf_job *job; /* null outside `weft run` */
     bool board_pinned, job_pinned;
     bool spans_hosts;
+    _Atomic uint64_t timeout;         /* of one of its ranks */
     int rank;                         /* any of the process's */
     struct wf_mirror *_Atomic mirror; /* if it spans hosts */
     pthread_rwlock_t lock;            /* for `regions` */

@@ -100,6 +100,7 @@ static weft_status listen_beside(weft_team *team, wf_member *member, uint16_t po
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job)
 {
     WF_TRY(wf_home_open(board, fd, team->rank, team->size, job, &team->home));
+    team->home->timeout = team->timeout;
     if (team->home->spans_hosts)
         WF_TRY(wf_mirror_start(team->home, team->rank, &team->listener));
     wf_close(&team->listener);

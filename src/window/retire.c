@@ -8,6 +8,8 @@
 
 #define BACKLOG_REGIONS 32
 #define BACKLOG_BYTES ((uint64_t)256 << 20)
+/* Time for peers' kernels to notice, without making a hung peer cost a second timeout. */
+#define AFTER_FAILURE (2 * WF_SECOND)
 
 static _Atomic uint64_t *stage_of(const wf_home *home, uint32_t slot, int rank)
 {
@@ -124,37 +126,50 @@ void wf_region_abandon(weft_team *team, wf_region *region)
         destroy(team->home, region);
 }
 
-void wf_regions_destroy(wf_home *home)
-{
-    while (home->regions)
-        destroy(home, home->regions);
-}
-
 /* A rank that has not reached the stage, or -1. Looking for the dead takes system calls. */
-static int find_laggard(const weft_team *team, const wf_region *region, wf_stage stage, bool probe)
+static int find_laggard(const wf_home *home, const wf_region *region, wf_stage stage, bool probe)
 {
-    for (int rank = 0; rank < team->size; rank++) {
-        if (*stage_of(team->home, region->slot, rank) >= region->id * 4 + stage)
+    for (int rank = 0; rank < home->size; rank++) {
+        if (*stage_of(home, region->slot, rank) >= region->id * 4 + stage)
             continue;
         /* A rank of this process is not dead. One that has left has retired all it held, but its
          * process may not have unmapped it yet. */
-        if (!probe || region->holds[rank] || wf_seat_of(team->home, rank)->left ||
-            !wf_has_died(team->home, rank))
+        if (!probe || region->holds[rank] || wf_seat_of(home, rank)->left ||
+            !wf_has_died(home, rank))
             return rank;
     }
     return -1;
 }
 
+/* Memory that has left the switch would fault the kernels of those who still use it. */
+static void outstay_peers(const wf_home *home, const wf_region *region, uint64_t start)
+{
+    while (region->multicast.bindings && find_laggard(home, region, WF_RETIRED, true) >= 0) {
+        uint64_t waited = wf_clock() - start;
+        bool failed = home->board->aborted || (home->job && home->job->aborted) ||
+                      wf_verdict_status(home->board->verdict) != WEFT_OK;
+        if (waited >= home->timeout || (failed && waited >= AFTER_FAILURE))
+            return;
+        wf_back_off(waited);
+    }
+}
+
+void wf_regions_destroy(wf_home *home)
+{
+    for (uint64_t start = wf_clock(); home->regions; destroy(home, home->regions))
+        outstay_peers(home, home->regions, start);
+}
+
 bool wf_all_retired(const weft_team *team, const wf_region *region)
 {
-    return find_laggard(team, region, WF_RETIRED, false) < 0;
+    return find_laggard(team->home, region, WF_RETIRED, false) < 0;
 }
 
 static int waits_for(const weft_team *team, const wf_region *region, bool probe)
 {
     if (region->busy || region->users || region->slot == WF_SLOTS)
         return team->rank;
-    return find_laggard(team, region, region->unmapped ? WF_UNMAPPED : WF_RETIRED, probe);
+    return find_laggard(team->home, region, region->unmapped ? WF_UNMAPPED : WF_RETIRED, probe);
 }
 
 /* To unpin memory, as a set of channels must for its rings, or to close an IPC handle, the driver

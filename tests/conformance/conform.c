@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/mman.h>
 
 #define MOST_RANKS 16
 
@@ -17,7 +16,6 @@ static const struct {
 typedef struct plan {
     const char *name;
     setting how;
-    _Atomic int *playing; /* ranks, in memory that all processes share */
 } plan;
 
 typedef struct player {
@@ -168,21 +166,13 @@ static void rank_main(const test_rank *me)
     for (int number = 0; number < CASE_abort_ends_every_wait; number++)
         passed &= play_all(test, &self, number);
     CHECK_EQ(play(&self, CASE_abort_ends_every_wait, TWO_BLOCKS), 0);
-    /* An aborted team cannot meet, and a rank that leaves takes its memory off the switch. */
-    --*test->playing;
-    for (int tries = 0; *test->playing && tries < 20000; tries++)
-        test_sleep(0.001);
     weft_team_leave(self.team);
     CHECK(passed);
 }
 
 void conform(const char *name, setting how)
 {
-    plan test = {
-        name, how,
-        mmap(NULL, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)};
-    CHECK(test.playing != MAP_FAILED);
-    *test.playing = how.processes * how.threads;
+    plan test = {name, how};
     CHECK(how.processes * how.threads <= MOST_RANKS);
     wf_force_ring = how.ring;
     test_ranks(how.processes, how.threads, rank_main, &test);

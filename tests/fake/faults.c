@@ -2,6 +2,7 @@
 #include "inside.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -46,7 +47,8 @@ static int act(const fake_fault *fault)
         for (;;)
             pause();
     default:
-        _exit(fault->value);
+        /* The thread sanitizer would sleep for a second in _exit. */
+        return (int)syscall(SYS_exit_group, fault->value);
     }
 }
 

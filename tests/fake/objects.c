@@ -101,7 +101,7 @@ void fk_unbind(fk_binding *binding)
     collect_memory(&fk->objects[binding->memory]);
 }
 
-/* The bindings of a process that died stay until here, so that the others can go on. */
+/* The bindings of a process that died stay until here. A real driver may drop them at once. */
 static void collect(fk_object *object)
 {
     if (object->kind != FAKE_MULTICAST) {

@@ -1,5 +1,6 @@
 /* Windows and channels get the switch, or all go on without it and can ask why. */
 #include "bed.h"
+#include "team/team.h"
 
 #include <stdlib.h>
 
@@ -268,6 +269,45 @@ static void nobody_binds_before_a_slow_rank_has_added_its_device(void)
     run_on_fake((layout){.processes = 3}, add_slowly);
 }
 
+static bool stubborn; /* rank 0 holds on until rank 1 has left */
+
+/* Rank 1 leaves first. */
+static void leave_early(const seat *s)
+{
+    weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0);
+    _Atomic bool *leaving = scratch(), *left = leaving + 1;
+    weft_channels *channels;
+    weft_channel ch;
+    CHECK_OK(weft_channels_create(team, NULL, &channels));
+    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &ch));
+    if (s->rank == 1) {
+        if (stubborn)
+            team->home->timeout = (uint64_t)(BRIEF * 1e9);
+        *leaving = true;
+        weft_team_leave(team);
+        *left = true;
+        return;
+    }
+    await_flag(stubborn ? left : leaving);
+    if (!stubborn) {
+        CHECK_FAILS(weft_host_barrier(weft_now(), ch, 0, weft_within(BRIEF)), WEFT_TIMEOUT,
+                    "rank 1");
+        CHECK_OK(weft_host_multicast_notify(weft_now(), ch, weft_signal_add(0, 1), 0));
+        CHECK(!*left);
+        weft_channels_free(channels);
+        await_flag(left);
+    }
+    weft_team_leave(team);
+}
+
+static void a_process_stays_on_the_switch_while_others_use_it(void)
+{
+    run_on_fake((layout){.processes = 2, .joins_itself = true}, leave_early);
+    run_on_fake((layout){.hosts = 2, .processes = 2, .joins_itself = true}, leave_early);
+    stubborn = true;
+    run_on_fake((layout){.processes = 2, .joins_itself = true}, leave_early);
+}
+
 static void split_up(const seat *s)
 {
     seat part = *s;
@@ -301,6 +341,7 @@ int main(int argc, char **argv)
         CASE(what_is_freed_gives_its_slot_back),
         CASE(all_fall_back_when_one_bind_fails),
         CASE(nobody_binds_before_a_slow_rank_has_added_its_device),
+        CASE(a_process_stays_on_the_switch_while_others_use_it),
         CASE(two_teams_bind_the_same_memory),
     };
     return test_main(argc, argv, cases, COUNT(cases));

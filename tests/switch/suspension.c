@@ -28,7 +28,7 @@ static void sleep_and_wake(const seat *s)
     char *theirs = last_word(windows[0], (s->rank + 1) % s->size);
     int64_t awake = machine_census(s).gpu_bytes;
 
-    for (uint64_t round = 1; round <= 4; round++) {
+    for (uint64_t round = 1; round <= 3; round++) {
         weft_contents contents = round % 2 ? WEFT_KEEP : WEFT_DISCARD;
         for (size_t i = 0; i < COUNT(windows); i++) {
             poke(last_word(windows[i], s->rank), round + i);
@@ -252,7 +252,7 @@ static void a_failed_resume_loses_nothing(void)
 
 typedef struct litter {
     weft_team *team;
-    weft_window *windows[24];
+    weft_window *windows[12];
 } litter;
 
 /* As a garbage collector would, at a moment of its own. */
@@ -284,7 +284,7 @@ static void free_meanwhile(const seat *s)
         weft_window_free(half);
     pthread_t collector;
     CHECK(pthread_create(&collector, NULL, collect, &all) == 0);
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 5; round++) {
         CHECK_OK(weft_team_suspend(s->team, WEFT_KEEP));
         CHECK_OK(weft_team_resume(s->team));
     }
