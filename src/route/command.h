@@ -28,11 +28,13 @@ WF_FN weft_status wf_execute_transfer(weft_group g, const wf_command *command)
                        c->signal, c->flags, c->site);
 }
 
-/* Where a block's slice of the bytes starts. Slices meet at pages of the window. */
-WF_FN uint64_t wf_slice_start(uint64_t offset, uint64_t bytes, uint32_t block)
+/* Where a block's slice of the bytes starts. Slices meet at whole words of memory, which the switch
+ * takes, and a page apart. */
+WF_FN uint64_t wf_slice_start(weft_ref ref, uint64_t bytes, uint32_t block)
 {
-    uint64_t slice = (bytes / weft_block_count() / 4096 + 1) * 4096;
-    uint64_t start = block ? slice * block - offset % 4096 : 0;
+    uint64_t slice = ((bytes - 1) / weft_block_count() / 4096 + 1) * 4096;
+    uint64_t start =
+        block ? slice * block - (ref.offset + (ref.view.id >> WF_ID_SKEW_SHIFT)) % 4096 : 0;
     return start < bytes && block < weft_block_count() ? start : bytes;
 }
 
@@ -45,8 +47,8 @@ WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
     wf_observe(g, ch, c->op, c->bytes);
     ch.id &= ~WF_ID_OBSERVED;
     uint64_t bytes = command->copied ? 0 : c->bytes;
-    uint64_t start = wf_slice_start(c->remote.offset, bytes, weft_block_index());
-    uint64_t end = wf_slice_start(c->remote.offset, bytes, weft_block_index() + 1);
+    uint64_t start = wf_slice_start(c->remote, bytes, weft_block_index());
+    uint64_t end = wf_slice_start(c->remote, bytes, weft_block_index() + 1);
     return wf_with_all(c->op, g, ch, weft_at(c->remote.view, c->remote.offset + start),
                        (void *)((uintptr_t)command->data + start), end - start, c->slot, c->detail,
                        c->signal, c->flags, c->site);

@@ -11,7 +11,7 @@ extern "C" {
 #include <weft/kernel.h>
 
 static const size_t MIB = 1 << 20;
-static const uint32_t WORDS = 4096;
+static const size_t WORDS = 4096;
 
 /* One for each GPU, and two at least. A child asks, since CUDA does not survive a fork. */
 static int ranks()
@@ -74,7 +74,7 @@ static void replay(const summer &sums, uint64_t rounds)
     }
     CHECK_OK(weft_team_status(sums.b.team, nullptr));
     CHECK_OK(weft_team_meet(sums.b.team));
-    CHECK_EQ(peek(sums.own + 2 * (size_t)WORDS), rounds);
+    CHECK_EQ(peek(sums.own + 2 * WORDS), rounds);
     CHECK_OK(weft_team_meet(sums.b.team));
 }
 

@@ -2,7 +2,7 @@
 add_library(switch-bed OBJECT bed.c)
 target_link_libraries(switch-bed PUBLIC harness fake-headers)
 
-foreach(topic fabric faults multicast namespaces suspension)
+foreach(topic fabric faults multicast namespaces pieces suspension)
   weft_fake_test(switch-${topic} ${topic}.c)
   target_link_libraries(test-switch-${topic} PRIVATE switch-bed host-support)
 endforeach()

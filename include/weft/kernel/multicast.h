@@ -55,6 +55,8 @@ WF_COLD weft_status wf_notify_each(wf_call *call)
     weft_status status = WEFT_OK;
     WF_NO_UNROLL
     for (; call->peer < weft_size(call->ch) && status == WEFT_OK; call->peer++) {
+        if (call->peer > 0)
+            call->flags = wf_undated(call->flags);
         uint64_t word = wf_signal_word(call->ch, call->peer, call->signal, call->flags);
         weft_signal signal = call->signal;
         if (!word || ((signal.how & WF_SIGNAL_WORD) && !wf_is_agent(signal.at.view, call->flags))) {
@@ -146,6 +148,7 @@ WF_COLD weft_status wf_post_reduce(wf_call *call, uint32_t phase, const char *da
         if (status != WEFT_OK)
             return status;
         call->remote.offset += call->bytes;
+        call->flags = wf_undated(call->flags);
     }
     return wf_drain(call, WF_FIELD(wf_ring, done));
 }
@@ -247,7 +250,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
     if (held && loads)
         wf_give_words((char *)data, (uint32_t)bytes, value);
     /* Even a weak signal shows this data. */
-    return wf_conclude_all(g, ch, through, signal, flags & ~WEFT_WEAK, site);
+    return wf_conclude_all(g, ch, through, signal, wf_undated(flags) & ~WEFT_WEAK, site);
 }
 
 WF_FN weft_status wf_multicast_store(weft_group g, weft_channel ch, weft_ref to, const void *data,

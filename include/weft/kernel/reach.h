@@ -134,6 +134,12 @@ WF_FN weft_flags wf_uncounted(weft_flags flags)
     return flags & ~((weft_flags)WF_COUNTER_MASK << WF_COUNTER_SHIFT);
 }
 
+/* For the rest of a call that has begun to take effect, and so could not be made again. */
+WF_FN weft_flags wf_undated(weft_flags flags)
+{
+    return flags & (((weft_flags)1 << WF_DEADLINE_SHIFT) - 1);
+}
+
 WF_FN bool wf_flags_fit(weft_channel ch, weft_flags flags)
 {
     return wf_both(!(flags & WF_FLAGS_UNKNOWN), wf_counter_of(flags) <= WF_CHANNEL(ch, counters));

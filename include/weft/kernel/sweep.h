@@ -315,17 +315,17 @@ WF_FN wf_wide wf_shift_in(wf_wide value, uint32_t bytes, uint64_t piece)
     return moved;
 }
 
-/* A lone thread's 1, 2, 4, 8 or 16 bytes, in equal pieces that pass through registers. It is
+/* A lone thread's 1, 2, 4, 8 or 16 bytes, in pieces that pass through registers. It is
  * inline, so it takes only the registers and the code that the caller's type and reduction need. */
 WF_FN wf_wide wf_sweep_held(weft_op kind, wf_span span, uint32_t bytes, wf_wide value)
 {
-    uint32_t unit = wf_lowest_bit(span.phase | span.unit | bytes);
-    if (WF_LIKELY(unit == bytes) && kind != WEFT_OP_MULTICAST_REDUCE)
+    if (WF_LIKELY(wf_lowest_bit(span.phase | span.unit | bytes) == bytes) &&
+        kind != WEFT_OP_MULTICAST_REDUCE)
         return wf_software_access(kind, &span, span.offset, bytes, value);
     /* The pieces that are loaded go in at the top, and are all the way down after 16 bytes. */
-    unit = unit < 8 ? unit : 8;
     WF_NO_UNROLL
-    for (uint32_t done = 0; done < 16; done += unit) {
+    for (uint32_t done = 0, unit; done < 16; done += unit) {
+        unit = wf_unit_at(span.phase + done, span.unit | 8, (done < bytes ? bytes : 16) - done);
         wf_wide piece = {value.low & ~(uint64_t)0 >> (64 - 8 * unit), 0};
         if (done < bytes && WF_MULTIMEM && span.through && unit >= 4)
             piece = wf_switch_access(kind, span.through + span.offset + done, unit == 4 ? 4 : 8,
