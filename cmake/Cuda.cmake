@@ -34,7 +34,7 @@ function(weft_nvcc output source architectures)
   get_filename_component(source ${source} ABSOLUTE)
   add_custom_command(
     OUTPUT ${output}
-    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -x cu -std=c++17 -O2 ${flags} ${ARGN}
+    COMMAND ${CUDAToolkit_NVCC_EXECUTABLE} -x cu -std=c++17 -O2 --threads 0 ${flags} ${ARGN}
             -I${PROJECT_SOURCE_DIR}/include -MD -MF ${output}.d -o ${output} ${source}
     DEPENDS ${source}
     DEPFILE ${output}.d
