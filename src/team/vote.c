@@ -30,12 +30,23 @@ weft_status wf_check_aborted(const weft_team *team)
     return wf_job_check(team->home->job);
 }
 
+/* The chair may only have given up on a rank of this process, which it could not tell us. */
+static int blame(const weft_team *team)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        if (wf_same_process(team->home, rank, team->rank) &&
+            ballot_of(team, rank)->round != team->round && wf_seat_is_empty(team->home, rank))
+            return rank;
+    return 0;
+}
+
 /* A process that is not the chair decides only that the chair is gone or silent. */
 static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
 {
     const wf_home *home = team->home;
     if (wf_seat_of(home, 0)->cut)
-        return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST, 0);
+        return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST,
+                             blame(team));
     if (waited >= team->timeout + SLACK) {
         wf_tell_break(home, WEFT_TIMEOUT, 0);
         return wf_verdict_of(team->round, WEFT_TIMEOUT, 0);

@@ -138,6 +138,31 @@ static void joining_across_hosts(void)
     run_ranks(2, 2, joining_on_rank);
 }
 
+/* Rank 2 would have listened for its process, so rank 3 never hears from rank 0. */
+RANKS(lose_a_leader, 2, 2)
+{
+    outcomes *all = scratch();
+    weft_team_options options = on_cpu(PATIENT);
+    weft_team *team;
+    if (me->rank == 2)
+        trap_set(CALL_memfd_create, 1, false);
+    if (me->rank == 0)
+        listening = &all->open;
+    else
+        await_flag(&all->open);
+    weft_status status = weft_team_join_id(&me->id, me->rank, me->size, &options, &team);
+    CHECK(status != WEFT_OK && (trap_clear() || names_rank(weft_last_error(), 2)));
+    /* Now and then rank 2 hosts the meeting, and so can tell all the cause itself. */
+    if (me->rank == 3 && status != WEFT_NO_MEMORY)
+        CHECK_FAILS(status, WEFT_PEER_LOST, "rank 2 has left or died");
+}
+
+static void a_thread_blames_its_own_leader_across_hosts(void)
+{
+    test_spread(2);
+    lose_a_leader();
+}
+
 /* These are a rank's own to tell, whether it would have hosted the meeting or not. */
 RANKS(a_rank_that_fails_to_reach_the_meeting_still_tells_it, 2, 1)
 {
@@ -307,6 +332,7 @@ int main(int argc, char **argv)
     static const test_case cases[] = {
         CASE(joining),
         CASE(joining_across_hosts),
+        CASE(a_thread_blames_its_own_leader_across_hosts),
         CASE(a_rank_that_fails_to_reach_the_meeting_still_tells_it),
         CASE(making_an_id_for_a_callback),
         CASE(allocating),
