@@ -35,8 +35,8 @@ import json, sys
 rows = json.load(open("out"))
 assert {(r["on"], r["name"]) for r in rows} == {(sys.argv[1], name) for name in sys.argv[2:]}
 assert all(0 < r["median_us"] <= r["p99_us"] for r in rows)
-medians = {r["what"]: r["median_us"] for r in rows}
+medians = {(r["name"], r["what"]): r["median_us"] for r in rows}
 peers = [r for r in rows if "peer" in r]
-assert peers and all(abs(r["time_over_peer"] * medians[r["peer"]] / r["median_us"] - 1) < 0.01 for r in peers)
+assert peers and all(abs(r["time_over_peer"] * medians[r["name"], r["peer"]] / r["median_us"] - 1) < 0.01 for r in peers)
 END
 }
