@@ -50,6 +50,9 @@ typedef struct weft_team_options {
     int thread;     /* weft_team_join only: which of them this is */
     /* weft_team_join_allgather only: where other hosts reach rank 0, as for weft_id_make_at. */
     const char *address;
+    /* libfabric's provider and the NICs: "PROVIDER", "PROVIDER:NIC,NIC" or ":NIC,NIC". The default
+     * is WEFT_NETWORK, or the best provider and the NIC nearest the GPU. */
+    const char *network;
 } weft_team_options;
 
 /* Names a team that is about to form. Holds a secret: carry it as you would a password. */
@@ -170,11 +173,12 @@ typedef enum weft_side {
 typedef struct weft_window_options {
     uint32_t struct_size;
     weft_memory memory;
-    uint32_t uneven;     /* ranks may pass different sizes */
-    uint32_t sparse;     /* plain host memory: take pages as they are touched, not now */
-    size_t pad_bytes;    /* at least WEFT_PAD_BYTES are given */
-    weft_need multicast; /* a switch for multicast operations; by default they run in software */
-    weft_need fabric;    /* fabric handles; by default, only between hosts */
+    uint32_t uneven;       /* ranks may pass different sizes */
+    uint32_t sparse;       /* plain host memory: take pages as they are touched, not now */
+    size_t pad_bytes;      /* at least WEFT_PAD_BYTES are given */
+    weft_need multicast;   /* a switch for multicast operations; by default they run in software */
+    weft_need fabric;      /* fabric handles; by default, only between hosts */
+    uint32_t network_only; /* map no other rank's copy: all go by the proxy route */
     void *payload;
     /* Runs on `payload` when the window's memory goes, on any thread of the team in this process.
      * It must not call Weft on that team. Does not run if the window could not be made. */
@@ -209,7 +213,7 @@ typedef struct weft_window_info {
 typedef struct weft_window_peer {
     uint32_t struct_size;
     weft_route route;
-    void *pointer; /* that rank's copy, in this process */
+    void *pointer; /* that rank's copy, in this process; null unless the route is direct */
     void *pad;
     size_t bytes;
     void *payload; /* null if the rank is in another process */
@@ -226,7 +230,7 @@ WEFT_API weft_status weft_window_pad_view(const weft_window *window, weft_side s
                                           weft_view *view);
 
 typedef enum weft_sharing {
-    WEFT_SHARING_THREADS = 0, /* one process, so nothing is exported */
+    WEFT_SHARING_THREADS = 0, /* nothing is exported */
     WEFT_SHARING_DESCRIPTORS, /* or CUDA IPC handles, for cudaMalloc memory */
     WEFT_SHARING_FABRIC
 } weft_sharing;
@@ -239,6 +243,10 @@ typedef struct weft_paths {
     uint32_t has_switch;
     const char *no_switch;
     const char *no_fabric;
+    const char *no_direct; /* why some ranks reach others by the proxy route */
+    /* These two are this rank's own, and "" if all is direct. */
+    const char *network;       /* as `network` in weft_team_options */
+    const char *no_gpu_direct; /* why its GPU memory passes through pinned buffers */
 } weft_paths;
 
 WEFT_API weft_status weft_window_paths(const weft_window *window, weft_paths *paths);
@@ -272,9 +280,10 @@ typedef struct weft_requirements {
     weft_need strong_signals; /* preferred by default; if declined, every signal may be weak */
     weft_need window_signals; /* preferred by default; if required, in every window of the team */
     uint32_t statistics;
-    weft_memory memory;  /* where the signals live, and so which sides can use the channels */
-    weft_need multicast; /* a switch for barriers and multicast signals; preferred by default */
-    weft_need fabric;    /* as for a window */
+    weft_memory memory;    /* where the signals live, and so which sides can use the channels */
+    weft_need multicast;   /* a switch for barriers and multicast signals; preferred by default */
+    weft_need fabric;      /* as for a window */
+    uint32_t network_only; /* reach every other rank by the proxy route */
 } weft_requirements;
 
 WEFT_API weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_team *team,
