@@ -75,13 +75,23 @@ typedef struct setting {
     run_case *on_gpu;
     int (*prepare_gpu)(int rank); /* returns the rank's GPU */
     bool needs_switch;            /* otherwise it is preferred */
+
+    /* Ways to the proxy route. WEFT_NETWORK chooses the provider. */
+    bool by_variable; /* WEFT_ROUTE=proxy */
+    bool network_window, network_channels;
+    int hosts;                  /* made-up ones, if more than one */
+    bool one_domain;            /* their GPUs share an NVLink domain */
+    weft_memory channel_memory; /* if it is not the window's kind */
 } setting;
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 run_case run_on_cpu, run_on_fake;
+/* Both run only the cases whose names contain $CONFORMANCE_ONLY, if that is set. */
 void conform(const char *name, setting how);
+/* As one CPU rank of the job that started this process. */
+void conform_in_job(void);
 #ifdef __cplusplus
 }
 #endif

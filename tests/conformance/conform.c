@@ -4,9 +4,8 @@
 #include "route/route.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-
-#define MOST_RANKS 16
 
 #define ENTRY(name, file) {#name, file},
 static const struct {
@@ -21,8 +20,47 @@ typedef struct plan {
 typedef struct player {
     const setting *how;
     weft_team *team;
-    int gpu; /* -1 for a rank on the CPU */
+    int gpu; /* -1 for a rank that plays on the CPU */
 } player;
+
+static weft_peer peer_of(weft_team *team, int rank)
+{
+    weft_peer peer = {0};
+    CHECK_OK(weft_team_peer(team, rank, &peer));
+    return peer;
+}
+
+static int count_hosts(weft_team *team)
+{
+    int hosts = 0;
+    for (int rank = 0; rank < weft_team_size(team); rank++)
+        hosts += peer_of(team, rank).host == rank;
+    return hosts;
+}
+
+static weft_memory channel_memory(const setting *how)
+{
+    return how->channel_memory ? how->channel_memory : how->memory;
+}
+
+/* What the setting promises, and not what the library says of itself. */
+static void expect_routes(const player *self, stage *s)
+{
+    const setting *how = self->how;
+    int me = weft_team_rank(self->team);
+    for (int rank = 0; rank < weft_team_size(self->team); rank++) {
+        bool near = peer_of(self->team, rank).host == peer_of(self->team, me).host;
+        bool mapped = !how->by_variable && !how->network_window &&
+                      (near || (how->one_domain && how->memory == WEFT_MEMORY_GPU));
+        bool lane = !how->network_channels &&
+                    (near || (how->one_domain && channel_memory(how) == WEFT_MEMORY_GPU));
+        s->mapped |= (uint64_t)(rank == me || mapped) << rank;
+        s->direct |= (uint64_t)(!how->ring && (rank == me || (mapped && lane))) << rank;
+    }
+    s->far = how->by_variable || how->network_window || how->network_channels ||
+             count_hosts(self->team) > 1;
+    s->posts = s->far || (how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too));
+}
 
 static void check_aftermath(const player *self, int number, const weft_channels *channels)
 {
@@ -68,7 +106,13 @@ static void check_aftermath(const player *self, int number, const weft_channels 
     CHECK_EQ(weft_team_waiting(self->team, weft_team_rank(self->team), 0, &report), WEFT_AGAIN);
 }
 
-/* Reads, from another rank's thread, what the last rank is waiting for. */
+/* The rank that can see what the last one waits for: between hosts, only its own process can. */
+static int watcher_of(weft_team *team)
+{
+    return count_hosts(team) > 1 ? peer_of(team, weft_team_size(team) - 1).process : 0;
+}
+
+/* Reads, from a thread of its own, what the last rank is waiting for. */
 static void *abort_when_waiting(void *team)
 {
     int last = weft_team_size(team) - 1;
@@ -96,40 +140,45 @@ static uint64_t play(const player *self, int number, shape form)
                                .statistics =
                                    number == CASE_statistics_count_calls_and_bytes ||
                                    number == CASE_multicast_statistics_count_calls_and_bytes,
-                               .memory = how->memory,
-                               .multicast = multicast};
-    weft_window_options options = {.memory = how->memory, .uneven = uneven, .multicast = multicast};
+                               .memory = channel_memory(how),
+                               .multicast = multicast,
+                               .network_only = how->network_channels};
+    weft_window_options options = {.memory = how->memory,
+                                   .uneven = uneven,
+                                   .multicast = multicast,
+                                   .network_only = how->network_window};
+    weft_side side = self->gpu >= 0 ? WEFT_SIDE_GPU : WEFT_SIDE_CPU;
     weft_channels *channels;
     weft_window *window;
-    stage s = {.largest = form == TWO_THREADS ? 4099 : 1 << 20,
-               .route = how->ring ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT,
-               .posts = how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too)};
+    stage s = {.largest = form == TWO_THREADS ? 4099 : 1 << 20};
+    expect_routes(self, &s);
     CHECK_OK(weft_channels_create(self->team, &needs, &channels));
     CHECK_OK(weft_window_alloc(self->team, GROUPS * SLICE + more, &options, &window));
-    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_DEFAULT, &s.common));
-    CHECK_OK(weft_window_view(window, WEFT_SIDE_DEFAULT, &s.window));
+    CHECK_OK(weft_channels_get(channels, 0, side, &s.common));
+    CHECK_OK(weft_window_view(window, side, &s.window));
 
     pthread_t watcher;
     bool aborts = number == CASE_abort_ends_every_wait,
-         watches = aborts && weft_team_rank(self->team) == 0;
+         watches = aborts && weft_team_rank(self->team) == watcher_of(self->team);
     if (watches)
         CHECK(pthread_create(&watcher, NULL, abort_when_waiting, self->team) == 0);
     uint64_t failed = (self->gpu >= 0 ? how->on_gpu : run_on_cpu)(number, form, s);
     if (watches)
         pthread_join(watcher, NULL);
     if (aborts) {
-        CHECK_FAILS(weft_team_status(self->team, NULL), WEFT_ABORTED,
-                    "rank 0 aborted the team: enough");
+        char words[64];
+        snprintf(words, sizeof words, "rank %d aborted the team: enough", watcher_of(self->team));
+        CHECK_FAILS(weft_team_status(self->team, NULL), WEFT_ABORTED, words);
         return failed;
     }
     if (!failed)
         check_aftermath(self, number, channels);
+    CHECK_OK(weft_team_clear(self->team));
     /* What the rank has posted must be done before it frees the window. */
-    for (uint32_t index = 0; how->ring && index < needs.channels; index++) {
-        CHECK_OK(weft_channels_get(channels, index, WEFT_SIDE_DEFAULT, &s.ch));
+    for (uint32_t index = 0; (how->ring || s.far) && index < needs.channels; index++) {
+        CHECK_OK(weft_channels_get(channels, index, side, &s.ch));
         CHECK_OK(weft_host_quiet(weft_now(), s.ch, 0));
     }
-    CHECK_OK(weft_team_clear(self->team));
     weft_window_free(window);
     weft_channels_free(channels);
     return failed;
@@ -155,25 +204,54 @@ static bool play_all(const plan *test, const player *self, int number)
     return !why[0];
 }
 
+static bool is_chosen(int number)
+{
+    const char *word = getenv("CONFORMANCE_ONLY");
+    return !word || strstr(entries[number].name, word);
+}
+
+static void play_suite(const plan *test, const player *self)
+{
+    bool passed = true;
+    CHECK(weft_team_size(self->team) >= 2 && weft_team_size(self->team) <= MOST_RANKS);
+    for (int number = 0; number < CASE_abort_ends_every_wait; number++)
+        if (is_chosen(number))
+            passed &= play_all(test, self, number);
+    if (is_chosen(CASE_abort_ends_every_wait))
+        CHECK_EQ(play(self, CASE_abort_ends_every_wait, TWO_BLOCKS), 0);
+    weft_team_leave(self->team);
+    CHECK(passed);
+}
+
 static void rank_main(const test_rank *me)
 {
     const plan *test = me->argument;
     const setting *how = &test->how;
-    bool on_gpu = how->on_gpu && !(how->cpu_ranks_too && me->rank % 2);
-    player self = {how, NULL, on_gpu ? how->prepare_gpu(me->rank) : -1};
-    self.team = test_join(me, self.gpu < 0 ? WEFT_GPU_NONE : WEFT_GPU(self.gpu), 0);
-    bool passed = true;
-    for (int number = 0; number < CASE_abort_ends_every_wait; number++)
-        passed &= play_all(test, &self, number);
-    CHECK_EQ(play(&self, CASE_abort_ends_every_wait, TWO_BLOCKS), 0);
-    weft_team_leave(self.team);
-    CHECK(passed);
+    int gpu =
+        how->on_gpu && !(how->cpu_ranks_too && me->rank % 2) ? how->prepare_gpu(me->rank) : -1;
+    /* No GPU reaches plain host memory. */
+    bool on_cpu = how->memory == WEFT_MEMORY_HOST || channel_memory(how) == WEFT_MEMORY_HOST;
+    player self = {how, test_join(me, gpu < 0 ? WEFT_GPU_NONE : WEFT_GPU(gpu), 0),
+                   on_cpu ? -1 : gpu};
+    CHECK_EQ(count_hosts(self.team), how->hosts ? how->hosts : 1);
+    play_suite(test, &self);
 }
 
 void conform(const char *name, setting how)
 {
     plan test = {name, how};
-    CHECK(how.processes * how.threads <= MOST_RANKS);
     wf_force_ring = how.ring;
+    if (how.by_variable)
+        setenv("WEFT_ROUTE", "proxy", 1);
+    test_spread(how.hosts ? how.hosts : 1);
     test_ranks(how.processes, how.threads, rank_main, &test);
+}
+
+void conform_in_job(void)
+{
+    const char *route = getenv("WEFT_ROUTE");
+    plan test = {"job", {.by_variable = route && strcmp(route, "proxy") == 0}};
+    player self = {&test.how, NULL, -1};
+    CHECK_OK(weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &self.team));
+    play_suite(&test, &self);
 }

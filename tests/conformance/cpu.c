@@ -1,6 +1,10 @@
+/* The conformance suite on CPU ranks. `conformance --job` is one rank of the job that started it.
+ */
 #include "cases.h"
 #include "harness.h"
 #include "host_calls.h"
+
+#include <string.h>
 
 static void threads(void)
 {
@@ -27,6 +31,36 @@ static void processes_by_ring(void)
     conform(__func__, (setting){.processes = 2, .threads = 1, .ring = true});
 }
 
+static void network_threads(void)
+{
+    conform(__func__, (setting){.processes = 1, .threads = 3, .by_variable = true});
+}
+
+static void network_processes(void)
+{
+    conform(__func__, (setting){.processes = 2, .threads = 1, .by_variable = true});
+}
+
+static void network_between_hosts(void)
+{
+    conform(__func__, (setting){.processes = 3, .threads = 1, .hosts = 2});
+}
+
+static void network_between_hosts_of_threads(void)
+{
+    conform(__func__, (setting){.processes = 2, .threads = 2, .hosts = 2});
+}
+
+static void network_window_on_direct_channels(void)
+{
+    conform(__func__, (setting){.processes = 3, .threads = 1, .network_window = true});
+}
+
+static void network_channels_on_a_direct_window(void)
+{
+    conform(__func__, (setting){.processes = 3, .threads = 1, .network_channels = true});
+}
+
 static void issue_from_host(const test_rank *me)
 {
     uint64_t scratch[HOST_SCRATCH_WORDS];
@@ -44,6 +78,12 @@ static void issue_from_host(const test_rank *me)
 static void host_calls(void)
 {
     test_ranks(2, 2, issue_from_host, NULL);
+}
+
+static void network_host_calls(void)
+{
+    test_spread(2);
+    test_ranks(3, 1, issue_from_host, NULL);
 }
 
 /* Each rank's memory starts `step` bytes further into a line than that of the rank before. */
@@ -91,7 +131,17 @@ int main(int argc, char **argv)
                                CASE(threads_in_processes),
                                CASE(threads_by_ring),
                                CASE(processes_by_ring),
+                               CASE(network_threads),
+                               CASE(network_processes),
+                               CASE(network_between_hosts),
+                               CASE(network_between_hosts_of_threads),
+                               CASE(network_window_on_direct_channels),
+                               CASE(network_channels_on_a_direct_window),
                                CASE(host_calls),
+                               CASE(network_host_calls),
                                CASE(multicast_in_registered_memory)};
+    const test_case job = {"job", conform_in_job};
+    if (argc == 2 && strcmp(argv[1], "--job") == 0)
+        return test_main(1, argv, &job, 1);
     return test_main(argc, argv, cases, COUNT(cases));
 }

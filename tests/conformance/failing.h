@@ -5,11 +5,17 @@ WEFT_FN void handles_answer_questions(const stage *s)
 {
     weft_view pad = weft_pad(s->window);
     for (int rank = 0; rank < s->size; rank++) {
-        EXPECT_EQ(weft_route_to(s->ch, s->window, rank), s->route);
+        const bool mapped = s->mapped >> rank & 1;
+        uint64_t last = 1;
+        EXPECT_EQ(weft_route_to(s->ch, s->window, rank),
+                  s->direct >> rank & 1 ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
+        EXPECT(!weft_pointer(s->window, rank) == !mapped && !weft_pointer(pad, rank) == !mapped);
         EXPECT_EQ(weft_bytes(s->window, rank), GROUPS * SLICE);
         EXPECT(weft_bytes(pad, rank) >= 2048);
-        EACH_I(2048 / 8)
+        EACH_I(weft_pointer(pad, rank) ? 2048 / 8 : 0)
             EXPECT_EQ(((uint64_t *)weft_pointer(pad, rank))[i], 0);
+        OK(weft_get_value(s->g, s->ch, rank, weft_at(pad, 2048 - 8), 8, &last));
+        EXPECT_EQ(last, 0);
     }
     EXPECT_EQ(weft_route_to(s->ch, s->window, s->size), WEFT_ROUTE_NONE);
     EXPECT(!weft_pointer(s->window, -1) && !weft_pointer(weft_pad(pad), 0));

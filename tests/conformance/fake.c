@@ -8,6 +8,8 @@
 #include "cases.h"
 #include "host_calls.h"
 
+#include <stdlib.h>
+
 #define GPUS FAKE_HOST_GPUS
 
 static int prepare(int rank)
@@ -68,6 +70,104 @@ static void pinned_with_cpu_ranks(void)
                                 .prepare_gpu = prepare});
 }
 
+static void on_network(const char *name, setting how)
+{
+    how.on_gpu = run_on_fake;
+    how.prepare_gpu = how.prepare_gpu ? how.prepare_gpu : prepare;
+    fake_start(&(fake_machine){.nvml = how.one_domain ? FAKE_NVML_IN_DOMAIN : FAKE_NVML_NO_DOMAIN});
+    conform(name, how);
+}
+
+static void network_gpu_threads(void)
+{
+    on_network(__func__, (setting){.processes = 1, .threads = 2, .by_variable = true});
+}
+
+static void network_gpu_processes(void)
+{
+    on_network(__func__, (setting){.processes = 2, .threads = 1, .by_variable = true});
+}
+
+static void network_pinned_with_cpu_ranks(void)
+{
+    on_network(__func__,
+               (setting){.processes = 2, .threads = 1, .cpu_ranks_too = true, .by_variable = true});
+}
+
+/* Of three processes, the last is on the second host. */
+static int prepare_on_hosts(int rank)
+{
+    fake_settle((fake_place){.host = rank / 2});
+    return prepare(rank % 2);
+}
+
+static void between_hosts(const char *name, weft_memory window, weft_memory channels,
+                          bool one_domain)
+{
+    on_network(name, (setting){.processes = 3,
+                               .threads = 1,
+                               .memory = window,
+                               .prepare_gpu = prepare_on_hosts,
+                               .hosts = 2,
+                               .one_domain = one_domain,
+                               .channel_memory = channels});
+}
+
+static void network_gpu_between_hosts(void)
+{
+    between_hosts(__func__, WEFT_MEMORY_GPU, WEFT_MEMORY_GPU, false);
+}
+
+static void network_pinned_between_hosts(void)
+{
+    between_hosts(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_PINNED, false);
+}
+
+/* In an NVLink domain, what is in GPU memory stays direct. */
+static void network_pinned_window_in_a_domain(void)
+{
+    between_hosts(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_GPU, true);
+}
+
+static void network_pinned_channels_in_a_domain(void)
+{
+    between_hosts(__func__, WEFT_MEMORY_GPU, WEFT_MEMORY_PINNED, true);
+}
+
+static void network_gpu_window_on_direct_channels(void)
+{
+    on_network(__func__, (setting){.processes = 2, .threads = 1, .network_window = true});
+}
+
+static void network_channels_on_a_direct_gpu_window(void)
+{
+    on_network(__func__, (setting){.processes = 2, .threads = 1, .network_channels = true});
+}
+
+static void of_two_kinds(const char *name, weft_memory window, weft_memory channels)
+{
+    on_network(name, (setting){.processes = 2,
+                               .threads = 1,
+                               .memory = window,
+                               .by_variable = true,
+                               .channel_memory = channels});
+}
+
+static void network_gpu_window_on_pinned_channels(void)
+{
+    of_two_kinds(__func__, WEFT_MEMORY_GPU, WEFT_MEMORY_PINNED);
+}
+
+static void network_pinned_window_on_gpu_channels(void)
+{
+    of_two_kinds(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_GPU);
+}
+
+static void network_host_window_on_pinned_channels(void)
+{
+    of_two_kinds(__func__, WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED);
+}
+
 typedef struct bed {
     weft_team *team;
     weft_channel ch;
@@ -98,7 +198,8 @@ static void finish(void *stream)
 static void issue_from_host(const test_rank *me)
 {
     void *stream;
-    bed b = make_bed(me, WEFT_NEED_REQUIRED, WEFT_NEED_REQUIRED);
+    bed b = make_bed(me, WEFT_NEED_PREFERRED, WEFT_NEED_PREFERRED);
+    CHECK_EQ(weft_multicast_pointer(b.view) == NULL, getenv("WEFT_ROUTE") != NULL);
     CHECK_CU(cuStreamCreate(&stream, CU_NON_BLOCKING));
     try_host_calls((issuer){b.team, weft_now(), b.data, NULL});
     try_host_calls((issuer){b.team, weft_on(stream), b.data, finish});
@@ -109,6 +210,13 @@ static void host_calls(void)
 {
     fake_start(NULL);
     test_ranks(2, GPUS / 2, issue_from_host, NULL);
+}
+
+static void network_host_calls(void)
+{
+    fake_start(NULL);
+    setenv("WEFT_ROUTE", "proxy", 1);
+    test_ranks(2, 1, issue_from_host, NULL);
 }
 
 /* The call succeeds, in so many multimem instructions. */
@@ -244,7 +352,20 @@ int main(int argc, char **argv)
                                CASE(switch_threads_in_processes),
                                CASE(no_switch),
                                CASE(pinned_with_cpu_ranks),
+                               CASE(network_gpu_threads),
+                               CASE(network_gpu_processes),
+                               CASE(network_pinned_with_cpu_ranks),
+                               CASE(network_gpu_between_hosts),
+                               CASE(network_pinned_between_hosts),
+                               CASE(network_pinned_window_in_a_domain),
+                               CASE(network_pinned_channels_in_a_domain),
+                               CASE(network_gpu_window_on_direct_channels),
+                               CASE(network_channels_on_a_direct_gpu_window),
+                               CASE(network_gpu_window_on_pinned_channels),
+                               CASE(network_pinned_window_on_gpu_channels),
+                               CASE(network_host_window_on_pinned_channels),
                                CASE(host_calls),
+                               CASE(network_host_calls),
                                CASE(the_switch_does_all_that_it_can),
                                CASE(older_code_works_beside_the_switch),
                                CASE(gpus_that_are_not_atomic_with_each_other)};

@@ -78,7 +78,14 @@ static int prepare(int rank)
 
 static setting on_gpus(int processes, int threads, weft_memory memory, bool all_shapes)
 {
-    return {processes, threads, memory, false, false, all_shapes, run_on_gpu, prepare, false};
+    setting how = {};
+    how.processes = processes;
+    how.threads = threads;
+    how.memory = memory;
+    how.all_shapes = all_shapes;
+    how.on_gpu = run_on_gpu;
+    how.prepare_gpu = prepare;
+    return how;
 }
 
 /* A rank for each GPU, which is what a switch needs; `least` if there is only one. */
@@ -148,6 +155,72 @@ static void pinned_by_ring()
     conform(__func__, how);
 }
 
+static void by_variable(const char *name, setting how, weft_memory channels = WEFT_MEMORY_DEFAULT)
+{
+    how.by_variable = true;
+    how.channel_memory = channels;
+    conform(name, how);
+}
+
+static void network_gpu_threads()
+{
+    by_variable(__func__, on_gpus(1, 3, WEFT_MEMORY_GPU, true));
+}
+
+static void network_gpu_processes()
+{
+    by_variable(__func__, on_gpus(2, 1, WEFT_MEMORY_GPU, false));
+}
+
+static void network_pinned_threads()
+{
+    by_variable(__func__, on_gpus(1, 2, WEFT_MEMORY_PINNED, false));
+}
+
+static void network_gpu_window_on_pinned_channels()
+{
+    by_variable(__func__, on_gpus(1, 2, WEFT_MEMORY_GPU, false), WEFT_MEMORY_PINNED);
+}
+
+static void network_pinned_window_on_gpu_channels()
+{
+    by_variable(__func__, on_gpus(1, 2, WEFT_MEMORY_PINNED, false), WEFT_MEMORY_GPU);
+}
+
+static void between_hosts(const char *name, setting how)
+{
+    how.hosts = 2;
+    /* Or GPU memory would be direct between them, on a host that has fabric handles. */
+    setenv("WEFT_DISABLE", "fabric", 1);
+    conform(name, how);
+}
+
+static void network_gpu_between_hosts()
+{
+    between_hosts(__func__, on_gpus(2, 2, WEFT_MEMORY_GPU, false));
+}
+
+static void network_pinned_between_hosts_with_cpu_ranks()
+{
+    setting how = on_gpus(2, 2, WEFT_MEMORY_PINNED, false);
+    how.cpu_ranks_too = true;
+    between_hosts(__func__, how);
+}
+
+static void network_gpu_window_on_direct_channels()
+{
+    setting how = on_gpus(1, 2, WEFT_MEMORY_GPU, false);
+    how.network_window = true;
+    conform(__func__, how);
+}
+
+static void network_channels_on_a_direct_gpu_window()
+{
+    setting how = on_gpus(1, 2, WEFT_MEMORY_GPU, false);
+    how.network_channels = true;
+    conform(__func__, how);
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(gpu_threads),
@@ -156,6 +229,15 @@ int main(int argc, char **argv)
                                CASE(gpu_processes_on_a_switch),
                                CASE(pinned_threads),
                                CASE(pinned_with_cpu_ranks),
-                               CASE(pinned_by_ring)};
+                               CASE(pinned_by_ring),
+                               CASE(network_gpu_threads),
+                               CASE(network_gpu_processes),
+                               CASE(network_pinned_threads),
+                               CASE(network_gpu_window_on_pinned_channels),
+                               CASE(network_pinned_window_on_gpu_channels),
+                               CASE(network_gpu_between_hosts),
+                               CASE(network_pinned_between_hosts_with_cpu_ranks),
+                               CASE(network_gpu_window_on_direct_channels),
+                               CASE(network_channels_on_a_direct_gpu_window)};
     return test_gpu_main(argc, argv, cases, COUNT(cases));
 }

@@ -233,6 +233,7 @@ void try_host_calls(issuer by)
     multicasts(&b);
     mistakes(&b);
     deadlines(&b);
+    CHECK_OK(weft_host_quiet(weft_now(), b.ch, 0));
     CHECK_OK(weft_team_meet(by.team));
     weft_window_free(b.window);
     CHECK_FAILS(weft_host_get_value(b.when, b.ch, 0, weft_at(b.view, 0), 8, by.scratch, 0),

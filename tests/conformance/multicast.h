@@ -47,6 +47,7 @@ WEFT_FN void multicast_stores_of_any_size_and_alignment(const stage *s)
         uint64_t bytes = size_number(s, round / SKEWS), from = skew_number(round % SKEWS, true);
         uint64_t to = HALF + skew_number(round % SKEWS, false);
         int root = (int)round % s->size;
+        bytes = s->far && bytes > 5000 ? bytes / 10 : bytes;
         if (s->me == root) {
             uint8_t *data = bytes <= 128 ? s->near + from : bytes_on(s, root, from);
             EACH_I(bytes)
@@ -102,7 +103,7 @@ WEFT_FN void multicast_and_ordinary_operations_show_each_other(const stage *s)
 {
     const uint64_t words = 40, stored = HALF, put = HALF + 1024, plain = HALF + 2048, sum = 4096;
     uint64_t *source = words_on(s, s->me, 0);
-    for (uint64_t round = 1; round <= 48; round++) {
+    for (uint64_t round = 1; round <= (s->far ? 16 : 48); round++) {
         uint64_t way = round % 4;
         bool root = s->me == (int)(round / 4) % s->size;
         EACH_I(2 * words)
@@ -116,8 +117,7 @@ WEFT_FN void multicast_and_ordinary_operations_show_each_other(const stage *s)
             OK(reduce_all(s, at(s, sum), source, 1, WEFT_U64, WEFT_SUM, weft_no_signal()));
         }
         for (int peer = 0; root && peer < s->size; peer++) {
-            EACH_I(words)
-                words_on(s, peer, plain)[i] = round * 2000 + i;
+            store_words(s, s->ch, peer, plain, words, round * 2000);
             OK(weft_put(s->g, s->ch, peer, at(s, put), at(s, 0), 8 * words,
                         way == 0 ? weft_signal_add(0, 1) : weft_no_signal()));
         }

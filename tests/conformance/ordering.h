@@ -85,12 +85,10 @@ WEFT_FN void announce(const stage *s, uint32_t way, uint64_t round)
 WEFT_FN void strong_signals_and_fences_show_all_earlier_writes(const stage *s)
 {
     const uint64_t words = 96;
-    for (uint64_t round = 1; round <= 200; round++) {
+    for (uint64_t round = 1; round <= times(s, 200); round++) {
         uint32_t way = (uint32_t)round % 5;
-        EACH_I(words) {
-            words_on(s, s->me, 0)[i] = round * 1000 + i;
-            words_on(s, s->next, HALF + 1024)[i] = round * 2000 + i;
-        }
+        store_words(s, s->ch, s->me, 0, words, round * 1000);
+        store_words(s, s->ch, s->next, HALF + 1024, words, round * 2000);
         OK(weft_put(s->g, s->ch, s->next, at(s, HALF), at(s, 0), 8 * words, weft_no_signal()));
         OK(weft_atomic64(s->g, s->ch, s->next, at(s, HALF + 2048), WEFT_ADD, 1, WF_NULL));
         announce(s, way, round);
@@ -125,7 +123,7 @@ WEFT_FN void quiet_makes_puts_visible_to_all(const stage *s)
 /* Ranks 0 and 1 each write a word on rank 0, and then read the other's. One must see the other. */
 WEFT_FN void a_fence_orders_a_put_before_a_get(const stage *s)
 {
-    const uint64_t rounds = 2000;
+    const uint64_t rounds = times(s, 2000);
     for (uint64_t round = 0; round < rounds && s->me < 2 && s->group == 0; round++) {
         uint64_t mine = 128 * round + 64 * (uint64_t)s->me, value = 0;
         OK(weft_notify(s->g, s->ch, !s->me, weft_signal_add(0, 1)));
@@ -178,7 +176,7 @@ WEFT_FN void atomics_do_what_they_say(const stage *s)
 /* Every group of every rank draws tickets from one word, and no ticket comes twice. */
 WEFT_FN void atomics_are_atomic_among_all_agents(const stage *s)
 {
-    const uint64_t each = 500, total = each * GROUPS * (uint64_t)s->size;
+    const uint64_t each = times(s, 500), total = each * GROUPS * (uint64_t)s->size;
     uint64_t ticket = 0;
     for (uint64_t i = 0; i < each; i++) {
         OK(weft_atomic64(s->g, s->ch, 0, weft_at(s->window, 0), WEFT_ADD, 1, &ticket));
@@ -198,21 +196,39 @@ WEFT_FN void atomics_are_atomic_among_all_agents(const stage *s)
         EXPECT_EQ(((uint32_t *)bytes_on(s, 0, 64))[i], 1);
 }
 
-/* A ticket lock on rank 0 guards plain stores to the last rank. */
+/* Adds one to words of the last rank: by plain loads and stores where there is a pointer. */
+WEFT_FN void count_turn(const stage *s, uint64_t ticket)
+{
+    const uint64_t words = 40, place = 512, spare = 8192;
+    const int last = s->size - 1;
+    uint8_t *mapped = (uint8_t *)weft_pointer(s->window, last);
+    uint64_t *guarded = mapped ? (uint64_t *)(mapped + place) : words_on(s, s->me, spare);
+    if (!mapped) {
+        OK(weft_get(s->g, s->ch, last, at(s, spare), weft_at(s->window, place), 8 * words));
+        OK(weft_flush(s->g, s->ch));
+    }
+    EACH_I(words)
+        EXPECT_EQ(guarded[i]++, ticket);
+    if (!mapped)
+        OK(weft_put(s->g, s->ch, last, weft_at(s->window, place), at(s, spare), 8 * words,
+                    weft_no_signal()));
+}
+
+/* A ticket lock on rank 0 guards words of the last rank. */
 WEFT_FN void a_fetch_and_a_fence_make_a_lock(const stage *s)
 {
-    uint64_t *guarded = (uint64_t *)weft_pointer(s->window, s->size - 1) + 64;
-    for (int turn = 0; turn < 10; turn++) {
+    for (int turn = 0; turn < (s->far ? 3 : 10); turn++) {
         uint64_t ticket = 0, serving = 0;
         OK(weft_atomic64(s->g, s->ch, 0, weft_at(s->window, 0), WEFT_ADD, 1, &ticket));
         for (uint32_t tries = 0; tries < 1U << 22; tries++) {
-            OK(weft_atomic64(s->g, s->ch, 0, weft_at(s->window, 8), WEFT_OR, 0, &serving));
+            weft_status status =
+                weft_atomic64(s->g, s->ch, 0, weft_at(s->window, 8), WEFT_OR, 0, &serving);
+            OK(status);
             /* A try lets other ranks have the core. */
-            if (serving == ticket || probe(s, WEFT_NE, 0) != WEFT_AGAIN)
+            if (status || serving == ticket || probe(s, WEFT_NE, 0) != WEFT_AGAIN)
                 break;
         }
-        EACH_I(40)
-            EXPECT_EQ(guarded[i]++, ticket);
+        count_turn(s, ticket);
         OK(weft_quiet(s->g, s->ch));
         OK(weft_atomic64(s->g, s->ch, 0, weft_at(s->window, 8), WEFT_ADD, 1, WF_NULL));
     }
@@ -244,8 +260,7 @@ WEFT_FN void barrier_rounds(const stage *s, weft_channel ch, uint32_t index, uin
         for (int peer = 0; peer < s->size; peer++)
             OK(weft_put_value(s->g, ch, peer, at(s, 8 * (uint64_t)s->me), round, 8,
                               weft_no_signal()));
-        EACH_I(64)
-            words_on(s, s->next, HALF)[i] = round + i;
+        store_words(s, ch, s->next, HALF, 64, round);
         OK(weft_barrier(s->g, ch, index));
         EACH_I((uint64_t)s->size)
             EXPECT_EQ(words_on(s, s->me, 0)[i], round);

@@ -3,7 +3,7 @@
 #include "multicast.h"
 #include "numbers.h"
 
-#define MOST_TERMS 17
+#define MOST_TERMS (MOST_RANKS + 1)
 #define PERIOD 29U
 #define LAYOUTS 6U
 #define PLOT 256U
@@ -83,7 +83,7 @@ WF_COLD bool plan_trial(const stage *s, uint32_t number, bool reduces, trial *t)
     t->op = is_long ? (uint32_t)WEFT_SUM : number / LAYOUTS % REDUCTIONS;
     t->size = size_of(t->type);
     t->seed = number * GROUPS + s->group;
-    uint32_t bytes = !is_long ? layout[0] : reduces && s->posts ? 200 : LONG_BYTES;
+    uint32_t bytes = !is_long ? layout[0] : reduces && s->posts ? 200 : s->far ? 1100 : LONG_BYTES;
     t->count = ((bytes < s->largest ? bytes : s->largest) + t->size - 1) / t->size;
     t->place =
         (is_long ? SHORT_TRIALS + (number - SHORT_TRIALS) * (LONG_BYTES / PLOT + 2) : number) *
@@ -188,31 +188,33 @@ WEFT_FN bool is_normal(uint32_t type, uint64_t code)
 }
 
 /* Rank 0 has every pattern, rank 1 their partners, and the others what changes nothing. Each group
- * takes two types, and each rank checks a part. */
+ * takes two types, and each rank checks a part. Over the network, a sample of them will do. */
 WEFT_FN void narrow_floats_of_every_pattern(const stage *s)
 {
     const uint64_t ranks = s->size > 1 ? (uint64_t)s->size : 1;
-    const uint64_t count = 0x10000, first = count * (uint64_t)s->me / ranks;
+    const uint64_t count = s->far ? 0x200 : 0x10000, step = s->far ? 127 : 1;
+    const uint64_t first = count * (uint64_t)s->me / ranks;
     const uint64_t share = count * (uint64_t)(s->me + 1) / ranks - first;
     const bool switched = weft_multicast_pointer(s->window);
     uint8_t *mine = bytes_on(s, s->me, 0), *got = bytes_on(s, s->me, HALF);
     for (uint32_t size = 1; size <= 2; size++) {
         uint32_t type = (size == 1 ? WEFT_F8_E4M3 : WEFT_F16) + s->group;
         EACH_I(share)
-            set_element(mine, size, first + i, first + i);
+            set_element(mine, size, first + i, (first + i) * step);
         OK(store_all(s, at(s, first * size), mine + first * size, share * size, weft_no_signal(),
                      0));
         meet(s);
         EACH_I(s->me == 1 ? count : 0)
-            set_element(mine, size, i, partner(size, get_element(mine, size, i) | (i & 0xff00)));
+            set_element(mine, size, i,
+                        partner(size, get_element(mine, size, i) | (i * step & 0xff00)));
         for (uint32_t op = WEFT_MAX + 1; op-- > 0;) {
             EACH_I(s->me > 1 && op == WEFT_SUM ? count * size / 8 : 0)
                 ((uint64_t *)mine)[i] = size == 1 ? 0x8080808080808080U : 0x8000800080008000U;
             meet(s);
             OK(load_all(s, got, at(s, first * size), share, type, op));
             EACH_I(share) {
-                uint64_t codes[2] = {(first + i) & (2 * sign_of(type) - 1),
-                                     partner(size, first + i)};
+                uint64_t codes[2] = {(first + i) * step & (2 * sign_of(type) - 1),
+                                     partner(size, (first + i) * step)};
                 uint64_t wanted = combine(type, op, codes, 2, WEFT_F32);
                 if (!switched || (is_normal(type, codes[0]) && is_normal(type, codes[1]) &&
                                   is_normal(type, wanted) && (size == 2 || op != WEFT_SUM)))
@@ -228,7 +230,8 @@ WEFT_FN void reduces_are_atomic_among_all_ranks(const stage *s)
 {
     const uint8_t types[] = {WEFT_I32, WEFT_U64, WEFT_F32, WEFT_F64, WEFT_F16, WEFT_F16};
     const uint8_t places[] = {4, 16, 44, 56, 82, 88};
-    const uint64_t rounds = s->posts ? 10 : 60, total = rounds * GROUPS * (uint64_t)s->size;
+    const uint64_t rounds = s->posts || s->size > 16 ? 10 : 60,
+                   total = rounds * GROUPS * (uint64_t)s->size;
     for (uint64_t call = 0; call < 6 * rounds; call++) {
         uint32_t type = types[call % 6];
         weft_group_sync(s->g);
@@ -237,6 +240,8 @@ WEFT_FN void reduces_are_atomic_among_all_ranks(const stage *s)
         OK(reduce_all(s, weft_at(s->window, places[call % 6]), s->near, 3, type, WEFT_SUM,
                       weft_no_signal()));
     }
+    /* The signal goes by another channel. */
+    OK(weft_quiet(s->g, s->ch));
     OK(notify_all(s, s->common, weft_signal_add(0, 1), 0));
     OK(weft_wait(s->g, s->common, WEFT_ANY, 0, WEFT_EQ, GROUPS * (uint64_t)s->size, WF_NULL));
     EACH_I(18) {
@@ -251,7 +256,8 @@ WEFT_FN void reduces_are_atomic_among_all_ranks(const stage *s)
  * either side of them all. */
 WEFT_FN void threads_reduce_in_their_registers(const stage *s)
 {
-    const uint64_t each = 300, sum = (uint64_t)(s->size * (s->size - 1) / 2);
+    const uint64_t each = s->far || s->size > 16 ? 30 : 300,
+                   sum = (uint64_t)(s->size * (s->size - 1) / 2);
     float *mine = (float *)bytes_on(s, s->me, 0);
     EACH_I(4 * each * (uint64_t)s->size)
         mine[i] = (float)(i + (uint64_t)s->me);

@@ -4,6 +4,7 @@
 
 #include <weft/kernel.h>
 
+#define MOST_RANKS 64
 #define GROUPS 2
 #define SLICE ((uint64_t)1 << 19)
 #define HALF (SLICE / 2)
@@ -18,8 +19,11 @@ typedef struct stage {
     weft_view window;
     uint64_t *failed; /* where the first expectation failed: see EXPECT */
     uint32_t largest; /* copy that is quick enough for this kind of group */
-    weft_route route;
-    bool posts; /* some rank's reduces go by the ring, and are slow */
+    /* A bit for each rank. */
+    uint64_t direct; /* that is the route to it */
+    uint64_t mapped; /* its copy has a pointer */
+    bool posts;      /* some rank's reduces go by the ring, and are slow */
+    bool far;        /* some rank's round trips cross the network, and are slower still */
 
     /* Filled in for each group. */
     weft_group g;
@@ -71,6 +75,7 @@ WEFT_FN weft_ref at(const stage *s, uint64_t offset)
     return weft_at(s->window, s->slice + offset);
 }
 
+/* Only for a rank whose copy is mapped, as the caller's own always is. */
 WEFT_FN uint8_t *bytes_on(const stage *s, int rank, uint64_t offset)
 {
     return (uint8_t *)weft_pointer(s->window, rank) + s->slice + offset;
@@ -79,6 +84,26 @@ WEFT_FN uint8_t *bytes_on(const stage *s, int rank, uint64_t offset)
 WEFT_FN uint64_t *words_on(const stage *s, int rank, uint64_t offset)
 {
     return (uint64_t *)bytes_on(s, rank, offset);
+}
+
+/* Writes `first`, `first` + 1 and so on: by plain stores where there is a pointer. */
+WF_COLD void store_words(const stage *s, weft_channel ch, int rank, uint64_t offset, uint64_t count,
+                         uint64_t first)
+{
+    const bool mapped = weft_pointer(s->window, rank);
+    EACH_I(count) {
+        if (mapped)
+            words_on(s, rank, offset)[i] = first + i;
+        else
+            OK(weft_put_value(weft_thread(), ch, rank, at(s, offset + 8 * i), first + i, 8,
+                              weft_no_signal()));
+    }
+}
+
+/* How often to do something that takes a round trip. */
+WEFT_FN uint64_t times(const stage *s, uint64_t count)
+{
+    return s->far ? count / 10 : count;
 }
 
 /* Never 0, which untouched memory holds. */
