@@ -8,6 +8,17 @@ foreach(target weft_base weft_rest)
   target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
+target_sources(weft_rest PRIVATE net/near.c)
+if(WEFT_HAVE_NETWORK)
+  target_sources(weft_rest PRIVATE net/choose.c net/load.c net/rails.c net/ranges.c net/transfers.c)
+  target_include_directories(weft_rest SYSTEM PRIVATE ${WEFT_FABRIC_HEADERS})
+else()
+  target_sources(weft_rest PRIVATE net/absent.c)
+  if(WEFT_NETWORK)
+    set_source_files_properties(net/absent.c PROPERTIES COMPILE_DEFINITIONS WF_NO_HEADERS)
+  endif()
+endif()
+
 if(WEFT_HAVE_CUDA)
   set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
   weft_nvcc(${image} route/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin -Xfatbin=-compress-all

@@ -43,19 +43,28 @@ typedef struct wf_net_traits {
     bool sends_after_writes; /* a message arrives after the data of earlier writes on its rail */
 } wf_net_traits;
 
+typedef struct wf_net_offers {
+    unsigned major, minor; /* libfabric's version */
+    char choices[1024];    /* "PROVIDER:NIC,NIC PROVIDER:NIC", the best first */
+} wf_net_offers;
+
+/* What this host has. Fails as wf_net_open does if there is no libfabric. */
+weft_status wf_net_survey(wf_net_offers *offers);
+
 /* WEFT_UNSUPPORTED, with the reason, if there is no libfabric or nothing that fits the wish. */
 weft_status wf_net_open(const wf_net_wish *wish, wf_net **net, wf_net_card *card);
 /* Ends what is under way, and forgets every range. Accepts null. */
 void wf_net_close(wf_net *net);
 const wf_net_traits *wf_net_traits_of(const wf_net *net);
-/* Once for each rank, whose card has the same provider and format. */
+/* Once for each rank. WEFT_MISMATCH unless its card has the same provider and format. Only the
+ * rails that both have lead to it. */
 weft_status wf_net_meet(wf_net *net, int rank, const wf_net_card *card);
 wf_address_text wf_net_where(const wf_net *net, int rank);
 
 /* `gpu` is null for host memory. With a null `key`, peers cannot reach the range. */
 weft_status wf_net_register(wf_net *net, uint64_t base, size_t bytes, const wf_gpu *gpu,
                             wf_net_range **range, wf_net_key *key);
-/* Accepts null. */
+/* Accepts null. Transfers from and to the range must have ended. */
 void wf_net_forget(wf_net *net, wf_net_range *range);
 
 typedef struct wf_net_transfer {
@@ -69,7 +78,8 @@ typedef struct wf_net_transfer {
 
 /* These return WEFT_AGAIN, with no message, until a poll has made room or a connection. */
 
-/* Ends when the bytes may be reused. If `*ended` is set, that is now, and no event follows. */
+/* Ends when the bytes may be reused. If `*ended` is set, that is now, and no event follows, even if
+ * the message is then lost with its connection. */
 weft_status wf_net_send(wf_net *net, const wf_net_transfer *transfer, bool *ended);
 /* Ends when the data is in the peer's memory. */
 weft_status wf_net_write(wf_net *net, const wf_net_transfer *transfer, const wf_net_key *key,

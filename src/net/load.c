@@ -1,0 +1,143 @@
+/* Loading libfabric, and keeping it from changing the process. */
+#include "net/fabric.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define LIBRARY "libfabric.so.1"
+#define OLDEST FI_VERSION(1, 15)
+/* From this one on, efa uses its NIC's own reads and writes. Later ones enlarge structs. */
+#define WANTED FI_VERSION(1, 18)
+
+wf_libfabric wf_fi;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* These have no other way in. Each is in the environment only between entering and leaving, and
+ * only if the user has not set it. */
+static struct setting {
+    const char *name;
+    char *entry;
+    enum {
+        ALWAYS,
+        WITH_CXI,
+        WITHOUT_CXI
+    } when;
+    bool lent;
+} settings[] = {
+#define SETTING(name, value, when)        \
+    {                                     \
+        name, name "=" value, when, false \
+    }
+    /* A library that some builds link takes over SIGSEGV, SIGINT, SIGTERM and more as it loads. */
+    SETTING("IPATH_NO_BACKTRACE", "1", ALWAYS),
+    /* The cache of registrations patches libc's mmap, and keeps a closed range open to peers. But
+     * cxi looks up every local buffer in it. */
+    SETTING("FI_MR_CACHE_MONITOR", "disabled", WITHOUT_CXI),
+    SETTING("FI_MR_CACHE_MAX_COUNT", "0", WITHOUT_CXI),
+    SETTING("FI_MR_CACHE_MONITOR", "userfaultfd", WITH_CXI),
+    /* It would pin its own buffers through CUDA, which may wait for running kernels. */
+    SETTING("FI_CXI_DISABLE_HOST_REGISTER", "1", WITH_CXI),
+    /* On older kernels, efa would abort a process that forks. */
+    SETTING("FI_EFA_FORK_SAFE", "1", ALWAYS),
+    /* Each peer of verbs would have 2 MiB of receive buffers to itself. */
+    SETTING("FI_OFI_RXM_USE_SRX", "1", ALWAYS),
+};
+#define SETTINGS (sizeof settings / sizeof *settings)
+
+/* setenv may free the array that another thread's getenv is reading. These are never freed. */
+static struct environment {
+    struct environment *older;
+    size_t room;
+    char *entries[];
+} * environment;
+
+static weft_status lend_settings(void)
+{
+    size_t count = 0;
+    while (environ && environ[count])
+        count++;
+    size_t room = count + SETTINGS + 1;
+    if (!environment || environ != environment->entries || environment->room < room) {
+        struct environment *fresh = calloc(1, sizeof *fresh + room * sizeof(char *));
+        if (!fresh)
+            return wf_no_memory();
+        fresh->older = environment;
+        fresh->room = room;
+        for (size_t i = 0; i < count; i++)
+            fresh->entries[i] = environ[i];
+        environment = fresh;
+        /* Release: a getenv that follows the pointer must find the entries. */
+        __atomic_store_n(&environ, fresh->entries, __ATOMIC_RELEASE);
+    }
+    bool cxi = access("/sys/class/cxi", F_OK) == 0;
+    for (struct setting *s = settings; s < settings + SETTINGS; s++) {
+        s->lent = s->when != (cxi ? WITHOUT_CXI : WITH_CXI) && !getenv(s->name);
+        if (s->lent) {
+            environ[count + 1] = NULL;
+            /* Release: a getenv that passes this entry must find the end after it. */
+            __atomic_store_n(&environ[count++], s->entry, __ATOMIC_RELEASE);
+        }
+    }
+    return WEFT_OK;
+}
+
+/* The last first, so that no entry moves under a reader. */
+static void take_settings_back(void)
+{
+    for (size_t i = SETTINGS; i--;) {
+        if (settings[i].lent)
+            unsetenv(settings[i].name);
+        settings[i].lent = false;
+    }
+}
+
+/* dlsym finds each function's newest version, whose fi_info may be larger than the headers'. That
+ * is safe because the structs grow only at their ends, and libfabric allocates every one. */
+static weft_status load(void)
+{
+#define ENTRY(name)                               \
+    {                                             \
+        "fi_" #name, offsetof(wf_libfabric, name) \
+    }
+    static const wf_symbol symbols[] = {
+        ENTRY(version),
+        ENTRY(getinfo),
+        ENTRY(dupinfo),
+        ENTRY(freeinfo),
+        ENTRY(fabric),
+        ENTRY(strerror),
+        {0},
+    };
+    void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return wf_fail(WEFT_UNSUPPORTED, "the network needs libfabric (%s); install it", dlerror());
+    const char *missing = wf_load_symbols(library, symbols, &wf_fi);
+    if (missing)
+        return wf_fail(WEFT_UNSUPPORTED, LIBRARY " lacks %s; install libfabric again", missing);
+    uint32_t version = wf_fi.version();
+    if (version < OLDEST)
+        return wf_fail(WEFT_UNSUPPORTED, "libfabric %u.%u is too old; install %u.%u or later",
+                       FI_MAJOR(version), FI_MINOR(version), FI_MAJOR(OLDEST), FI_MINOR(OLDEST));
+    wf_fi.api = version < WANTED ? version : WANTED;
+    return WEFT_OK;
+}
+
+weft_status wf_fabric_enter(void)
+{
+    pthread_mutex_lock(&lock);
+    weft_status status = lend_settings();
+    if (status == WEFT_OK && !wf_fi.api)
+        status = load();
+    if (status != WEFT_OK)
+        wf_fabric_leave();
+    return status;
+}
+
+void wf_fabric_leave(void)
+{
+    take_settings_back();
+    pthread_mutex_unlock(&lock);
+}
