@@ -43,6 +43,11 @@ static weft_memory channel_memory(const setting *how)
     return how->channel_memory ? how->channel_memory : how->memory;
 }
 
+static bool is_networked(const setting *how)
+{
+    return how->by_variable || how->network_window || how->network_channels || how->hosts > 1;
+}
+
 /* What the setting promises, and not what the library says of itself. */
 static void expect_routes(const player *self, stage *s)
 {
@@ -57,8 +62,7 @@ static void expect_routes(const player *self, stage *s)
         s->mapped |= (uint64_t)(rank == me || mapped) << rank;
         s->direct |= (uint64_t)(!how->ring && (rank == me || (mapped && lane))) << rank;
     }
-    s->far = how->by_variable || how->network_window || how->network_channels ||
-             count_hosts(self->team) > 1;
+    s->far = is_networked(how) || count_hosts(self->team) > 1;
     s->posts = s->far || (how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too));
 }
 
@@ -241,6 +245,8 @@ void conform(const char *name, setting how)
 {
     plan test = {name, how};
     wf_force_ring = how.ring;
+    if (is_networked(&how))
+        test_need_network();
     if (how.by_variable)
         setenv("WEFT_ROUTE", "proxy", 1);
     test_spread(how.hosts ? how.hosts : 1);

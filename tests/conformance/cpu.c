@@ -82,6 +82,7 @@ static void host_calls(void)
 
 static void network_host_calls(void)
 {
+    test_need_network();
     test_spread(2);
     test_ranks(3, 1, issue_from_host, NULL);
 }

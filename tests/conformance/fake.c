@@ -214,6 +214,7 @@ static void host_calls(void)
 
 static void network_host_calls(void)
 {
+    test_need_network();
     fake_start(NULL);
     setenv("WEFT_ROUTE", "proxy", 1);
     test_ranks(2, 1, issue_from_host, NULL);

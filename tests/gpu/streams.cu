@@ -103,6 +103,14 @@ static void a_graph_replays_with_new_data_and_a_slow_rank()
     test_ranks(2, 1, graph_rank, nullptr);
 }
 
+static void host_calls_and_graphs_cross_the_network()
+{
+    test_need_network();
+    setenv("WEFT_ROUTE", "proxy", 1);
+    test_ranks(1, 2, issue_from_host, nullptr);
+    test_ranks(1, 3, graph_rank, nullptr);
+}
+
 __global__ static void await_signal(weft_channel ch)
 {
     weft_wait_more(weft_block(), ch, WEFT_ANY, 0, 1);
@@ -305,6 +313,7 @@ int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(host_calls_at_once_and_in_a_stream),
                                CASE(a_graph_replays_with_new_data_and_a_slow_rank),
+                               CASE(host_calls_and_graphs_cross_the_network),
                                CASE(library_kernels_and_set_up_run_while_a_kernel_spins),
                                CASE(atomics_hold_between_a_rank_s_cpu_and_its_gpu),
                                CASE(many_threads_share_a_queue_of_four),

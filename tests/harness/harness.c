@@ -1,5 +1,6 @@
 #include "harness.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -155,6 +156,20 @@ void test_ranks(int processes, int threads, void (*body)(const test_rank *), con
     for (int status; processes-- > 0 && wait(&status) > 0;)
         worst = worst ? worst : status;
     check_exit(worst);
+}
+
+void test_need_network(void)
+{
+#ifdef TEST_WITHOUT_NETWORK
+    test_skip("this build has no network");
+#endif
+    int status = 1;
+    pid_t child = start_child();
+    if (child == 0)
+        _exit(!dlopen("libfabric.so.1", RTLD_LAZY));
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+    if (status != 0)
+        test_skip("this host has no libfabric");
 }
 
 weft_team *test_join(const test_rank *me, int gpu, double timeout)

@@ -55,6 +55,8 @@ void test_ranks(int processes, int threads, void (*body)(const test_rank *), con
  * ranks then meet over TCP, on loopback. */
 void test_spread(int hosts);
 void test_move_to_host(int number);
+/* Skips the case if the build has no network, or the host no libfabric. Loads nothing here. */
+void test_need_network(void);
 /* A `timeout` of 0 is one that no healthy test reaches. */
 weft_team *test_join(const test_rank *me, int gpu, double timeout);
 void test_sleep(double seconds);

@@ -3,7 +3,7 @@ add_library(host-support OBJECT support.c wraps.c)
 target_link_libraries(host-support PUBLIC harness)
 foreach(call accept4 aligned_alloc bind calloc connect fallocate fopen free ftruncate __getdelim
         getline getrandom listen malloc memfd_create mmap munmap opendir pthread_create realloc
-        recvmsg sendmsg socket)
+        recvmsg sendmsg socket wf_fabric_enter)
   target_link_options(host-support INTERFACE LINKER:--wrap=${call})
 endforeach()
 

@@ -25,6 +25,7 @@ static _Thread_local struct {
 } trap;
 
 static _Atomic long mapped_bytes, heap_blocks;
+static _Thread_local bool for_good;
 _Thread_local _Atomic bool *listening;
 
 const char *call_name(wrapped_call call)
@@ -72,7 +73,7 @@ static void tally(_Atomic long *count, long change)
 
 static void *counted(void *block)
 {
-    tally(&heap_blocks, block != NULL);
+    tally(&heap_blocks, block && !for_good);
     return block;
 }
 
@@ -145,6 +146,15 @@ WRAP(void, free, (void *block))
 {
     tally(&heap_blocks, -(block != NULL));
     __real_free(block);
+}
+
+/* The copy of the environment that this makes stays for good. A build may have no network. */
+__attribute__((weak)) WRAP(weft_status, wf_fabric_enter, (void))
+{
+    for_good = true;
+    weft_status status = __real_wf_fabric_enter();
+    for_good = false;
+    return status;
 }
 
 /* It allocates inside libc. An optimising build calls it by this name. */
