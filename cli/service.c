@@ -11,8 +11,8 @@ weft_status service_open(job_service *service, int size)
     WF_TRY(wf_map_shared(service->memory, sizeof(wf_job), &page));
     service->page = page;
     service->page->size = (uint32_t)size;
-    WF_TRY(wf_random(&service->page->name, sizeof(wf_name)));
-    WF_TRY(wf_random(&service->page->secret, sizeof(wf_name)));
+    WF_TRY(wf_random(&service->page->venue.name, sizeof(wf_name)));
+    WF_TRY(wf_random(&service->page->venue.secret, sizeof(wf_name)));
 
     wf_name address;
     WF_TRY(wf_random(&address, sizeof address));

@@ -180,13 +180,13 @@ int main(int argc, char **argv)
     enum {
         MOST_THREADS = 32
     };
-    if (getenv("WEFT_JOB"))
+    if (getenv("WEFT_JOB") || getenv("PMIX_RANK") || getenv("WORLD_SIZE"))
         threads = 1;
     if (argc > 5 || (argc > 1 && !read_number("GRID", argv[1], 3, 32768, &grid)) ||
         (argc > 2 && !read_number("STEPS", argv[2], 1, 1000000000, &steps)) ||
         (argc > 3 && !read_number("RANKS", argv[3], 1, MOST_THREADS, &threads))) {
         fprintf(stderr, "usage: heat [GRID [STEPS [RANKS [PICTURE]]]]\n"
-                        "Under `weft run`, RANKS is for each process.\n");
+                        "Under a launcher, RANKS is for each process.\n");
         return 2;
     }
     path = argc > 4 ? argv[4] : path;

@@ -48,7 +48,8 @@ typedef struct weft_team_options {
     double timeout; /* seconds, for every wait and collective call; default WEFT_TIMEOUT, or 60 */
     int threads;    /* weft_team_join only: ranks in each process, default 1 */
     int thread;     /* weft_team_join only: which of them this is */
-    /* weft_team_join_allgather only: where other hosts reach rank 0, as for weft_id_make_at. */
+    /* Where other hosts reach rank 0, as for weft_id_make_at. Not for ids, nor under `weft run`.
+     * The default is WEFT_ADDRESS, or torchrun's master, or an address that all of them reach. */
     const char *address;
     /* libfabric's provider and the NICs: "PROVIDER", "PROVIDER:NIC,NIC" or ":NIC,NIC". The default
      * is WEFT_NETWORK, or the best provider and the NIC nearest the GPU. */
@@ -63,7 +64,8 @@ typedef struct weft_id {
 /* Gathers `bytes` from every rank into `all`, in rank order. Returns 0 on success. */
 typedef int (*weft_allgather_fn)(void *context, const void *mine, void *all, size_t bytes);
 
-/* Joins the ranks that `weft run` started. Without it, the team is this process alone. */
+/* Joins the ranks that `weft run`, torchrun, mpirun or srun started. Without a launcher, the team
+ * is this process alone. */
 WEFT_API weft_status weft_team_join(const weft_team_options *options, weft_team **team);
 /* For ranks on this host. */
 WEFT_API weft_status weft_id_make(weft_id *id);

@@ -57,12 +57,25 @@ static wf_address from_socket(const struct sockaddr *any)
                                                                             : address;
 }
 
+static bool is_loopback(const wf_address *address)
+{
+    return address->family == AF_INET
+               ? address->ip[0] == 127
+               : memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
+}
+
 /* Loopback, or what every host of a kind may have on the link to its own management controller. */
 static bool is_inward(const wf_address *address)
 {
-    if (address->family != AF_INET)
-        return memcmp(address->ip, &in6addr_loopback, sizeof address->ip) == 0;
-    return address->ip[0] == 127 || (address->ip[0] == 169 && address->ip[1] == 254);
+    return is_loopback(address) ||
+           (address->family == AF_INET && address->ip[0] == 169 && address->ip[1] == 254);
+}
+
+bool wf_address_is_sound(const wf_address *address)
+{
+    endpoint end;
+    to_endpoint(address, &end);
+    return address->port && address->family && from_socket(&end.any).family == address->family;
 }
 
 wf_address_text wf_address_format(const wf_address *address)
@@ -97,7 +110,7 @@ static void enable(int fd, int level, int option)
     setsockopt(fd, level, option, &on, sizeof on);
 }
 
-weft_status wf_tcp_listen(wf_address *address, int *fd)
+static weft_status take(wf_address *address, bool listens, int *fd)
 {
     endpoint end;
     socklen_t length = to_endpoint(address, &end);
@@ -105,7 +118,7 @@ weft_status wf_tcp_listen(wf_address *address, int *fd)
     /* The last team's connections linger. */
     enable(*fd, SOL_SOCKET, SO_REUSEADDR);
     weft_status status;
-    if (bind(*fd, &end.any, length) == 0 && listen(*fd, WEFT_MAX_RANKS) == 0)
+    if (bind(*fd, &end.any, length) == 0 && (!listens || listen(*fd, WEFT_MAX_RANKS) == 0))
         status = own_end(*fd, address);
     else if (errno == EADDRINUSE || errno == EADDRNOTAVAIL)
         status = WEFT_AGAIN;
@@ -114,6 +127,18 @@ weft_status wf_tcp_listen(wf_address *address, int *fd)
     if (status != WEFT_OK)
         wf_close(fd);
     return status;
+}
+
+weft_status wf_tcp_listen(wf_address *address, int *fd)
+{
+    return take(address, true, fd);
+}
+
+weft_status wf_tcp_reserve(wf_address *address, int *fd)
+{
+    address->port = 0;
+    weft_status status = take(address, false, fd);
+    return status == WEFT_AGAIN ? wf_fail_errno("reserving a port") : status;
 }
 
 weft_status wf_tcp_accept(int listener, int *fd)
@@ -149,6 +174,17 @@ weft_status wf_tcp_connect(const wf_address *address, int *fd)
     return WEFT_OK;
 }
 
+void wf_tcp_watch(int fd, uint64_t nanoseconds)
+{
+    uint64_t asked = nanoseconds / WF_SECOND;
+    int seconds = asked < 4 ? 4 : asked > 3600 ? 3600 : (int)asked;
+    int pause = seconds / 4, milliseconds = 1000 * seconds;
+    enable(fd, SOL_SOCKET, SO_KEEPALIVE);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &pause, sizeof pause);
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &pause, sizeof pause);
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+}
+
 bool wf_tcp_is_refused(const wf_address *address)
 {
     struct pollfd probe = {.events = POLLOUT};
@@ -172,62 +208,11 @@ weft_status wf_address_towards(const wf_address *there, wf_address *here)
     return status;
 }
 
-/* Whether this host has the address. If so, it gets `port`, or else a free one. */
-static bool is_ours(wf_address *address, uint16_t port)
+weft_status wf_site_parse(const char *text, wf_site *site)
 {
-    int fd;
-    address->port = 0;
-    if (!address->family || wf_tcp_listen(address, &fd) != WEFT_OK)
-        return false;
-    wf_close(&fd);
-    address->port = port ? port : address->port;
-    return true;
-}
-
-static weft_status look_up(const char *name, uint16_t port, bool inward_too, wf_address *address)
-{
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
-    int error = getaddrinfo(name, NULL, &hints, &found);
-    if (error)
-        return wf_fail(WEFT_INVALID, "cannot look up `%.80s`: %s", name, gai_strerror(error));
-    bool ours = false;
-    for (const struct addrinfo *entry = found; entry && !ours; entry = entry->ai_next) {
-        *address = from_socket(entry->ai_addr);
-        ours = (inward_too || !is_inward(address)) && is_ours(address, port);
-    }
-    freeaddrinfo(found);
-    return ours ? WEFT_OK
-                : wf_fail(WEFT_INVALID,
-                          "this host cannot listen at `%.80s`; give one of its own addresses, "
-                          "and not a wildcard or a link-local one",
-                          name);
-}
-
-static weft_status first_interface(wf_address *address)
-{
-    struct ifaddrs *all;
-    if (getifaddrs(&all) != 0)
-        return wf_fail_errno("getifaddrs");
-    bool ours = false;
-    for (const struct ifaddrs *entry = all; entry && !ours; entry = entry->ifa_next) {
-        *address = from_socket(entry->ifa_addr);
-        ours = (entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
-               !is_inward(address) && is_ours(address, 0);
-    }
-    freeifaddrs(all);
-    return ours ? WEFT_OK
-                : wf_fail(WEFT_UNSUPPORTED, "this host has no address that others could reach");
-}
-
-weft_status wf_address_choose(const char *text, wf_address *address)
-{
-    char name[256] = "";
-    if (!text) {
-        /* Many hosts call themselves by a loopback address. */
-        bool named =
-            gethostname(name, sizeof name - 1) == 0 && look_up(name, 0, false, address) == WEFT_OK;
-        return named ? WEFT_OK : first_interface(address);
-    }
+    memset(site, 0, sizeof *site);
+    if (!text)
+        return WEFT_OK;
     const char *start = text + (*text == '['), *colon = strchr(text, ':');
     /* With two colons and no brackets, it is all an IPv6 address. */
     size_t length = *text == '['                       ? strcspn(start, "]")
@@ -237,11 +222,132 @@ weft_status wf_address_choose(const char *text, wf_address *address)
     char *end = NULL;
     unsigned long port = *rest == ':' && rest[1] >= '0' ? strtoul(rest + 1, &end, 10) : 0;
     bool closed = *text != '[' || start[length];
-    if (!length || length >= sizeof name || !closed ||
+    if (!length || length >= sizeof site->host || !closed ||
         (*rest && (!end || *end || !port || port > UINT16_MAX)))
         return wf_fail(WEFT_INVALID,
                        "`%.80s` is not HOST, HOST:PORT or [IPV6]:PORT, with a port from 1 to 65535",
                        text);
-    memcpy(name, start, length);
-    return look_up(name, (uint16_t)port, true, address);
+    memcpy(site->host, start, length);
+    site->port = (uint16_t)port;
+    return WEFT_OK;
+}
+
+bool wf_site_is_loopback(const wf_site *site)
+{
+    wf_address address = {.family = strchr(site->host, ':') ? AF_INET6 : AF_INET};
+    if (inet_pton(address.family, site->host, address.ip) == 1)
+        return is_loopback(&address);
+    return strncmp(site->host, "localhost", 9) == 0 || strcmp(site->host, "ip6-localhost") == 0;
+}
+
+static void add(wf_addresses *list, wf_address address, uint16_t port)
+{
+    address.port = port;
+    for (uint32_t i = 0; i < list->count; i++)
+        if (memcmp(&list->at[i], &address, sizeof address) == 0)
+            return;
+    if (address.family && list->count < WF_ADDRESSES)
+        list->at[list->count++] = address;
+}
+
+static weft_status refuse(const wf_site *site, const char *verb, const char *whose)
+{
+    return wf_fail(WEFT_INVALID,
+                   "this host cannot %s `%.80s`; give one of %s addresses, and not a wildcard or a "
+                   "link-local one",
+                   verb, site->host, whose);
+}
+
+static weft_status look_up(const wf_site *site, wf_addresses *all)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    memset(all, 0, sizeof *all);
+    int error = getaddrinfo(site->host, NULL, &hints, &found);
+    if (error)
+        return wf_fail(WEFT_INVALID, "cannot look up `%.80s`: %s", site->host, gai_strerror(error));
+    for (const struct addrinfo *entry = found; entry; entry = entry->ai_next)
+        add(all, from_socket(entry->ai_addr), site->port);
+    freeaddrinfo(found);
+    return WEFT_OK;
+}
+
+weft_status wf_site_look_up(const wf_site *site, wf_addresses *all)
+{
+    WF_TRY(look_up(site, all));
+    return all->count ? WEFT_OK : refuse(site, "call", "the other host's");
+}
+
+static void add_if_ours(wf_addresses *own, wf_address address, uint16_t port)
+{
+    int fd;
+    if (!address.family || wf_tcp_reserve(&address, &fd) != WEFT_OK)
+        return;
+    wf_close(&fd);
+    add(own, address, port);
+}
+
+static weft_status add_interfaces(wf_addresses *own, uint16_t port)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return wf_fail_errno("getifaddrs");
+    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
+        wf_address address = from_socket(entry->ifa_addr);
+        if ((entry->ifa_flags & (IFF_RUNNING | IFF_LOOPBACK)) == IFF_RUNNING &&
+            !is_inward(&address))
+            add_if_ours(own, address, port);
+    }
+    freeifaddrs(all);
+    return WEFT_OK;
+}
+
+/* The addresses of this host's name come first. */
+static weft_status all_own(uint16_t port, wf_addresses *own)
+{
+    wf_site self = {0};
+    wf_addresses named = {0};
+    if (gethostname(self.host, sizeof self.host - 1) == 0)
+        look_up(&self, &named);
+    for (uint32_t i = 0; i < named.count; i++)
+        if (!is_inward(&named.at[i]))
+            add_if_ours(own, named.at[i], port);
+    WF_TRY(add_interfaces(own, port));
+    return own->count
+               ? WEFT_OK
+               : wf_fail(WEFT_UNSUPPORTED, "this host has no address that others could reach");
+}
+
+weft_status wf_site_own(const wf_site *site, wf_addresses *own)
+{
+    memset(own, 0, sizeof *own);
+    if (!site->host[0])
+        return all_own(site->port, own);
+    wf_addresses named;
+    WF_TRY(look_up(site, &named));
+    bool looped = false;
+    for (uint32_t i = 0; i < named.count; i++)
+        if (is_loopback(&named.at[i]))
+            looped = true;
+        else
+            add_if_ours(own, named.at[i], site->port);
+    /* Many hosts call themselves by a loopback address, and others know them by any of the rest. */
+    if (looped && !wf_site_is_loopback(site))
+        WF_TRY(add_interfaces(own, site->port));
+    for (uint32_t i = 0; i < named.count; i++)
+        if (is_loopback(&named.at[i]))
+            add_if_ours(own, named.at[i], site->port);
+    return own->count ? WEFT_OK : refuse(site, "listen at", "its own");
+}
+
+weft_status wf_address_choose(const char *text, wf_address *address)
+{
+    wf_site site;
+    wf_addresses own;
+    WF_TRY(wf_site_parse(text, &site));
+    WF_TRY(wf_site_own(&site, &own));
+    *address = own.at[0];
+    int fd = -1;
+    weft_status status = site.port ? WEFT_OK : wf_tcp_reserve(address, &fd);
+    wf_close(&fd);
+    return status;
 }

@@ -69,6 +69,16 @@ void wf_say_errno(const char *call, int error)
            error == EMFILE ? "; raise `ulimit -n`" : "");
 }
 
+void wf_roll_add(wf_roll *roll, int number)
+{
+    const wf_roll old = *roll;
+    if (roll->count++ < 8)
+        snprintf(roll->text, sizeof roll->text, "%s%.70s%s %d", old.count == 1 ? "s" : "", old.text,
+                 old.count ? "," : "", number);
+    else if (old.count == 8)
+        snprintf(roll->text, sizeof roll->text, "%.80s and more", old.text);
+}
+
 weft_status wf_finish(const char *call, weft_status status)
 {
     if (status == WEFT_OK)

@@ -39,6 +39,20 @@ static inline weft_status wf_need(const void *pointer, const char *name)
     return pointer ? WEFT_OK : wf_fail(WEFT_INVALID, "%s is null", name);
 }
 
+/* A failure's status as another host sent it: one that a caller can be given. */
+static inline weft_status wf_status_heard(weft_status status)
+{
+    return status > WEFT_AGAIN && status <= WEFT_DRIVER_ERROR ? status : WEFT_BAD_VERSION;
+}
+
+/* Numbers to follow a noun in a message: " 3", "s 1, 2", or eight of them "and more". */
+typedef struct wf_roll {
+    int count;
+    char text[96];
+} wf_roll;
+
+void wf_roll_add(wf_roll *roll, int number);
+
 /* Ends a public call: puts its name before the message of a failure, and logs that. */
 weft_status wf_finish(const char *call, weft_status status);
 

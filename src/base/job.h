@@ -7,18 +7,16 @@
 #ifndef WF_BASE_JOB_H
 #define WF_BASE_JOB_H
 
-#include "base/socket.h"
+#include "base/muster.h"
 
-#define WF_JOB_FORMAT 1U
+#define WF_JOB_FORMAT 2U
 
 typedef struct wf_job {
     /* The launcher writes `reason`, then makes this 1. Every wait of every team then ends. */
     _Atomic uint64_t aborted;
     char reason[248];
-    /* Random: where the ranks meet, and the secret that they show. */
-    wf_name name;
-    wf_name secret;
-    uint32_t size;
+    wf_venue venue;
+    uint32_t size; /* on all hosts */
     /* A rank makes this 1 when processes of its team share a GPU without MPS. */
     _Atomic uint32_t time_sliced;
     /* The launcher makes an entry 1 when that process has ended, with any status. */

@@ -62,3 +62,14 @@ wf_name wf_derive(const wf_name *key, char purpose, const void *bytes, size_t co
     }
     return name;
 }
+
+wf_name wf_derive_text(const wf_name *key, char purpose, const char *text)
+{
+    size_t left = text ? strlen(text) : 0;
+    wf_name name = wf_derive(key, purpose, &(uint32_t){(uint32_t)left}, sizeof(uint32_t));
+    for (size_t piece; left > 0; text += piece, left -= piece) {
+        piece = left < 64 ? left : 64;
+        name = wf_derive(&name, purpose, text, piece);
+    }
+    return name;
+}

@@ -7,8 +7,7 @@
 #define MOST_SECONDS 1e9
 #define MOST_STRUCT_BYTES 4096U
 
-/* An empty variable counts as unset. */
-static const char *variable(const char *name)
+const char *wf_variable(const char *name)
 {
     const char *value = getenv(name);
     return value && *value ? value : NULL;
@@ -26,7 +25,7 @@ weft_status wf_read_seconds(const char *name, double seconds, uint64_t *nanoseco
 
 static weft_status read_timeout(uint64_t *timeout)
 {
-    const char *text = variable("WEFT_TIMEOUT");
+    const char *text = wf_variable("WEFT_TIMEOUT");
     if (!text)
         return WEFT_OK;
     /* "0.5" means the same whatever locale the program has chosen. */
@@ -45,7 +44,7 @@ static weft_status read_timeout(uint64_t *timeout)
 static weft_status read_log_level(void)
 {
     static const char *const names[] = {"off", "error", "info", "debug"};
-    const char *text = variable("WEFT_LOG");
+    const char *text = wf_variable("WEFT_LOG");
     for (int level = WF_LOG_OFF; level <= WF_LOG_DEBUG; level++)
         if (!text || strcmp(text, names[level]) == 0) {
             wf_log_set_level((wf_level)level);
@@ -56,7 +55,7 @@ static weft_status read_log_level(void)
 
 static weft_status read_route(void)
 {
-    const char *text = variable("WEFT_ROUTE");
+    const char *text = wf_variable("WEFT_ROUTE");
     if (!text || strcmp(text, "direct") == 0)
         return WEFT_OK;
     if (strcmp(text, "proxy") == 0 || strcmp(text, "mlx5") == 0)
@@ -70,7 +69,7 @@ static const char *const features[WF_FEATURES] = {"multicast", "fabric", "gdrcop
 static weft_status read_disabled(unsigned *disabled)
 {
     *disabled = 0;
-    for (const char *next = variable("WEFT_DISABLE"); next; next = *next ? next + 1 : NULL) {
+    for (const char *next = wf_variable("WEFT_DISABLE"); next; next = *next ? next + 1 : NULL) {
         size_t length = strcspn(next, ",");
         int found = 0;
         while (found < WF_FEATURES &&
@@ -80,7 +79,7 @@ static weft_status read_disabled(unsigned *disabled)
             return wf_fail(WEFT_INVALID,
                            "WEFT_DISABLE=%.40s is not a list, with commas, of multicast, fabric, "
                            "gdrcopy",
-                           variable("WEFT_DISABLE"));
+                           wf_variable("WEFT_DISABLE"));
         *disabled |= 1U << found;
         next += length;
     }
@@ -112,9 +111,9 @@ weft_status wf_read_environment(uint64_t *timeout)
     unsigned disabled;
     WF_TRY(read_disabled(&disabled));
     /* Ignoring these would let a run pass for checked or traced when it was not. */
-    if (variable("WEFT_CHECK"))
+    if (wf_variable("WEFT_CHECK"))
         return wf_fail(WEFT_UNSUPPORTED, "WEFT_CHECK is set, but this library has no checker");
-    if (variable("WEFT_TRACE"))
+    if (wf_variable("WEFT_TRACE"))
         return wf_fail(WEFT_UNSUPPORTED, "WEFT_TRACE is set, but this library writes no timeline");
     return WEFT_OK;
 }

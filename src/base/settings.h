@@ -6,6 +6,8 @@
 
 #define WF_DEFAULT_TIMEOUT (60 * WF_SECOND)
 
+/* An empty variable counts as unset. */
+const char *wf_variable(const char *name);
 /* Checks every variable, sets the log level, and gives the default timeout in nanoseconds. */
 weft_status wf_read_environment(uint64_t *timeout);
 /* What WEFT_DISABLE can name. */

@@ -62,7 +62,10 @@ static uint64_t tag_of(const wf_wire *wire, wf_frame *frame, uint64_t count, boo
 /* After a call of send or recv. */
 static size_t moved(wf_wire *wire, ssize_t result)
 {
-    wire->broken |= result == 0 || (result < 0 && errno != EAGAIN && errno != EINTR);
+    bool failed = result < 0 && errno != EAGAIN && errno != EINTR;
+    if (failed && !wire->broken)
+        wire->error = errno;
+    wire->broken |= failed || result == 0;
     return result > 0 ? (size_t)result : 0;
 }
 

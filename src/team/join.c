@@ -1,28 +1,23 @@
 /* The ways to form a team. Each comes down to a name to meet at, and a secret. */
+#include "base/host.h"
 #include "base/mac.h"
 #include "base/settings.h"
+#include "team/exchange.h"
+#include "team/launch.h"
 #include "team/team.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define ID_MAGIC 0x74666577U /* "weft" */
-
-/* Ranks meet at an abstract socket, which one kernel and one network namespace share. */
-typedef struct host_id {
-    char boot[40];
-    uint64_t network;
-} host_id;
 
 typedef struct id_body {
     uint32_t magic;
     uint32_t format;
     wf_name name;
     wf_name secret;
-    host_id host;
+    wf_host host;
     wf_address address; /* none if all ranks are on that host */
 } id_body;
 
@@ -34,25 +29,6 @@ typedef struct joining {
     weft_team_options options;
     wf_job *job;
 } joining;
-
-static host_id this_host(void)
-{
-    host_id host = {0};
-    struct stat network;
-    if (stat("/proc/self/ns/net", &network) == 0)
-        host.network = network.st_ino;
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read(fd, host.boot, sizeof host.boot - 1) < 0)
-        host.boot[0] = 0;
-    wf_close(&fd);
-    return host;
-}
-
-static bool same_host(const host_id *a, const host_id *b)
-{
-    return (!a->network || !b->network || a->network == b->network) &&
-           (!a->boot[0] || !b->boot[0] || memcmp(a->boot, b->boot, sizeof a->boot) == 0);
-}
 
 /* Random, since processes in different containers can have one pid; and new after a fork. */
 static weft_status this_process(wf_name *name)
@@ -151,19 +127,26 @@ static weft_status read_id(const weft_id *id, id_body *body)
     return WEFT_OK;
 }
 
+static void meet_at(joining *join, const wf_venue *venue)
+{
+    if (venue->address.family) {
+        wf_host host = wf_this_host();
+        join->meeting.hello.member.host = wf_derive(&venue->name, 'h', &host, sizeof host);
+    }
+    join->meeting.name = venue->name;
+    join->meeting.address = venue->address;
+    join->meeting.hello.secret = venue->secret;
+}
+
 static weft_status meet_at_id(joining *join, const weft_id *id)
 {
     id_body body;
-    host_id host = this_host();
+    wf_host host = wf_this_host();
     WF_TRY(read_id(id, &body));
-    if (body.address.family)
-        join->meeting.hello.member.host = wf_derive(&body.name, 'h', &host, sizeof host);
-    else if (!same_host(&host, &body.host))
+    if (!body.address.family && !wf_same_host(&host, &body.host))
         return wf_fail(WEFT_UNSUPPORTED, "the id comes from another host or network namespace; "
                                          "make it with weft_id_make_at");
-    join->meeting.name = body.name;
-    join->meeting.address = body.address;
-    join->meeting.hello.secret = body.secret;
+    meet_at(join, &(wf_venue){body.name, body.secret, body.address});
     return WEFT_OK;
 }
 
@@ -171,7 +154,7 @@ static weft_status meet_at_id(joining *join, const weft_id *id)
 static weft_status make_id(bool spans_hosts, const char *address, weft_id *id)
 {
     WF_TRY(wf_need(id, "the place for the id"));
-    id_body body = {.magic = ID_MAGIC, .format = WF_TEAM_FORMAT, .host = this_host()};
+    id_body body = {.magic = ID_MAGIC, .format = WF_TEAM_FORMAT, .host = wf_this_host()};
     memset(id, 0, sizeof *id);
     WF_TRY(wf_random(&body.name, sizeof body.name));
     WF_TRY(wf_random(&body.secret, sizeof body.secret));
@@ -233,71 +216,47 @@ weft_status weft_team_join_device(const char *key, const int64_t *devices, int s
     return wf_finish("team_join_device", finish(&join, found, rank, size, team));
 }
 
-typedef struct gathering {
+typedef struct callback {
     weft_allgather_fn allgather;
     void *context;
-    int size;
-    weft_id *all;
-    bool spans_hosts;
-} gathering;
+} callback;
 
-/* Every rank checks every id, so all agree. */
-static weft_status check_ids(gathering *ids)
+static weft_status call_back(void *context, const void *mine, void *all, size_t bytes)
 {
-    static const weft_id blank;
-    id_body first, body;
-    for (int rank = 0; rank < ids->size; rank++) {
-        weft_status status = memcmp(&ids->all[rank], &blank, sizeof blank) != 0
-                                 ? read_id(&ids->all[rank], &body)
-                                 : wf_fail(WEFT_SYSTEM_ERROR, "it could not make an id, or the "
-                                                              "all-gather callback dropped it");
-        if (status != WEFT_OK)
-            return wf_fail(status, "rank %d: %s", rank, weft_last_error());
-        if (rank == 0)
-            first = body;
-        ids->spans_hosts |= !same_host(&first.host, &body.host);
-    }
-    return WEFT_OK;
-}
-
-static weft_status exchange_ids(joining *join, gathering *ids, bool with_address)
-{
-    weft_id mine;
-    /* After a failure too, for the others must not be left in their callback. */
-    weft_status made = make_id(with_address, join->options.address, &mine);
-    wf_hello_note(&join->meeting.hello, made);
-    int result = ids->allgather(ids->context, &mine, ids->all, sizeof mine);
-    if (made != WEFT_OK)
-        return wf_hello_failure(&join->meeting.hello);
+    const callback *user = context;
+    int result = user->allgather(user->context, mine, all, bytes);
     return result ? wf_fail(WEFT_SYSTEM_ERROR, "the all-gather callback returned %d", result)
-                  : check_ids(ids);
+                  : WEFT_OK;
 }
 
-/* Rank 0's id is the one used. It gets an address only once that is known to be needed. */
-static weft_status meet_by_allgather(joining *join, gathering ids, int rank)
+static const char *chosen_address(const joining *join)
 {
-    if (!ids.allgather)
+    return join->options.address ? join->options.address : wf_variable("WEFT_ADDRESS");
+}
+
+static weft_status meet_by_allgather(joining *join, callback user, int size, int *reservation)
+{
+    if (!user.allgather)
         return wf_fail(WEFT_INVALID, "the all-gather callback is null");
-    WF_TRY(check_size(ids.size));
-    ids.all = calloc((size_t)ids.size, sizeof *ids.all);
-    if (!ids.all)
-        return wf_no_memory();
-    weft_status status = exchange_ids(join, &ids, false);
-    if (status == WEFT_OK && ids.spans_hosts)
-        status = exchange_ids(join, &ids, rank == 0);
-    if (status == WEFT_OK)
-        status = meet_at_id(join, ids.all);
-    free(ids.all);
-    return status;
+    WF_TRY(check_size(size));
+    wf_exchange exchange = {call_back, &user, size, chosen_address(join),
+                            join->meeting.hello.patience};
+    wf_venue venue;
+    WF_TRY(wf_exchange_run(&exchange, &venue, reservation));
+    meet_at(join, &venue);
+    return WEFT_OK;
 }
 
 weft_status weft_team_join_allgather(weft_allgather_fn allgather, void *context, int rank, int size,
                                      const weft_team_options *options, weft_team **team)
 {
     joining join = begin(options, team);
-    weft_status found = meet_by_allgather(
-        &join, (gathering){.allgather = allgather, .context = context, .size = size}, rank);
-    return wf_finish("team_join_allgather", finish(&join, found, rank, size, team));
+    int reservation = -1;
+    weft_status found =
+        meet_by_allgather(&join, (callback){allgather, context}, size, &reservation);
+    weft_status status = finish(&join, found, rank, size, team);
+    wf_close(&reservation);
+    return wf_finish("team_join_allgather", status);
 }
 
 /* This process's number in the job, or -1. */
@@ -314,29 +273,38 @@ static int number_in_job(joining *join)
     return -1;
 }
 
+static weft_status find_launch(joining *join, wf_launch *launch)
+{
+    const wf_hello *hello = &join->meeting.hello;
+    if (join->job) {
+        *launch = (wf_launch){number_in_job(join), (int)join->job->size, join->job->venue};
+        return WEFT_OK;
+    }
+    if (wf_variable("WEFT_JOB"))
+        return wf_hello_failure(hello);
+    return wf_launch_find(chosen_address(join), hello->patience, launch);
+}
+
 /* Leaves `*rank` as it is if the rank cannot know its number. */
 static weft_status meet_in_job(joining *join, int *rank, int *size)
 {
-    wf_hello *hello = &join->meeting.hello;
+    wf_launch launch = {0};
+    WF_TRY(find_launch(join, &launch));
     int threads = join->options.threads ? join->options.threads : 1, thread = join->options.thread;
-    int process = join->job ? number_in_job(join) : 0;
     if (threads < 1 || threads > WEFT_MAX_RANKS)
         threads = 0;
     if (thread < 0 || thread >= threads)
-        wf_hello_note(hello, wf_fail(WEFT_INVALID, "the options name thread %d of %d", thread,
-                                     join->options.threads ? join->options.threads : 1));
-    else if (process >= 0)
-        *rank = process * threads + thread;
-    *size = threads * (join->job ? (int)join->job->size : 1);
-    if (join->job) {
-        join->meeting.name = join->job->name;
-        join->meeting.threads = threads;
-        hello->secret = join->job->secret;
+        wf_hello_note(&join->meeting.hello,
+                      wf_fail(WEFT_INVALID, "the options name thread %d of %d", thread,
+                              join->options.threads ? join->options.threads : 1));
+    else if (launch.process >= 0)
+        *rank = launch.process * threads + thread;
+    *size = threads * launch.processes;
+    if (join->job || launch.processes > 1) {
+        meet_at(join, &launch.venue);
+        join->meeting.threads = join->job ? threads : 0;
         return WEFT_OK;
     }
-    const char *job = getenv("WEFT_JOB");
-    if (job && *job)
-        return wf_hello_failure(hello);
     /* Teams of one may form at the same time. */
     return threads == 1 ? wf_random(&join->meeting.name, sizeof join->meeting.name)
                         : meet_at_key(join, "weft_team_join");
@@ -345,7 +313,7 @@ static weft_status meet_in_job(joining *join, int *rank, int *size)
 weft_status weft_team_join(const weft_team_options *options, weft_team **team)
 {
     joining join = begin(options, team);
-    int rank = -1, size;
+    int rank = -1, size = 0;
     weft_status found = meet_in_job(&join, &rank, &size);
     return wf_finish("team_join", finish(&join, found, rank, size, team));
 }

@@ -176,18 +176,15 @@ static weft_status find_exited(const hosting *host)
 
 static weft_status name_absent(const hosting *host)
 {
-    char list[96] = "";
-    int absent = 0;
+    wf_roll absent = {0};
     for (int rank = 0; rank < host->size; rank++)
-        if (!host->present[rank] && absent++ < 8)
-            snprintf(list + strlen(list), sizeof list - strlen(list), "%s%d",
-                     absent > 1 ? ", " : "", rank);
+        if (!host->present[rank])
+            wf_roll_add(&absent, rank);
     const wf_address *address = &host->meeting->address;
     return wf_fail(
         WEFT_TIMEOUT,
-        "rank%s %s%s did not join within %.3g s; all %d ranks must %s%s, with the same id or key",
-        absent > 1 ? "s" : "", list, absent > 8 ? " and more" : "",
-        (double)(wf_clock() - host->start) / 1e9, host->size,
+        "rank%s did not join within %.3g s; all %d ranks must %s%s, with the same id or key",
+        absent.text, (double)(wf_clock() - host->start) / 1e9, host->size,
         address->family ? "reach " : "run on this host",
         address->family ? wf_address_format(address).text : "");
 }

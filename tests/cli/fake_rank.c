@@ -43,8 +43,8 @@ static weft_status fetch_page(wf_job **job)
 static void show(const wf_job *job)
 {
     char name[WF_NAME_TEXT_BYTES], secret[WF_NAME_TEXT_BYTES];
-    wf_name_format(&job->name, name);
-    wf_name_format(&job->secret, secret);
+    wf_name_format(&job->venue.name, name);
+    wf_name_format(&job->venue.secret, secret);
     printf("%u %s %s\n", job->size, name, secret);
 }
 

@@ -138,9 +138,8 @@ static weft_status join_by_callback(const test_rank *me, const char *address, we
 HOSTS(a_callback_finds_out_that_it_needs_an_address, 2, 2, 2)
 {
     weft_team *team;
-    CHECK_FAILS(join_by_callback(me, "127.0.0.1:0", &team),
-                me->rank ? WEFT_SYSTEM_ERROR : WEFT_INVALID,
-                me->rank ? "rank 0: it could not make an id" : "is not HOST");
+    CHECK_FAILS(join_by_callback(me, "127.0.0.1:0", &team), WEFT_INVALID,
+                "rank 0: `127.0.0.1:0` is not HOST");
     CHECK_OK(join_by_callback(me, "127.0.0.1", &team));
     CHECK_EQ(place_of(team, 3).host, 2);
     check_votes(team);

@@ -1,0 +1,25 @@
+#include "base/host.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+wf_host wf_this_host(void)
+{
+    wf_host host = {0};
+    struct stat network;
+    if (stat("/proc/self/ns/net", &network) == 0)
+        host.network = network.st_ino;
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && read(fd, host.boot, sizeof host.boot - 1) < 0)
+        host.boot[0] = 0;
+    wf_close(&fd);
+    return host;
+}
+
+bool wf_same_host(const wf_host *a, const wf_host *b)
+{
+    return (!a->network || !b->network || a->network == b->network) &&
+           (!a->boot[0] || !b->boot[0] || memcmp(a->boot, b->boot, sizeof a->boot) == 0);
+}

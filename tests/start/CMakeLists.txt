@@ -1,0 +1,7 @@
+add_executable(member member.c)
+target_link_libraries(member PRIVATE weft_static Threads::Threads)
+target_include_directories(member PRIVATE ${PROJECT_SOURCE_DIR}/src)
+set_target_properties(member PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/start)
+foreach(call exchange_run muster_attend muster_lead rendezvous topology_settle)
+  target_link_options(member PRIVATE LINKER:--wrap=wf_${call})
+endforeach()
