@@ -1,5 +1,6 @@
-add_executable(weft-bench main.c buffer.c cpu.c measure.c report.c start.c)
-target_link_libraries(weft-bench PRIVATE weft Threads::Threads)
+add_executable(weft-bench main.c buffer.c cpu.c measure.c options.c report.c start.c svg.c sweep.c
+                          team.c)
+target_link_libraries(weft-bench PRIVATE weft Threads::Threads m)
 if(WEFT_HAVE_CUDA)
   weft_cuda_sources(weft-bench echo.cu gpu.cu)
   target_compile_definitions(weft-bench PRIVATE BENCH_GPU)

@@ -2,7 +2,7 @@
 #ifndef BENCH_BENCH_H
 #define BENCH_BENCH_H
 
-#include "loops.h"
+#include "options.h"
 
 #include <weft/weft.h>
 
@@ -19,6 +19,8 @@ typedef struct device {
     void (*close)(outcome *out);
     /* Returns the seconds that a put or a copy took, or less than 0 after printing why not. */
     double (*run)(loop which, job work, int blocks, int threads, void *to, const void *from);
+    /* Runs a part of a sweep, with blocks of `threads`. Returns false after printing why. */
+    bool (*drive)(task which, traffic t, uint32_t threads);
 } device;
 
 extern const device cpu_device, gpu_device;
@@ -36,11 +38,51 @@ double report_row(const char *where, const char *name, const char *what, series 
                   uint64_t bytes, const char *peer, double peer_median);
 void report_end(void);
 
+typedef enum measure {
+    MICROSECONDS,
+    GIGABYTES,
+    MILLIONS,
+    CORES
+} measure;
+
+/* What the points of one sweep have in common. */
+typedef struct setup {
+    const char *on, *name, *route;
+    char network[96];
+    measure shows;
+    grouping by;
+    uint32_t threads;
+    int from, to;
+    const options *chosen;
+} setup;
+
+typedef struct sentence {
+    char text[256];
+} sentence;
+
+sentence describe(const setup *s);
+/* A sample is the time of one operation. Prints nothing if there is none. */
+void report_point(const setup *s, operation op, uint64_t bytes, series *samples);
+void report_idle(const setup *s, double seconds, double cores);
+
+/* The first and the last return false after printing why. Without the first, the others do nothing.
+ */
+bool svg_begin(const char *name);
+void svg_add(const setup *s, operation op, uint64_t bytes, double figure);
+bool svg_end(void);
+
 typedef struct rank {
     const device *on;
     weft_team *team;
     outcome *out;
+    const options *chosen;
+    int ranks_here; /* in this process */
 } rank;
+
+/* Prints the library's error, if there was one. */
+bool fine(weft_status status);
+/* Collective. Gives every rank the highest of their values. */
+bool take_highest(weft_team *team, double *value);
 
 /* Each is collective, and returns false after printing why. */
 bool measure_signal(const rank *self);
@@ -49,6 +91,10 @@ bool measure_put(const rank *self);
 bool measure_barrier(const rank *self);
 bool measure_multicast(const rank *self);
 bool measure_buffer(const rank *self);
+bool measure_latency(const rank *self);
+bool measure_bandwidth(const rank *self);
+bool measure_rate(const rank *self);
+bool measure_idle(const rank *self);
 
 /* Times `weft run -n 2` of this program with this argument. */
 #define JOIN_AND_LEAVE "--join-and-leave"

@@ -12,11 +12,6 @@ static bool holds(bool condition, const char *otherwise)
     return condition;
 }
 
-static bool fine(weft_status status)
-{
-    return holds(status == WEFT_OK, weft_last_error());
-}
-
 static void report_pair(const rank *self, const char *peer, const char *what, series samples[2])
 {
     double median = report_row(self->on->name, "buffer", peer, &samples[0], 0, NULL, 0);
@@ -82,14 +77,14 @@ static bool rally(const court *c, bool bare, size_t offset, series *samples)
 /* With GDRCopy, each side polls its own memory. */
 static bool round_trips(const rank *self)
 {
-    const weft_buffer_options options[2] = {{0}, {.gdrcopy = WEFT_NEED_DECLINED}};
+    const weft_buffer_options wanted[2] = {{0}, {.gdrcopy = WEFT_NEED_DECLINED}};
     court c = {0};
     series samples[2] = {{0}};
     bool passed = true;
     for (int i = 0; i < 2 && passed; i++) {
         c.bare[i] = bare_alloc(TURNS * TURN_BYTES);
         passed = c.bare[i] &&
-                 fine(weft_buffer_alloc(TURNS * TURN_BYTES, &options[i], &c.buffers[i])) &&
+                 fine(weft_buffer_alloc(TURNS * TURN_BYTES, &wanted[i], &c.buffers[i])) &&
                  fine(weft_buffer_query(c.buffers[i], &c.infos[i]));
     }
     for (size_t turn = 0; turn < TURNS && passed; turn++)

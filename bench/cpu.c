@@ -1,14 +1,23 @@
 #include "bench.h"
 
+#include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-double seconds_now(void)
+static uint64_t nanoseconds(void)
 {
     struct timespec time;
     clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+#include "traffic_loops.h"
+
+double seconds_now(void)
+{
+    return (double)nanoseconds() * 1e-9;
 }
 
 static outcome *open_cpu(int number)
@@ -37,4 +46,49 @@ static double run(loop which, job work, int blocks, int threads, void *to, const
     return seconds_now() - start;
 }
 
-const device cpu_device = {"cpu", open_cpu, close_cpu, run};
+/* A thread stands for each block. */
+typedef struct block {
+    pthread_t thread;
+    traffic t;
+    bool singly;
+} block;
+
+static void *run_block(void *argument)
+{
+    const block *me = argument;
+    originate(me->t, weft_thread(), me->singly);
+    return NULL;
+}
+
+static bool run_blocks(traffic t, bool singly)
+{
+    block *blocks = calloc(t.blocks, sizeof *blocks);
+    uint32_t started = 0;
+    for (; blocks && started < t.blocks; started++) {
+        t.block = started;
+        blocks[started] = (block){.t = t, .singly = singly};
+        if (started && pthread_create(&blocks[started].thread, NULL, run_block, &blocks[started]))
+            break;
+    }
+    bool all = blocks && started == t.blocks;
+    if (all)
+        run_block(&blocks[0]);
+    else
+        fprintf(stderr, "weft bench: cannot start %u threads; use fewer --blocks\n", t.blocks);
+    while (started > 1)
+        pthread_join(blocks[--started].thread, NULL);
+    free(blocks);
+    return all;
+}
+
+static bool drive(task which, traffic t, uint32_t threads)
+{
+    static void (*const tasks[])(traffic) = {prepare, verify, await};
+    (void)threads;
+    if (which >= TASK_STREAM)
+        return run_blocks(t, which == TASK_ONE_BY_ONE);
+    tasks[which](t);
+    return true;
+}
+
+const device cpu_device = {"cpu", open_cpu, close_cpu, run, drive};

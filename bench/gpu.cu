@@ -1,6 +1,17 @@
 #include "bench.h"
 
+#include <nv/target>
 #include <stdio.h>
+
+/* The loops are built for the host too, where they never run. */
+WEFT_FN uint64_t nanoseconds()
+{
+    uint64_t time = 0;
+    NV_IF_TARGET(NV_IS_DEVICE, (asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(time)::"memory");))
+    return time;
+}
+
+#include "traffic_loops.h"
 
 #define KERNEL(name)                               \
     __global__ static void name##_kernel(job work) \
@@ -11,6 +22,24 @@ LOOPS(KERNEL)
 
 #define ENTRY(name) name##_kernel,
 static void (*const kernels[])(job) = {LOOPS(ENTRY)};
+
+#define TASK(name, call)                                                       \
+    __global__ static void __launch_bounds__(1024, 1) name##_kernel(traffic t) \
+    {                                                                          \
+        call;                                                                  \
+    }
+#define GROUP_TASKS(group)                                    \
+    TASK(stream_##group, originate(t, weft_##group(), false)) \
+    TASK(singly_##group, originate(t, weft_##group(), true))
+TASK(prepare, prepare(t))
+TASK(verify, verify(t))
+TASK(await, await(t))
+GROUPS(GROUP_TASKS)
+
+/* The last two tasks come once for each group. */
+#define GROUP_ENTRIES(group) stream_##group##_kernel, singly_##group##_kernel,
+static void (*const tasks[])(traffic) = {prepare_kernel, verify_kernel, await_kernel,
+                                         GROUPS(GROUP_ENTRIES)};
 
 static thread_local cudaStream_t stream;
 static thread_local cudaEvent_t started, ended;
@@ -23,6 +52,9 @@ static outcome *open_gpu(int number)
     /* Loading a kernel later would wait for another rank's, which waits for it. */
     cudaFuncAttributes attributes;
     for (auto kernel : kernels)
+        if (cudaFuncGetAttributes(&attributes, kernel))
+            return nullptr;
+    for (auto kernel : tasks)
         if (cudaFuncGetAttributes(&attributes, kernel))
             return nullptr;
     outcome *out = nullptr;
@@ -38,6 +70,14 @@ static void close_gpu(outcome *out)
     cudaEventDestroy(ended);
     cudaStreamDestroy(stream);
     cudaFreeHost(out);
+}
+
+static bool no_cuda_error()
+{
+    cudaError_t error = cudaGetLastError();
+    if (error)
+        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
+    return !error;
 }
 
 static double run(loop which, job work, int blocks, int threads, void *to, const void *from)
@@ -56,10 +96,19 @@ static double run(loop which, job work, int blocks, int threads, void *to, const
     cudaStreamSynchronize(stream);
     if (timed)
         cudaEventElapsedTime(&milliseconds, started, ended);
-    cudaError_t error = cudaGetLastError();
-    if (error)
-        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
-    return error ? -1 : milliseconds * 1e-3;
+    return no_cuda_error() ? milliseconds * 1e-3 : -1;
 }
 
-const device gpu_device = {"gpu", open_gpu, close_gpu, run};
+static bool drive(task which, traffic t, uint32_t threads)
+{
+    if (which >= TASK_STREAM)
+        tasks[which + 2 * t.by]<<<t.blocks, threads, 0, stream>>>(t);
+    else if (which == TASK_AWAIT)
+        await_kernel<<<1, threads, 0, stream>>>(t);
+    else
+        tasks[which]<<<256, 256, 0, stream>>>(t);
+    cudaStreamSynchronize(stream);
+    return no_cuda_error();
+}
+
+const device gpu_device = {"gpu", open_gpu, close_gpu, run, drive};

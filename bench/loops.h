@@ -7,10 +7,12 @@
 /* A sample is the mean of a batch, since reading the clock costs as much as a hand-off. */
 #define BATCH 16
 #define SAMPLES 256
+#define MOST_BLOCKS 1024
 
 typedef struct outcome {
     uint64_t wrong;
     uint64_t stamps[SAMPLES + 1]; /* nanoseconds */
+    uint64_t starts[MOST_BLOCKS], ends[MOST_BLOCKS];
 } outcome;
 
 typedef struct job {
@@ -89,7 +91,7 @@ WEFT_FN void packet(job j)
     complain(j, ball != 2 * BATCH * (SAMPLES + 1));
 }
 
-/* The peers: one word, and no library. The count only bounds the spin. */
+/* The peers, for the direct route: one word, and no library. The count only bounds the spin. */
 WEFT_FN bool bare_wait(uint64_t word, uint64_t value, bool ordered)
 {
     WF_NO_UNROLL
@@ -135,8 +137,8 @@ WEFT_FN void barrier(job j)
     TIMED(g, !weft_barrier(g, j.ch, 0));
     int me = weft_rank(j.ch), next = (me + 1) % weft_size(j.ch);
     for (uint64_t round = 1; round <= 16; round++) {
-        if (weft_group_rank(g) == 0)
-            *word_at(j, next, j.to) = round;
+        complain(
+            j, weft_put_value(g, j.ch, next, weft_at(j.window, j.to), round, 8, weft_no_signal()));
         complain(j, weft_barrier(g, j.ch, 0) || *word_at(j, me, j.to) != round);
         complain(j, weft_barrier(g, j.ch, 0));
     }

@@ -1,4 +1,4 @@
-/* `weft bench`: chooses benchmarks, and starts their ranks as threads. */
+/* `weft bench`: chooses benchmarks, and gives them ranks: its own threads, or a launcher's job. */
 #include "bench.h"
 
 #include <pthread.h>
@@ -10,24 +10,75 @@
 #define MOST_RANKS 8
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
-static const char usage[] =
-    "usage: weft bench [NAME...] [--json] [--cpu | --gpu]\n"
-    "The names are signal, packet, put, barrier, multicast, buffer and start.\n";
+enum {
+    SPINS = 1,    /* its peer never yields */
+    ANY_SIZE = 2, /* it takes all the ranks of a job */
+    SWEEPS = 4,   /* it draws curves */
+    TUNABLE = 8,  /* it takes the options of sweeps */
+    BY_NAME = 16  /* it runs only when named */
+};
 
 typedef struct benchmark {
     const char *name;
-    int ranks;  /* 0 if it starts its own */
-    bool spins; /* its peer never yields */
+    int ranks; /* 0 if it starts its own */
+    unsigned traits;
     bool (*measure)(const rank *self);
 } benchmark;
 
-static const benchmark benchmarks[] = {{"signal", 2, true, measure_signal},
-                                       {"packet", 2, true, measure_packet},
-                                       {"put", 2, false, measure_put},
-                                       {"barrier", MOST_RANKS, false, measure_barrier},
-                                       {"multicast", MOST_RANKS, false, measure_multicast},
-                                       {"buffer", 1, false, measure_buffer},
-                                       {"start", 0, false, NULL}};
+static const benchmark benchmarks[] = {
+    {"signal", 2, SPINS, measure_signal},
+    {"packet", 2, SPINS, measure_packet},
+    {"put", 2, 0, measure_put},
+    {"barrier", MOST_RANKS, ANY_SIZE, measure_barrier},
+    {"multicast", MOST_RANKS, 0, measure_multicast},
+    {"buffer", 1, 0, measure_buffer},
+    {"start", 0, 0, NULL},
+    {"latency", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_latency},
+    {"bandwidth", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_bandwidth},
+    {"rate", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_rate},
+    {"idle", 2, ANY_SIZE | TUNABLE | BY_NAME, measure_idle}};
+
+static options chosen;
+/* The launcher's ranks, without their GPUs. Null if this process is alone. */
+static weft_team *everyone;
+
+static bool speaks(void)
+{
+    return !everyone || weft_team_rank(everyone) == 0;
+}
+
+static bool leave_out(const benchmark *what, const char *why)
+{
+    if (speaks())
+        fprintf(stderr, "weft bench: leaving out %s, which %s\n", what->name, why);
+    return true;
+}
+
+/* Which of the host's GPUs is this process's. `weft run` has put it first. */
+static int own_gpu(void)
+{
+    weft_peer me = {0}, other = {0};
+    int before = 0;
+    if (!everyone || getenv("WEFT_JOB") || weft_team_peer(everyone, weft_team_rank(everyone), &me))
+        return 0;
+    for (int i = 0; i < weft_team_rank(everyone); i++)
+        before += !weft_team_peer(everyone, i, &other) && other.host == me.host;
+    return before;
+}
+
+static weft_team_options options_for(const device *on)
+{
+    return (weft_team_options){.gpu = on == &cpu_device ? WEFT_GPU_NONE : WEFT_GPU_CURRENT};
+}
+
+/* A failure ends the other ranks' waits. */
+static bool take_part(const benchmark *what, const rank *self)
+{
+    if (self->out && what->measure(self))
+        return true;
+    weft_team_abort(self->team, self->out ? "a benchmark failed" : "a rank cannot use its device");
+    return false;
+}
 
 typedef struct worker {
     pthread_t thread;
@@ -40,30 +91,21 @@ typedef struct worker {
 static void *work(void *argument)
 {
     worker *me = argument;
-    rank self = {.on = me->on, .out = me->on->open(me->number)};
-    weft_team_options options = {.gpu = me->on == &cpu_device ? WEFT_GPU_NONE : WEFT_GPU_CURRENT};
-    if (weft_team_join_key("bench", me->number, me->what->ranks, &options, &self.team) != WEFT_OK)
-        fprintf(stderr, "weft bench: %s\n", weft_last_error());
-    else if (!self.out || !(me->passed = me->what->measure(&self)))
-        weft_team_abort(self.team,
-                        self.out ? "a benchmark failed" : "a rank cannot use its device");
+    rank self = {me->on, NULL, me->on->open(me->number), &chosen, me->what->ranks};
+    weft_team_options wanted = options_for(me->on);
+    me->passed =
+        fine(weft_team_join_key("bench", me->number, me->what->ranks, &wanted, &self.team)) &&
+        take_part(me->what, &self);
     weft_team_leave(self.team);
     if (self.out)
         me->on->close(self.out);
     return NULL;
 }
 
-static bool run(const benchmark *what, const device *on)
+static bool run_on_threads(const benchmark *what, const device *on)
 {
     if (!what->ranks)
         return on != &cpu_device || measure_start();
-    cpu_set_t cores;
-    if (on == &cpu_device && what->spins && sched_getaffinity(0, sizeof cores, &cores) == 0 &&
-        CPU_COUNT(&cores) < what->ranks) {
-        fprintf(stderr, "weft bench: leaving out %s, which needs a core for each rank\n",
-                what->name);
-        return true;
-    }
     worker workers[MOST_RANKS];
     int started = 0;
     for (; started < what->ranks; started++) {
@@ -79,12 +121,63 @@ static bool run(const benchmark *what, const device *on)
     return passed;
 }
 
+/* A benchmark of fewer ranks gets the first ones and the last, which is likely on another host. */
+static bool run_in_job(const benchmark *what, rank self)
+{
+    weft_team *all = self.team;
+    int me = weft_team_rank(all), size = weft_team_size(all);
+    if (what->traits & ANY_SIZE)
+        return take_part(what, &self);
+    if (!what->ranks)
+        return leave_out(what, "starts ranks of its own");
+    if (what->ranks > size)
+        return leave_out(what, "needs 8 ranks");
+    bool inside = me == 0 || me < what->ranks - 1 || (me == size - 1 && what->ranks > 1);
+    if (!fine(weft_team_split(all, inside ? 0 : -1, 0, &self.team)))
+        return false;
+    bool passed = !inside || take_part(what, &self);
+    weft_team_leave(self.team);
+    return passed && fine(weft_team_meet(all));
+}
+
+static bool has_two_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
+}
+
+static bool run_all(const device *on)
+{
+    rank self = {on, NULL, everyone ? on->open(own_gpu()) : NULL, &chosen, 1};
+    weft_team_options wanted = options_for(on);
+    bool passed = !everyone || fine(weft_team_join(&wanted, &self.team));
+    /* A job cannot go on after a failure, and threads can. */
+    for (size_t i = 0; i < COUNT(benchmarks) && (passed || !everyone); i++) {
+        const benchmark *what = &benchmarks[i];
+        if (!(chosen.benchmarks >> i & 1))
+            continue;
+        if (everyone)
+            passed = run_in_job(what, self);
+        else if (on == &cpu_device && what->traits & SPINS && !has_two_cores())
+            leave_out(what, "needs a core for each rank");
+        else
+            passed &= run_on_threads(what, on);
+    }
+    if (!passed && self.team)
+        weft_team_abort(self.team, "a benchmark failed");
+    weft_team_leave(self.team);
+    if (self.out)
+        on->close(self.out);
+    return passed;
+}
+
 static const device *find_gpu(void)
 {
 #ifdef BENCH_GPU
     /* Threads that share a GPU each need a hardware queue of their own. */
-    setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
-    outcome *out = gpu_device.open(0);
+    if (!everyone)
+        setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    outcome *out = gpu_device.open(own_gpu());
     if (out) {
         gpu_device.close(out);
         return &gpu_device;
@@ -93,14 +186,36 @@ static const device *find_gpu(void)
     return NULL;
 }
 
+static bool run_on_devices(void)
+{
+    const device *gpu = chosen.gpu || !chosen.cpu ? find_gpu() : NULL;
+    double lacking = !gpu;
+    if (everyone && !take_highest(everyone, &lacking))
+        return false;
+    if (chosen.gpu && lacking > 0) {
+        if (speaks())
+            fprintf(stderr, "weft bench: --gpu and GPU memory need an NVIDIA GPU for each rank, "
+                            "and a build with nvcc\n");
+        return false;
+    }
+    if (speaks() && chosen.svg && !svg_begin(chosen.svg))
+        return false;
+    if (speaks())
+        report_begin(chosen.json);
+    bool passed = (chosen.gpu && !chosen.cpu) || run_all(&cpu_device);
+    if (gpu && !(lacking > 0) && (passed || !everyone))
+        passed &= run_all(gpu);
+    if (speaks())
+        report_end();
+    return svg_end() && passed;
+}
+
 static int join_and_leave(void)
 {
     weft_team *team;
-    weft_status status = weft_team_join(NULL, &team);
-    if (status != WEFT_OK)
-        fprintf(stderr, "weft bench: %s\n", weft_last_error());
+    bool joined = fine(weft_team_join(NULL, &team));
     weft_team_leave(team);
-    return status != WEFT_OK;
+    return !joined;
 }
 
 static unsigned benchmark_named(const char *name)
@@ -111,39 +226,54 @@ static unsigned benchmark_named(const char *name)
     return 0;
 }
 
+static unsigned benchmarks_with(unsigned trait)
+{
+    unsigned bits = 0;
+    for (size_t i = 0; i < COUNT(benchmarks); i++)
+        bits |= benchmarks[i].traits & trait ? 1U << i : 0;
+    return bits;
+}
+
+/* An option that none of the benchmarks named would heed is a mistake. */
+static bool options_apply(void)
+{
+    const char *unheeded = NULL;
+    if (chosen.benchmarks && !(chosen.benchmarks & benchmarks_with(TUNABLE)))
+        unheeded = chosen.sweeping;
+    if (chosen.benchmarks && !(chosen.benchmarks & benchmarks_with(SWEEPS)) && chosen.svg)
+        unheeded = "--svg";
+    if (unheeded)
+        fprintf(stderr, "weft bench: %s is for latency, bandwidth and rate; name one of them\n",
+                unheeded);
+    return !unheeded;
+}
+
 int main(int argc, char **argv)
 {
-    bool json = false, cpu = false, gpu = false;
-    unsigned chosen = 0;
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], JOIN_AND_LEAVE) == 0)
-            return join_and_leave();
-        if (strcmp(argv[i], "--help") == 0 || strcmp(argv[i], "-h") == 0)
-            return fputs(usage, stdout) < 0;
-        if (strcmp(argv[i], "--json") == 0) {
-            json = true;
-        } else if (strcmp(argv[i], "--cpu") == 0) {
-            cpu = true;
-        } else if (strcmp(argv[i], "--gpu") == 0) {
-            gpu = true;
-        } else if (benchmark_named(argv[i])) {
-            chosen |= benchmark_named(argv[i]);
-        } else {
-            fprintf(stderr, "weft bench: there is no benchmark or option `%s`\n%s", argv[i], usage);
-            return 2;
-        }
-    }
-    const device *devices[] = {cpu || !gpu ? &cpu_device : NULL, gpu || !cpu ? find_gpu() : NULL};
-    if (gpu && !devices[1]) {
-        fprintf(stderr, "weft bench: --gpu needs an NVIDIA GPU, and a build with nvcc\n");
+    if (argc > 1 && strcmp(argv[1], JOIN_AND_LEAVE) == 0)
+        return join_and_leave();
+    if (!options_read(argv + 1, benchmark_named, &chosen))
+        return 2;
+    if (chosen.help)
+        return fputs(usage, stdout) < 0;
+    if (!options_apply())
+        return 2;
+    if (chosen.route == ROUTE_RING)
+        unsetenv("WEFT_ROUTE");
+    else if (chosen.route != UNSET)
+        setenv("WEFT_ROUTE", route_names[chosen.route], 1);
+
+    if (!fine(weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &everyone)))
         return 1;
+    if (weft_team_size(everyone) == 1) {
+        weft_team_leave(everyone);
+        everyone = NULL;
     }
-    bool passed = true;
-    report_begin(json);
-    for (size_t d = 0; d < COUNT(devices); d++)
-        for (size_t i = 0; devices[d] && i < COUNT(benchmarks); i++)
-            if (!chosen || chosen >> i & 1)
-                passed &= run(&benchmarks[i], devices[d]);
-    report_end();
+    if (!chosen.benchmarks)
+        chosen.benchmarks = everyone || chosen.sweeping || chosen.route != UNSET
+                                ? benchmarks_with(SWEEPS)
+                                : ~benchmarks_with(BY_NAME);
+    bool passed = run_on_devices();
+    weft_team_leave(everyone);
     return !passed;
 }

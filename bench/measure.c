@@ -7,6 +7,7 @@
 #define TURNS 32U
 #define TURN_BYTES ((uint64_t)68 << 10)
 #define MOST_VARIANTS 8
+#define MOST_SECONDS 5
 
 typedef struct variant {
     const char *what;
@@ -19,25 +20,45 @@ typedef struct bed {
     weft_channels *channels;
     weft_window *window;
     job work;
+    bool networked;
+    double start;
     series samples[MOST_VARIANTS];
 } bed;
 
-static bool fine(weft_status status)
+static bool find_network(bed *b)
 {
-    if (status != WEFT_OK)
-        fprintf(stderr, "weft bench: %s\n", weft_last_error());
-    return status == WEFT_OK;
+    double unmapped = 0;
+    for (int i = 0; i < weft_team_size(b->self->team); i++)
+        unmapped += !weft_window_pointer(b->window, i);
+    bool agreed = take_highest(b->self->team, &unmapped);
+    b->networked = unmapped > 0;
+    return agreed;
+}
+
+/* The peers need other ranks' pointers. */
+static bool can_run(const bed *b, variant v)
+{
+    return !b->networked || (v.which != LOOP_COPY && v.which != LOOP_bare_ordered &&
+                             v.which != LOOP_bare_unordered && v.which != LOOP_bare_put);
+}
+
+/* On a slow route, a benchmark makes do with fewer turns. */
+static bool has_time(const bed *b)
+{
+    double seconds = seconds_now() - b->start;
+    return take_highest(b->self->team, &seconds) && seconds < MOST_SECONDS;
 }
 
 static bool make_bed(bed *b, const rank *self, size_t bytes)
 {
     weft_requirements needs = {.channels = TURNS, .signals = 64};
     *b = (bed){.self = self,
+               .start = seconds_now(),
                .work = {.out = self->out, .stamps = bytes, .sender = !weft_team_rank(self->team)}};
     return fine(weft_channels_create(self->team, &needs, &b->channels)) &&
            fine(weft_window_alloc(self->team, bytes + sizeof(outcome), NULL, &b->window)) &&
            fine(weft_channels_get(b->channels, 0, WEFT_SIDE_DEFAULT, &b->work.ch)) &&
-           fine(weft_window_view(b->window, WEFT_SIDE_DEFAULT, &b->work.window));
+           fine(weft_window_view(b->window, WEFT_SIDE_DEFAULT, &b->work.window)) && find_network(b);
 }
 
 /* Runs a loop on this rank. */
@@ -47,7 +68,7 @@ static bool run(const bed *b, variant v, double *seconds)
     char *mine = weft_window_pointer(b->window, weft_team_rank(self->team));
     char *last = weft_window_pointer(b->window, weft_team_size(self->team) - 1);
     self->out->wrong = 0;
-    *seconds = self->on->run(v.which, b->work, v.blocks, v.threads, last + b->work.to,
+    *seconds = self->on->run(v.which, b->work, v.blocks, v.threads, last ? last + b->work.to : NULL,
                              mine + b->work.from);
     if (*seconds < 0 || !fine(weft_team_status(self->team, NULL)))
         return false;
@@ -63,17 +84,18 @@ static bool step(const bed *b, variant v, bool takes_part)
     return (!takes_part || run(b, v, &seconds)) && fine(weft_team_meet(b->self->team));
 }
 
-/* The first variant is the peer of the others. */
-static void report(bed *b, const char *name, const variant *variants, int count, uint64_t bytes)
+/* The first variant, if it ran, is the peer of the others. */
+static bool report(bed *b, const char *name, const variant *variants, int count, uint64_t bytes)
 {
     double peer = 0;
     for (int i = 0; i < count; i++) {
         double median = report_row(b->self->on->name, name, variants[i].what, &b->samples[i], bytes,
-                                   i ? variants[0].what : NULL, peer);
+                                   peer > 0 ? variants[0].what : NULL, peer);
         peer = i ? peer : median;
     }
     weft_window_free(b->window);
     weft_channels_free(b->channels);
+    return fine(weft_team_meet(b->self->team));
 }
 
 /* `hops` is how many of the thing measured make one round. */
@@ -92,8 +114,10 @@ static bool latencies(const rank *self, const char *name, const variant *variant
     if (!make_bed(&b, self, TURNS * TURN_BYTES))
         return false;
     b.work.bytes = 8;
-    for (uint32_t turn = 0; turn < TURNS; turn++)
+    for (uint32_t turn = 0; turn < TURNS && (!turn || has_time(&b)); turn++)
         for (int i = 0; i < count; i++) {
+            if (!can_run(&b, variants[i]))
+                continue;
             bool puts = variants[i].which == LOOP_signal_add ||
                         variants[i].which == LOOP_signal_set || variants[i].which == LOOP_bare_put;
             b.work.from = turn * TURN_BYTES;
@@ -106,8 +130,7 @@ static bool latencies(const rank *self, const char *name, const variant *variant
             if (!step(&b, (variant){variants[i].what, LOOP_check, 1, 1}, puts))
                 return false;
         }
-    report(&b, name, variants, count, 0);
-    return true;
+    return report(&b, name, variants, count, 0);
 }
 
 bool measure_signal(const rank *self)
@@ -159,17 +182,18 @@ static bool rates(const rank *self, const variant *variants, int count, uint64_t
     bool sends = weft_team_rank(self->team) == 0;
     b.work.to = b.work.bytes = bytes;
     b.work.sender = 0;
-    for (int turn = 0; turn < 8; turn++)
+    for (int turn = 0; turn < 8 && (!turn || has_time(&b)); turn++)
         for (int i = 0; i < count; i++) {
+            if (!can_run(&b, variants[i]))
+                continue;
             b.work.seed += 2;
             if (!step(&b, (variant){"fill", LOOP_fill, 256, 256}, sends) ||
                 !repeat(&b, variants[i], i, repeats) ||
                 !step(&b, (variant){variants[i].what, LOOP_check, 256, 256}, to_all || !sends))
                 return false;
         }
-    report(&b, to_all ? "multicast" : "put", variants, count,
-           to_all ? bytes * (uint64_t)weft_team_size(self->team) : bytes);
-    return true;
+    return report(&b, to_all ? "multicast" : "put", variants, count,
+                  to_all ? bytes * (uint64_t)weft_team_size(self->team) : bytes);
 }
 
 bool measure_put(const rank *self)
@@ -194,8 +218,10 @@ static bool sums(const rank *self, const variant *variants, int count, uint64_t 
     uint64_t read = bytes * (uint64_t)weft_team_size(self->team);
     if (!make_bed(&b, self, read / 2))
         return false;
-    for (int turn = 0; turn < 4; turn++)
+    for (int turn = 0; turn < 4 && (!turn || has_time(&b)); turn++)
         for (int i = 0; i < count; i++) {
+            if (!can_run(&b, variants[i]))
+                continue;
             bool copies = variants[i].which == LOOP_COPY;
             b.work.bytes = copies ? read / 2 : bytes;
             b.work.to = copies ? 0 : bytes;
@@ -207,8 +233,7 @@ static bool sums(const rank *self, const variant *variants, int count, uint64_t 
                       !copies && weft_team_rank(self->team) == 0))
                 return false;
         }
-    report(&b, "multicast", variants, count, read);
-    return true;
+    return report(&b, "multicast", variants, count, read);
 }
 
 bool measure_multicast(const rank *self)

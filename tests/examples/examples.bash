@@ -40,3 +40,26 @@ peers = [r for r in rows if "peer" in r]
 assert peers and all(abs(r["time_over_peer"] * medians[r["name"], r["peer"]] / r["median_us"] - 1) < 0.01 for r in peers)
 END
 }
+
+# shellcheck disable=SC2034
+operations="put get signal value notify atomic fetch cas"
+
+# expect_points WHERE ROUTE NAMES OPERATIONS SIZES [NAMES OPERATIONS]: the JSON in `out` has just
+# these points of sweeps, once each, and their figures agree with each other.
+expect_points() {
+    expect_status 0
+    python3 - "$@" <<'END' || fail "bad points: $(head -c 300 out)"
+import json, math, sys
+on, route, names, operations, sizes, *more = sys.argv[1:]
+sizes_of = lambda op: map(int, sizes.split()) if op in ("put", "get", "signal") else [8 * (op != "notify")]
+wanted = [(name, op, size) for some, ops in [(names, operations), more or ("", "")]
+          for name in some.split() for op in ops.split() for size in sizes_of(op)]
+rows = json.load(open("out"))
+assert sorted((r["name"], r["what"], r["bytes"]) for r in rows) == sorted(wanted)
+for r in rows:
+    assert (r["on"], r["route"]) == (on, route) and bool(r["network"]) == (route == "proxy")
+    assert 0 < r["median_us"] <= r["p99_us"] and r["samples"] > 0
+    assert math.isclose(r["million_per_s"] * r["median_us"], 1, rel_tol=1e-4)
+    assert math.isclose(r["gb_per_s"] * 1e3, r["million_per_s"] * r["bytes"], rel_tol=1e-4)
+END
+}

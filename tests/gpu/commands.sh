@@ -72,4 +72,15 @@ test_bench() {
     expect_rows gpu packet put multicast
 }
 
+test_bench_sweeps() {
+    local group quick=(--gpu --json --seconds 0.001 --blocks 3 --threads 64)
+    need_gpu
+    for group in thread warp block; do
+        weft bench "${quick[@]}" latency rate --group "$group" --bytes 8,4K --channels 2
+        expect_points gpu direct "latency rate" "$operations" "8 4096"
+    done
+    weft bench "${quick[@]}" bandwidth --bytes 1M --from host --scatter
+    expect_points gpu direct bandwidth "put get signal" 1048576
+}
+
 run_tests

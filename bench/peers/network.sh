@@ -1,0 +1,217 @@
+#!/usr/bin/env bash
+# Times Weft over loopback TCP beside its peers, by turns, and compares the medians with the targets.
+# Rows and peers are functions that are called by a computed name.
+# shellcheck disable=SC2317
+set -uo pipefail
+export LC_ALL=C
+all_rows=(latency rate bandwidth descriptors scatter kernel idle)
+usage="usage: $0 [--repeats N] [--pack DIR] BUILD_DIR [ROW...]
+The rows are: ${all_rows[*]}.
+--pack puts the programs and this script in DIR, for a host that cannot build them. There, run
+DIR/network.sh DIR [ROW...]"
+
+refuse() {
+    printf 'network.sh: %s\n%s\n' "$1" "$usage" >&2
+    exit 2
+}
+
+repeats=5 pack=
+while [[ ${1-} == -* ]]; do
+    case $1 in
+    --repeats) repeats=${2-} ;;
+    --pack) pack=${2-} ;;
+    -h | --help) echo "$usage" && exit ;;
+    *) refuse "there is no option $1" ;;
+    esac
+    shift 2 || refuse "$1 needs a value"
+done
+[[ $repeats =~ ^[1-9][0-9]{0,2}$ ]] || refuse "--repeats takes a number from 1 to 999"
+[[ -x ${1-}/libexec/weft/weft-bench && -x $1/bin/weft ]] || refuse "name a folder with a build of Weft"
+build=$(realpath "$1")
+shift
+rows=("$@")
+(($#)) || rows=("${all_rows[@]}")
+for row in "${rows[@]}"; do
+    [[ $row != *' '* && " ${all_rows[*]} " == *" $row "* ]] || refuse "there is no row $row"
+done
+self=$(realpath "$0")
+here=$(dirname "$self")
+weft=$build/bin/weft
+peers=$build/peers
+
+# NCCL is the toolkit's or the system's, or else the Python package's.
+find_nccl() {
+    nccl=$(python3 -c 'import nvidia.nccl as n; print(n.__path__[0])' 2>/dev/null) ||
+        nccl=$(dirname "$(realpath "$(command -v nvcc || echo /usr/bin/nvcc)")")/..
+    nccl_path=$nccl/lib:$nccl/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+}
+
+# Builds a peer if its source is here. If it cannot, $peers/NAME.log says why.
+make_peer() {
+    local name=$1 flags=(-O2 -D_GNU_SOURCE -o "$peers/$1" "$here/$1.c")
+    [[ $here/$name.c -nt $peers/$name || $here/pair.h -nt $peers/$name ]] || return 0
+    mkdir -p "$peers" && rm -f "$peers/$name"
+    case $name in
+    fabric) "${CC:-cc}" "${flags[@]}" -lfabric ;;
+    shmem) OSHMEM_CC=${CC:-cc} oshcc "${flags[@]}" ;;
+    nccl) nvcc "${flags[@]}" -I"$nccl/include" -L"$nccl/lib" -l:libnccl.so.2 ;;
+    esac >"$peers/$name.log" 2>&1
+}
+
+if [[ $pack ]]; then
+    find_nccl
+    mkdir -p "$pack"/{bin,lib,libexec/weft,peers} || exit
+    for name in fabric shmem nccl; do
+        make_peer "$name" && cp "$peers/$name" "$pack/peers" || echo "without $name: see $peers/$name.log"
+    done
+    cp "$weft" "$pack/bin" && cp -P "$build"/lib/libweft.so* "$pack/lib" &&
+        cp "$build/libexec/weft/weft-bench" "$pack/libexec/weft" && cp "$self" "$pack"
+    exit
+fi
+
+# Ranks are processes, whose kernels run at once only under MPS.
+no_gpu=
+if ! nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
+    no_gpu="there is no GPU"
+elif [[ ! ${CUDA_MPS_PIPE_DIRECTORY-} && " ${rows[*]} " =~ \ (descriptors|scatter|kernel|idle)\  ]]; then
+    command -v nvidia-cuda-mps-control >/dev/null &&
+        exec "$weft" run -n 1 --mps -- env -u WEFT_JOB -u WEFT_RANK -u WEFT_SIZE \
+            "$self" --repeats "$repeats" "$build" "${rows[@]}"
+    no_gpu="there is no MPS"
+fi
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+failed=0
+
+# ours KEY ROUTE ARGS...: one figure of `weft bench`, which must have taken that route.
+ours() {
+    local key=$1 route=$2 gpus=none
+    shift 2
+    [[ " $* " != *" --gpu "* ]] || gpus=0
+    WEFT_NETWORK=tcp:lo timeout 120 "$weft" run -n 2 --gpus "$gpus" \
+        "$weft" bench --json --route "$route" --seconds 0.25 "$@" >"$work/json" &&
+        grep -q "\"route\": \"$route\"" "$work/json" &&
+        sed -n "s/.*\"$key\": \([0-9.e+-]*\).*/figure \1/p" "$work/json"
+}
+
+peer_fabric() { "$peers/fabric" "$1"; }
+
+peer_shmem() {
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 oshrun --allow-run-as-root --oversubscribe -n 2 \
+        --mca memory ^patcher --mca btl self,tcp --mca btl_tcp_if_include lo \
+        --mca oob_tcp_if_include lo -x UCX_TLS -x UCX_NET_DEVICES "$peers/shmem"
+}
+
+peer_nccl() { LD_LIBRARY_PATH=$nccl_path timeout 120 "$peers/nccl"; }
+
+# Prints why a peer cannot run, if it cannot.
+lack_of() {
+    make_peer "$1"
+    if [[ ! -x $peers/$1 ]]; then
+        echo "the peer is not built: see $peers/$1.log"
+    elif [[ $1 == shmem ]] && ! command -v oshrun >/dev/null; then
+        echo "the peer needs oshrun"
+    else
+        LD_LIBRARY_PATH=${nccl_path-${LD_LIBRARY_PATH-}} ldd "$peers/$1" |
+            awk '/not found/ { print "the peer needs " $1; exit }'
+    fi
+}
+
+# sample SIDE COMMAND...: adds a run's figure to that side's, or shows why there is none.
+sample() {
+    "${@:2}" >"$work/out" 2>"$work/err" </dev/null && grep '^figure ' "$work/out" >>"$work/$1" && return
+    head -n 20 "$work/err" "$work/out" | grep -v '^==>\|^$' >&2
+    return 1
+}
+
+# The median, the least and the most.
+spread() { sort -gk2 "$work/$1" | awk '{ v[NR] = $2 } END { if (NR) print v[int(NR / 2) + 1], v[1], v[NR] }'; }
+
+line='%-44s %-5s %9s %17s %9s %7s %10s  %s\n'
+
+# compare TITLE UNIT RELATION TARGET PEER OURS...: with a peer, the target is for the ratio.
+compare() {
+    local title=$1 unit=$2 relation=$3 target=$4 peer note='' with='' i
+    read -ra peer <<<"$5"
+    shift 5
+    : >"$work/ours"
+    : >"$work/theirs"
+    [[ " $* " != *" --gpu "* ]] || note=$no_gpu
+    if [[ ! $note ]]; then
+        ((${#peer[@]} == 0)) || note=$(lack_of "${peer[0]}")
+        for ((i = 0; i < repeats; i++)); do
+            if ! sample ours ours "$@"; then
+                note="Weft's run failed" failed=1
+                : >"$work/ours"
+            fi
+            if ((${#peer[@]})) && [[ $note != "the peer"* ]]; then
+                if sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
+                    with=$(grep '^with ' "$work/out")
+                else
+                    note="the peer's run failed" failed=1
+                    : >"$work/theirs"
+                fi
+            fi
+            [[ $note != *failed ]] || break
+        done
+    fi
+    awk -v line="$line" -v title="$title" -v unit="$unit" -v relation="$relation" -v target="$target" \
+        -v ours="$(spread ours)" -v theirs="$(spread theirs)" -v paired="${#peer[@]}" \
+        -v note="$note" -v with="$with" '
+        function shown(x) { return x == "" ? "-" : sprintf("%.4g", x) }
+        BEGIN {
+            split(ours, a); split(theirs, b)
+            if (ours != "" && theirs != "") ratio = a[1] / b[1]
+            x = paired ? ratio : a[1]
+            met = relation == "<" ? x < target : relation == "<=" ? x <= target : x >= target
+            printf line, title, unit, shown(a[1]), ours == "" ? "-" : shown(a[2]) " to " shown(a[3]),
+                shown(b[1]), shown(ratio), relation " " target (paired ? "x" : ""),
+                (note != "" ? note : met ? "met" : "MISSED") (with != "" ? ", " with : "")
+        }'
+}
+
+row_latency() {
+    compare "CPU put + signal, one way" us "<=" 1.1 "fabric latency" \
+        median_us proxy --cpu latency --op signal --bytes 8
+}
+
+row_rate() {
+    compare "CPU 8 B puts" M/s ">=" 25 shmem million_per_s proxy --cpu rate --op put --bytes 8
+}
+
+row_bandwidth() {
+    compare "CPU 1 MiB put" GB/s ">=" 0.95 "fabric bandwidth" \
+        gb_per_s proxy --cpu bandwidth --op put --bytes 1M --seconds 1
+}
+
+warps=(--gpu rate --op value --group thread --blocks 64 --threads 32)
+
+row_descriptors() {
+    compare "descriptors of 64 warps, one channel" M/s ">=" 100 "" \
+        million_per_s ring "${warps[@]}" --channels 1 --depth 65536
+    compare "descriptors of 64 warps, a channel each" M/s ">=" 100 "" \
+        million_per_s ring "${warps[@]}" --depth 1024
+}
+
+row_scatter() {
+    compare "8 B puts to random offsets of GPU memory" M/s ">=" 5 "" \
+        million_per_s proxy "${warps[@]}" --depth 1024 --scatter
+}
+
+row_kernel() {
+    [[ $no_gpu ]] || find_nccl
+    compare "kernel-to-kernel put + signal, one way" us "<" 0.5 nccl \
+        median_us proxy --gpu latency --op signal --bytes 8 --group thread
+}
+
+row_idle() {
+    local repeats=$((repeats < 3 ? repeats : 3))
+    compare "idle job, of a core a rank" % "<" 1 "" percent_of_core proxy --cpu idle --seconds 2
+    compare "idle job with a GPU, of a core a rank" % "<" 1 "" percent_of_core proxy --gpu idle --seconds 2
+}
+
+# shellcheck disable=SC2059
+printf "$line" "over loopback TCP, medians" unit Weft "its range" peer ratio target verdict
+for row in "${rows[@]}"; do "row_$row"; done
+exit "$failed"
