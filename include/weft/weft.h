@@ -36,7 +36,7 @@ typedef enum weft_need {
 
 /* ---- Teams ---- */
 
-#define WEFT_MAX_RANKS 4096
+#define WEFT_MAX_RANKS 16384
 
 #define WEFT_GPU_CURRENT 0 /* the GPU of this thread's CUDA context, or none if it has none */
 #define WEFT_GPU_NONE (-1)

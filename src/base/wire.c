@@ -5,7 +5,7 @@
 #include <string.h>
 
 #define HEADER offsetof(wf_frame, body)
-#define FIRST_ROOM ((size_t)16 << 10)
+#define FIRST_ROOM ((size_t)2 << 10)
 /* A peer that has stopped reading counts as lost before it can use up the host's memory. */
 #define MOST_QUEUED ((size_t)64 << 20)
 

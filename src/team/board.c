@@ -2,6 +2,7 @@
 
 #include "memory/memory.h"
 #include "team/mirror.h"
+#include "team/roster.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,42 +21,42 @@ static size_t state_bytes(int size)
            wf_round_up(4 * ((size_t)size + 2), WF_LINE_BYTES);
 }
 
-static size_t gpu_bytes(int size)
+static size_t gpu_bytes(const wf_home *home)
 {
-    return wf_round_up(sizeof(wf_board) + (size_t)size * state_bytes(size), wf_page_size());
+    return wf_round_up(sizeof(wf_board) + (size_t)home->states * state_bytes(home->size),
+                       wf_page_size());
 }
 
-static size_t board_bytes(int size)
+static size_t board_bytes(const wf_home *home)
 {
-    return gpu_bytes(size) + (size_t)size * sizeof(wf_seat);
-}
-
-static wf_seat *seats(wf_board *board, int size)
-{
-    return (wf_seat *)((char *)board + gpu_bytes(size));
+    return gpu_bytes(home) + (size_t)home->size * (sizeof(wf_seat) + WF_SLOTS * sizeof(uint64_t));
 }
 
 wf_seat *wf_seat_of(const wf_home *home, int rank)
 {
-    return seats(home->board, home->size) + rank;
+    return home->seats + rank;
+}
+
+_Atomic uint64_t *wf_stage_of(const wf_home *home, uint32_t slot, int rank)
+{
+    return (_Atomic uint64_t *)(home->seats + home->size) + (size_t)slot * (size_t)home->size +
+           rank;
 }
 
 bool wf_same_process(const wf_home *home, int a, int b)
 {
-    return wf_same_name(&wf_seat_of(home, a)->member.process, &wf_seat_of(home, b)->member.process);
+    return wf_leader_of(home, a) == wf_leader_of(home, b);
 }
 
 int wf_leader_of(const wf_home *home, int rank)
 {
-    int leader = 0;
-    while (!wf_same_process(home, leader, rank))
-        leader++;
-    return leader;
+    return wf_seat_of(home, rank)->process;
 }
 
 wf_answer *wf_answers_of(const wf_home *home, int rank)
 {
-    return (wf_answer *)((char *)(home->board + 1) + (size_t)rank * state_bytes(home->size));
+    size_t state = (size_t)wf_seat_of(home, rank)->state;
+    return (wf_answer *)((char *)(home->board + 1) + state * state_bytes(home->size));
 }
 
 wf_state *wf_state_of(const wf_home *home, int rank)
@@ -65,7 +66,7 @@ wf_state *wf_state_of(const wf_home *home, int rank)
 
 void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
 {
-    _Atomic uint64_t *word = &wf_seat_of(home, rank)->stages[slot];
+    _Atomic uint64_t *word = wf_stage_of(home, slot, rank);
     uint64_t old = *word;
     while (old < mark && !atomic_compare_exchange_weak(word, &old, mark))
         ;
@@ -96,46 +97,118 @@ void wf_abort_board(wf_board *board, int rank, const char *reason)
     wf_futex_ring(&board->bell);
 }
 
+/* Of a home that has its size and its number of states. */
+static weft_status map_board(wf_home *home, int fd)
+{
+    void *mapped;
+    WF_TRY(wf_map_shared(fd, board_bytes(home), &mapped));
+    home->board = mapped;
+    home->seats = (wf_seat *)((char *)mapped + gpu_bytes(home));
+    return WEFT_OK;
+}
+
+/* For each rank, the lowest that shares these with it; and room for a number. */
+typedef struct groups {
+    int *hosts, *processes, *gpus;
+    int *tally;
+} groups;
+
+/* Where each process has its own board, it needs as many states as the largest has ranks. */
+static int count_states(const groups *by, int size)
+{
+    int most = 0;
+    for (int rank = 0; rank < size; rank++)
+        if (++by->tally[by->processes[rank]] > most)
+            most++;
+    return most;
+}
+
+static void fill_seats(const wf_home *home, const wf_member *members, const groups *by)
+{
+    int *last = by->tally;
+    for (int rank = 0; rank < home->size; rank++) {
+        wf_seat *seat = wf_seat_of(home, rank);
+        seat->member = members[rank];
+        seat->host = by->hosts[rank];
+        seat->process = by->processes[rank];
+        /* Ranks without a GPU have a UUID too, and must not stand for one. */
+        int *gpu = &by->gpus[by->gpus[rank]];
+        if (!members[*gpu].multiprocessors)
+            *gpu = rank;
+        seat->gpu = members[rank].multiprocessors ? *gpu : -1;
+        if (seat->gpu >= 0)
+            wf_seat_of(home, seat->gpu)->sharers++;
+        if (seat->process != rank) {
+            wf_seat *before = wf_seat_of(home, last[seat->process]);
+            before->next = rank;
+            seat->state = before->state + 1;
+        }
+        last[seat->process] = rank;
+        if (!home->spans_hosts)
+            seat->state = rank;
+    }
+}
+
+static weft_status lay_out(const wf_member *members, int size, const groups *by, wf_home *draft,
+                           int *fd)
+{
+    if (!by->hosts || !by->processes || !by->gpus || !by->tally)
+        return wf_no_memory();
+    *draft = (wf_home){.size = size, .spans_hosts = wf_spans_hosts(members, size)};
+    draft->states = draft->spans_hosts ? count_states(by, size) : size;
+    WF_TRY(wf_memfd("weft-board", board_bytes(draft), fd));
+    weft_status status = map_board(draft, *fd);
+    if (status == WEFT_OK)
+        fill_seats(draft, members, by);
+    else
+        wf_close(fd);
+    return status;
+}
+
 weft_status wf_board_create(const wf_member *members, int size, const wf_name *name,
                             const wf_name *secret, int *fd)
 {
     wf_name random;
     if (!secret)
         WF_TRY(wf_random(&random, sizeof random));
-    WF_TRY(wf_memfd("weft-board", board_bytes(size), fd));
-    void *mapped;
-    weft_status status = wf_map_shared(*fd, board_bytes(size), &mapped);
-    if (status != WEFT_OK) {
-        wf_close(fd);
-        return status;
-    }
-    wf_board *board = mapped;
-    board->name = *name;
-    board->secret = secret ? *secret : random;
-    for (int rank = 0; rank < size; rank++)
-        seats(board, size)[rank].member = members[rank];
-    munmap(mapped, board_bytes(size));
+    /* GPUs by UUID: every process may call its own GPU device 0. */
+    groups by = {.hosts = wf_roster_group(members, size, offsetof(wf_member, host)),
+                 .processes = wf_roster_group(members, size, offsetof(wf_member, process)),
+                 .gpus = wf_roster_group(members, size, offsetof(wf_member, gpu_uuid)),
+                 .tally = calloc((size_t)size, sizeof *by.tally)};
+    wf_home draft;
+    weft_status status = lay_out(members, size, &by, &draft, fd);
+    free(by.hosts);
+    free(by.processes);
+    free(by.gpus);
+    free(by.tally);
+    WF_TRY(status);
+    draft.board->name = *name;
+    draft.board->secret = secret ? *secret : random;
+    draft.board->states = draft.states;
+    munmap(draft.board, board_bytes(&draft));
     return WEFT_OK;
 }
 
 static weft_status make_home(const wf_name *name, int fd, int rank, int size, wf_job **job,
                              wf_home **made)
 {
+    int states;
+    if (pread(fd, &states, sizeof states, offsetof(wf_board, states)) != sizeof states)
+        return wf_fail_errno("reading the board");
     wf_home *home = calloc(1, sizeof *home);
     if (!home)
         return wf_no_memory();
-    void *board;
-    weft_status status = wf_map_shared(fd, board_bytes(size), &board);
+    *home = (wf_home){.next = homes, .name = *name, .size = size, .states = states, .rank = rank};
+    weft_status status = map_board(home, fd);
     if (status != WEFT_OK) {
         free(home);
         return status;
     }
-    *home = (wf_home){.next = homes, .name = *name, .size = size, .board = board, .job = *job};
+    home->job = *job;
     *job = NULL;
-    const wf_member *own = &wf_seat_of(home, rank)->member;
-    home->rank = rank;
     for (int other = 0; other < size; other++)
-        home->spans_hosts |= !wf_same_name(&wf_seat_of(home, other)->member.host, &own->host);
+        home->spans_hosts |= wf_seat_of(home, other)->host != 0;
     /* Engines hold the read lock nearly all the time. */
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
@@ -165,7 +238,7 @@ weft_status wf_home_open(const wf_name *name, int fd, int rank, int size, wf_job
 static weft_status pin_locked(wf_home *home, wf_gpu *gpu)
 {
     if (!home->board_pinned)
-        WF_TRY(wf_pin(gpu, (uint64_t)home->board, gpu_bytes(home->size), &home->board_pinned));
+        WF_TRY(wf_pin(gpu, (uint64_t)home->board, gpu_bytes(home), &home->board_pinned));
     if (home->job && !home->job_pinned)
         WF_TRY(wf_pin(gpu, (uint64_t)home->job, sizeof *home->job, &home->job_pinned));
     return WEFT_OK;
@@ -197,13 +270,13 @@ void wf_home_destroy(wf_home *home, void (*last)(wf_home *home))
 {
     /* First, since it waits for kernels, which after an abort may still be on their way out. */
     if (home->board_pinned)
-        wf_unpin((uint64_t)home->board, gpu_bytes(home->size));
+        wf_unpin((uint64_t)home->board, gpu_bytes(home));
     if (home->job_pinned)
         wf_unpin((uint64_t)home->job, sizeof *home->job);
     if (last)
         last(home);
     wf_mirror_stop(home);
-    munmap(home->board, board_bytes(home->size));
+    munmap(home->board, board_bytes(home));
     wf_job_close(home->job);
     pthread_rwlock_destroy(&home->lock);
     free(home);

@@ -11,7 +11,7 @@
 #include <weft/kernel/layout.h>
 
 /* Changes with anything that ranks send each other, or put on the board. */
-#define WF_TEAM_FORMAT 1U
+#define WF_TEAM_FORMAT 2U
 
 /* Windows and channel sets that a team can have at once. */
 #define WF_SLOTS 4096U
@@ -45,12 +45,15 @@ typedef struct wf_ballot {
 
 typedef struct wf_seat {
     wf_member member;
+    /* The lowest rank that shares each; -1 for no GPU. */
+    int host, process, gpu;
+    int sharers; /* ranks on its GPU, if it is their lowest */
+    int next;    /* the next rank of its process, or 0 */
+    int state;   /* which of the board's states is its own */
     _Atomic uint32_t left;
     _Atomic uint32_t cut; /* its process's wire has ended */
     /* By the round's parity: no rank is two rounds ahead of one that still reads. */
     wf_ballot ballots[2];
-    /* How far the rank has let go of the region in each slot: see wf_stage. */
-    _Atomic uint64_t stages[WF_SLOTS];
 } wf_seat;
 
 /* Where the library's kernel answers a host call. */
@@ -61,7 +64,9 @@ typedef struct wf_answer {
     uint64_t unused[5];
 } wf_answer;
 
-/* Then come, for each rank, its answers, wf_state and latches, which GPUs map; then the seats. */
+/* Then come the states, which GPUs map: answers, a wf_state and latches for each rank that maps
+ * this board. Then the seats; then the stages, a slot at a time, so that only the slots in use take
+ * memory. */
 typedef struct wf_board {
     _Atomic uint64_t aborted;
     _Atomic uint32_t aborter; /* rank + 1 */
@@ -70,7 +75,8 @@ typedef struct wf_board {
     wf_name secret;
     _Atomic uint64_t verdict;
     _Atomic uint32_t bell;
-    char unused[20];
+    int states;
+    char unused[16];
 } wf_board;
 
 /* What the team's ranks in one process share. */
@@ -78,8 +84,9 @@ typedef struct wf_home {
     struct wf_home *next;
     wf_name name;
     int references;
-    int size;
+    int size, states;
     wf_board *board;
+    wf_seat *seats;
     wf_job *job; /* null outside `weft run` */
     bool board_pinned, job_pinned;
     bool spans_hosts;
@@ -116,13 +123,16 @@ void wf_home_destroy(wf_home *home, void (*last)(wf_home *home));
 /* Calls `visit` on each home of this process until it returns true. */
 bool wf_homes_any(bool (*visit)(wf_home *home, void *context), void *context);
 
-/* Raises a stage of a seat. */
+/* How far a rank has let go of the region in a slot: see wf_stage. */
+_Atomic uint64_t *wf_stage_of(const wf_home *home, uint32_t slot, int rank);
+/* Raises that. */
 void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
 
 wf_seat *wf_seat_of(const wf_home *home, int rank);
 bool wf_same_process(const wf_home *home, int a, int b);
 /* The lowest rank of that one's process. */
 int wf_leader_of(const wf_home *home, int rank);
+/* In a team that spans hosts, these two are for the ranks of this process only. */
 wf_answer *wf_answers_of(const wf_home *home, int rank);
 wf_state *wf_state_of(const wf_home *home, int rank);
 

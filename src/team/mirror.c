@@ -1,335 +1,311 @@
 #include "team/mirror.h"
 
-#include "base/wire.h"
+#include "team/mesh.h"
 #include "team/verdict.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
 
-/* How often it looks at the job's abort, and at processes that have not called yet. */
-#define LOOK_MILLISECONDS 50
-/* Places for callers that have not shown the secret yet, beyond one for each peer. */
-#define STRANGERS 16
+#define CHAIR 0
+#define CHILDREN 2
+/* How long a parent may be silent, for each level of the tree. So the children of one that has
+ * stalled turn to the chair, and serve their own before those do too. */
+#define LEVEL_PATIENCE (200 * WF_MILLISECOND)
 
-typedef enum topic {
-    HELLO = 1,
-    BALLOT,
-    VERDICT,
-    TROUBLE,
-    BREAK,
-    STAGE,
-    LEFT,
-    ABORT
-} topic;
-
-typedef struct message {
-    topic about;
-    int rank;
-    uint32_t number; /* a round or a slot */
-    weft_status status;
-    uint64_t value;
-    char step[sizeof(((wf_ballot *)0)->step)];
-    char text[WF_MESSAGE_BYTES];
-} message;
-
-typedef struct peer {
-    int rank; /* its process's lowest */
-    bool lost;
-    struct pollfd *watched; /* its entry in `sockets`, while it has a socket */
-    wf_wire wire;
-} peer;
-
-/* Of two processes, the one with the lower ranks calls. */
 typedef struct wf_mirror {
-    wf_home *home;
-    int rank; /* this process's lowest */
+    wf_mesh mesh; /* first, for its callbacks; its lock is also for writing the verdict */
     pthread_t thread;
-    pthread_mutex_t lock; /* for all below, and for writing the verdict */
-    uint64_t stop_at;     /* 0 until it is told to stop */
-    int bell, listener;
-    int count; /* of peers; then come the callers */
-    int places, next_caller;
-    peer *peers;
-    /* The bell, the listener and the open wires: poll refuses more than the descriptor limit. */
-    struct pollfd *sockets;
-    nfds_t watching;
+    uint64_t stop_at; /* 0 until it is told to stop */
+    bool stirred;     /* the process's ranks have something new to look at */
+    int remote;       /* ranks in other processes */
+    int heard;        /* of their ballots, in the open round */
+    /* What the chair has said, which may be ahead of the ballots. */
+    uint32_t passed;
+    uint64_t last_verdict; /* 0 while the team is whole */
+    uint64_t ask_at;       /* when to ask the chair for the ballots; 0 once asked */
 } wf_mirror;
 
 bool wf_is_chair(const wf_home *home)
 {
-    return !home->mirror || home->mirror->rank == 0;
+    return !home->mirror || home->mirror->mesh.own == CHAIR;
+}
+
+static int parent_of(int process)
+{
+    return (process - 1) / CHILDREN;
+}
+
+static int leader(const wf_mesh *mesh)
+{
+    return mesh->peers[mesh->own].rank;
 }
 
 /* ---- Sending. These need the lock. ---- */
 
-static void queue(peer *to, const message *news)
+static void tell_one(wf_mesh *mesh, int process, const wf_news *news)
 {
-    if (!to->lost)
-        wf_wire_queue(&to->wire, news, sizeof *news);
+    wf_mesh_queue(mesh, process, news);
+    wf_mesh_flush(mesh, process);
 }
 
-/* The thread finishes what the socket has no room for, and clears up a wire that broke. */
-static void flush(const wf_mirror *mirror, peer *to)
+static void tell_all(wf_mesh *mesh, const wf_news *news)
 {
-    wf_wire_flush(&to->wire);
-    if (to->wire.broken || !wf_wire_has_sent(&to->wire))
-        eventfd_write(mirror->bell, 1);
+    for (int process = 0; process < mesh->count; process++)
+        tell_one(mesh, process, news);
 }
 
-static void tell_locked(wf_mirror *mirror, const message *news, bool chair_only)
+/* Queues `news`; or, for null, sends what is queued. */
+static void pass_down(wf_mesh *mesh, const wf_news *news)
 {
-    for (int i = 0; i < mirror->count; i++)
-        if (!chair_only || mirror->peers[i].rank == 0) {
-            queue(&mirror->peers[i], news);
-            flush(mirror, &mirror->peers[i]);
-        }
+    int first = CHILDREN * mesh->own + 1;
+    for (int child = first; child < first + CHILDREN && child < mesh->count; child++)
+        if (news)
+            wf_mesh_queue(mesh, child, news);
+        else
+            wf_mesh_flush(mesh, child);
 }
 
-static message ballot_message(const wf_home *home, int rank, uint32_t round)
+static wf_news ballot_news(const wf_home *home, int rank, uint32_t round)
 {
     const wf_ballot *ballot = wf_ballot_of(home, rank, round);
-    message news = {.about = BALLOT, .rank = rank, .number = round, .status = ballot->status};
+    wf_news news = {
+        .about = WF_NEWS_BALLOT, .rank = rank, .number = round, .status = ballot->status};
     memcpy(news.step, ballot->step, sizeof news.step);
     memcpy(news.text, ballot->message, sizeof news.text);
     return news;
 }
 
-static void tell_abort_locked(wf_mirror *mirror)
+static void tell_abort_locked(wf_mesh *mesh)
 {
-    const wf_board *board = mirror->home->board;
-    message news = {.about = ABORT, .rank = (int)board->aborter - 1};
+    const wf_board *board = mesh->home->board;
+    wf_news news = {.about = WF_NEWS_ABORT, .rank = (int)board->aborter - 1};
     memcpy(news.text, board->reason, sizeof board->reason);
-    tell_locked(mirror, &news, false);
+    tell_all(mesh, &news);
+}
+
+/* From the chair: all of a round that has passed. */
+static void send_round(wf_mesh *mesh, int process, uint32_t round)
+{
+    for (int rank = 0; rank < mesh->home->size; rank++) {
+        wf_news ballot = ballot_news(mesh->home, rank, round);
+        wf_mesh_queue(mesh, process, &ballot);
+    }
+    tell_one(mesh, process, &(wf_news){.about = WF_NEWS_VERDICT, .value = wf_verdict_pass(round)});
+}
+
+static void announce(wf_mesh *mesh, uint64_t verdict)
+{
+    uint32_t round = wf_verdict_round(verdict);
+    /* The reason comes to the others on another wire, and might come after the verdict. */
+    if (wf_verdict_status(verdict) == WEFT_ABORTED)
+        tell_abort_locked(mesh);
+    bool passed = wf_verdict_status(verdict) == WEFT_OK;
+    wf_news news = {
+        .about = passed ? WF_NEWS_PASSED : WF_NEWS_VERDICT, .number = round, .value = verdict};
+    for (int process = 1; process < mesh->count; process++) {
+        wf_mesh_queue(mesh, process, &news);
+        if (passed && parent_of(process) == CHAIR)
+            send_round(mesh, process, round);
+        wf_mesh_flush(mesh, process);
+    }
+}
+
+/* The chair has passed the open round, and its ballots have not all come. */
+static bool is_behind(const wf_mirror *mirror)
+{
+    uint64_t verdict = mirror->mesh.home->board->verdict;
+    return wf_verdict_status(verdict) == WEFT_OK && mirror->passed == wf_verdict_round(verdict) + 1;
+}
+
+/* The ballots of other processes went down as they came. A round that broke here is the
+ * children's business only if they cannot get it from the chair either. */
+static void relay(wf_mirror *mirror, uint64_t verdict)
+{
+    wf_mesh *mesh = &mirror->mesh;
+    bool passed = wf_verdict_status(verdict) == WEFT_OK;
+    if (!passed && !(is_behind(mirror) && mesh->peers[CHAIR].lost))
+        return;
+    for (int rank = leader(mesh); passed && rank; rank = wf_seat_of(mesh->home, rank)->next) {
+        wf_news ballot = ballot_news(mesh->home, rank, wf_verdict_round(verdict));
+        pass_down(mesh, &ballot);
+    }
+    pass_down(mesh, &(wf_news){.about = WF_NEWS_VERDICT, .value = verdict});
+    pass_down(mesh, NULL);
 }
 
 static void decide_locked(wf_mirror *mirror, uint64_t seen, uint64_t verdict)
 {
-    const wf_home *home = mirror->home;
-    if (home->board->verdict != seen)
+    wf_board *board = mirror->mesh.home->board;
+    if (board->verdict != seen)
         return;
-    /* The reason comes to the others on another wire, and might come after the verdict. */
-    if (mirror->rank == 0 && wf_verdict_status(verdict) == WEFT_ABORTED)
-        tell_abort_locked(mirror);
     /* Before this process's ranks can go on, and write other ballots or exit. */
-    for (int i = 0; mirror->rank == 0 && i < mirror->count; i++) {
-        peer *to = &mirror->peers[i];
-        for (int rank = 0; wf_verdict_status(verdict) == WEFT_OK && rank < home->size; rank++)
-            if (!wf_same_process(home, rank, to->rank)) {
-                message ballot = ballot_message(home, rank, wf_verdict_round(verdict));
-                queue(to, &ballot);
-            }
-        queue(to, &(message){.about = VERDICT, .value = verdict});
-        flush(mirror, to);
-    }
-    home->board->verdict = verdict;
+    if (mirror->mesh.own == CHAIR)
+        announce(&mirror->mesh, verdict);
+    else
+        relay(mirror, verdict);
+    mirror->heard = 0;
+    bool overtaken = mirror->last_verdict && wf_verdict_status(verdict) == WEFT_OK;
+    board->verdict = overtaken ? mirror->last_verdict : verdict;
 }
 
 /* ---- Receiving, in the thread and under the lock ---- */
 
-static void take_ballot(const wf_home *home, const message *news)
+static void be_patient(wf_mirror *mirror)
 {
-    wf_ballot *ballot = wf_ballot_of(home, news->rank, news->number);
+    mirror->ask_at = wf_clock();
+    for (int process = mirror->mesh.own; process != CHAIR; process = parent_of(process))
+        mirror->ask_at += LEVEL_PATIENCE;
+}
+
+/* A ballot may come twice, from the parent and from the chair; and this process's own come back. */
+static void take_ballot(wf_mirror *mirror, const wf_news *news)
+{
+    wf_mesh *mesh = &mirror->mesh;
+    wf_ballot *ballot = wf_ballot_of(mesh->home, news->rank, news->number);
+    if (ballot->round == news->number || wf_same_process(mesh->home, news->rank, leader(mesh)))
+        return;
     ballot->status = news->status;
     memcpy(ballot->step, news->step, sizeof ballot->step - 1);
     memcpy(ballot->message, news->text, sizeof ballot->message - 1);
     ballot->round = news->number;
+    if (mesh->own == CHAIR) {
+        /* Waking the ranks for each would have them look at all seats each time. */
+        mirror->stirred |= ++mirror->heard == mirror->remote;
+        return;
+    }
+    pass_down(mesh, news);
+    if (mirror->ask_at)
+        be_patient(mirror);
 }
 
-static void take(wf_mirror *mirror, message *news)
+/* Once the team is broken a slow rank may still be reading ballots, so none of this runs. */
+static void take_for_round(wf_mirror *mirror, const wf_news *news, uint64_t seen)
 {
-    const wf_home *home = mirror->home;
-    uint64_t seen = home->board->verdict, verdict;
-    /* After a broken round, a slow rank may still be reading the ballots before it. */
-    bool open = wf_verdict_status(seen) == WEFT_OK;
+    uint32_t open = wf_verdict_round(seen) + 1;
+    uint64_t verdict = 0;
+    if (news->about == WF_NEWS_BALLOT && news->number == open) {
+        take_ballot(mirror, news);
+    } else if (news->about == WF_NEWS_PASSED && news->number == open) {
+        mirror->passed = open;
+        be_patient(mirror);
+    } else if (news->about == WF_NEWS_VERDICT && wf_verdict_round(news->value) == open) {
+        verdict = news->value;
+    } else if (news->about == WF_NEWS_VERDICT && wf_verdict_round(news->value) == open + 1) {
+        mirror->last_verdict = news->value;
+    } else if (news->about == WF_NEWS_TROUBLE && news->number == open) {
+        verdict = wf_judge(mirror->mesh.home, open, true, news->value != 0);
+    } else if (news->about == WF_NEWS_BREAK) {
+        verdict = wf_verdict_of(open, news->status, news->rank);
+    }
+    if (verdict)
+        decide_locked(mirror, seen, verdict);
+    mirror->stirred |= verdict != 0;
+}
+
+static void take(wf_mesh *mesh, int process, wf_news *news)
+{
+    wf_mirror *mirror = (wf_mirror *)mesh;
+    const wf_home *home = mesh->home;
+    uint64_t seen = home->board->verdict;
+    bool whole = wf_verdict_status(seen) == WEFT_OK;
     if (news->rank < 0 || news->rank >= home->size)
         return;
     news->text[sizeof news->text - 1] = 0;
-    if (news->about == BALLOT && open)
-        take_ballot(home, news);
-    else if (news->about == VERDICT && open)
-        decide_locked(mirror, seen, news->value);
-    else if (news->about == TROUBLE && open && news->number == wf_verdict_round(seen) + 1 &&
-             (verdict = wf_judge(home, news->number, true, news->value != 0)))
-        decide_locked(mirror, seen, verdict);
-    else if (news->about == BREAK && open)
-        decide_locked(mirror, seen,
-                      wf_verdict_of(wf_verdict_round(seen) + 1, news->status, news->rank));
-    else if (news->about == STAGE && news->number < WF_SLOTS)
+    if (news->about == WF_NEWS_STAGE && news->number < WF_SLOTS) {
         wf_mark_stage(home, news->rank, news->number, news->value);
-    else if (news->about == LEFT)
-        wf_seat_of(home, news->rank)->left = true;
-    else if (news->about == ABORT)
+    } else if (news->about == WF_NEWS_LEFT) {
+        wf_seat_of(home, news->rank)->left = mirror->stirred = true;
+    } else if (news->about == WF_NEWS_ABORT) {
         wf_abort_board(home->board, news->rank, news->text);
+    } else if (news->about == WF_NEWS_RESEND) {
+        /* The last round that passed keeps its ballots until another does. */
+        if (news->number == wf_verdict_round(seen) - !whole)
+            send_round(mesh, process, news->number);
+    } else if (whole) {
+        take_for_round(mirror, news, seen);
+    }
 }
 
-static void lose(wf_mirror *mirror, peer *from)
+static void lose(wf_mesh *mesh, int process)
 {
-    int unannounced = -1;
-    wf_wire_close(&from->wire);
-    from->lost = true;
-    for (int rank = mirror->home->size - 1; rank >= from->rank; rank--) {
-        wf_seat *seat = wf_seat_of(mirror->home, rank);
-        if (!wf_same_process(mirror->home, rank, from->rank))
-            continue;
+    int unannounced = -1, rank = mesh->peers[process].rank;
+    do {
+        wf_seat *seat = wf_seat_of(mesh->home, rank);
         seat->cut = true;
-        unannounced = seat->left ? unannounced : rank;
-    }
+        unannounced = seat->left || unannounced >= 0 ? unannounced : rank;
+        rank = seat->next;
+    } while (rank);
+    ((wf_mirror *)mesh)->stirred = true;
     /* Perhaps only this link has failed. The team must not go on as if all could hear each other.
      */
-    if (unannounced >= 0 && !mirror->stop_at)
-        tell_locked(mirror,
-                    &(message){.about = BREAK, .rank = unannounced, .status = WEFT_PEER_LOST},
-                    true);
+    if (unannounced >= 0 && !mesh->closing)
+        tell_one(mesh, CHAIR,
+                 &(wf_news){.about = WF_NEWS_BREAK, .rank = unannounced, .status = WEFT_PEER_LOST});
 }
 
-static void hear_peer(wf_mirror *mirror, peer *from)
+static void chase_ballots(wf_mirror *mirror)
 {
-    message news;
-    weft_status status;
-    while ((status = wf_wire_receive(&from->wire, &news, sizeof news)) == WEFT_OK)
-        take(mirror, &news);
-    if (status != WEFT_AGAIN)
-        lose(mirror, from);
-}
-
-static bool is_awaited(const wf_mirror *mirror, const peer *other)
-{
-    return other->rank < mirror->rank && !other->lost && other->wire.fd < 0;
-}
-
-static void hear_caller(wf_mirror *mirror, wf_wire *caller)
-{
-    message hello;
-    weft_status status = wf_wire_receive(caller, &hello, sizeof hello);
-    for (int i = 0; status == WEFT_OK && hello.about == HELLO && i < mirror->count; i++)
-        if (mirror->peers[i].rank == hello.rank && is_awaited(mirror, &mirror->peers[i]))
-            wf_wire_adopt(&mirror->peers[i].wire, caller);
-    if (status != WEFT_AGAIN)
-        wf_wire_close(caller);
-}
-
-/* Takes the places in turn, so silent strangers are pushed out. False if it cannot accept now. */
-static bool let_in(wf_mirror *mirror)
-{
-    int fd;
-    weft_status status = wf_tcp_accept(mirror->listener, &fd);
-    if (status != WEFT_OK)
-        return status == WEFT_AGAIN;
-    int places = mirror->places - mirror->count;
-    wf_wire *caller = NULL;
-    for (int tries = 0; tries <= places && (!caller || caller->fd >= 0); tries++)
-        caller = &mirror->peers[mirror->count + mirror->next_caller++ % places].wire;
-    mirror->next_caller %= places;
-    wf_wire_close(caller);
-    wf_wire_open(caller, fd, false, &mirror->home->board->secret);
-    return true;
-}
-
-/* A process that dies before it calls shows only by its listener. */
-static void look_around(wf_mirror *mirror)
-{
-    const wf_home *home = mirror->home;
-    if (home->job && home->job->aborted && !home->board->aborted) {
-        wf_abort_board(home->board, mirror->rank, home->job->reason);
-        tell_abort_locked(mirror);
-    }
-    for (int i = 0; i < mirror->count; i++) {
-        peer *other = &mirror->peers[i];
-        if (!is_awaited(mirror, other))
-            continue;
-        pthread_mutex_unlock(&mirror->lock);
-        bool refused = wf_tcp_is_refused(&wf_seat_of(home, other->rank)->member.address);
-        pthread_mutex_lock(&mirror->lock);
-        if (refused)
-            lose(mirror, other);
-    }
-}
-
-/* Fills `sockets`. Returns whether any peer still has, or is to get, something of ours. */
-static bool prepare(wf_mirror *mirror, bool accepts)
-{
-    bool busy = false;
-    mirror->sockets[0] = (struct pollfd){.fd = mirror->bell, .events = POLLIN};
-    mirror->sockets[1] = (struct pollfd){.fd = accepts ? mirror->listener : -1, .events = POLLIN};
-    mirror->watching = 2;
-    for (int i = 0; i < mirror->places; i++) {
-        peer *other = &mirror->peers[i];
-        short events = wf_wire_flush(&other->wire);
-        if (i < mirror->count && other->wire.broken)
-            hear_peer(mirror, other);
-        /* Closing at once could reset the wire, and lose the end of what was sent. */
-        if (mirror->stop_at && other->wire.keyed && wf_wire_has_sent(&other->wire))
-            shutdown(other->wire.fd, SHUT_WR);
-        busy |= i < mirror->count && !other->lost;
-        other->watched = other->wire.fd < 0 ? NULL : &mirror->sockets[mirror->watching++];
-        if (other->watched)
-            *other->watched = (struct pollfd){.fd = other->wire.fd, .events = events};
-    }
-    return busy;
+    wf_mesh *mesh = &mirror->mesh;
+    int parent = parent_of(mesh->own);
+    if (parent == CHAIR || !mirror->ask_at || !is_behind(mirror) ||
+        (!mesh->peers[parent].lost && wf_clock() < mirror->ask_at))
+        return;
+    mirror->ask_at = 0;
+    tell_one(mesh, CHAIR, &(wf_news){.about = WF_NEWS_RESEND, .number = mirror->passed});
 }
 
 static void *run(void *argument)
 {
     wf_mirror *mirror = argument;
-    uint64_t look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
-    bool accepts = true;
-    pthread_mutex_lock(&mirror->lock);
-    while ((prepare(mirror, accepts) && wf_clock() < mirror->stop_at) || !mirror->stop_at) {
-        pthread_mutex_unlock(&mirror->lock);
-        if (poll(mirror->sockets, mirror->watching, LOOK_MILLISECONDS) < 0)
-            wf_nap(WF_MILLISECOND);
-        pthread_mutex_lock(&mirror->lock);
-        for (int i = 0; i < mirror->places; i++) {
-            peer *other = &mirror->peers[i];
-            if (!other->watched || !other->watched->revents)
-                continue;
-            if (i < mirror->count)
-                hear_peer(mirror, other);
-            else
-                hear_caller(mirror, &other->wire);
+    wf_mesh *mesh = &mirror->mesh;
+    const wf_home *home = mesh->home;
+    pthread_mutex_lock(&mesh->lock);
+    while (!mirror->stop_at || (mesh->live && wf_clock() < mirror->stop_at)) {
+        wf_mesh_turn(mesh);
+        pass_down(mesh, NULL);
+        chase_ballots(mirror);
+        if (home->job && home->job->aborted && !home->board->aborted) {
+            wf_abort_board(home->board, leader(mesh), home->job->reason);
+            tell_abort_locked(mesh);
         }
-        eventfd_t rung;
-        if (mirror->sockets[0].revents)
-            eventfd_read(mirror->bell, &rung);
-        accepts = !mirror->sockets[1].revents || let_in(mirror);
-        if (wf_clock() >= look_at) {
-            look_around(mirror);
-            look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
-        }
-        wf_futex_ring(&mirror->home->board->bell);
+        if (mirror->stirred)
+            wf_futex_ring(&home->board->bell);
+        mirror->stirred = false;
     }
-    pthread_mutex_unlock(&mirror->lock);
+    pthread_mutex_unlock(&mesh->lock);
     return NULL;
 }
 
 /* ---- What the process's ranks call ---- */
 
-static void tell(const wf_home *home, message news, bool chair_only)
+static void tell(const wf_home *home, wf_news news, bool chair_only)
 {
     wf_mirror *mirror = home->mirror;
     if (!mirror)
         return;
-    pthread_mutex_lock(&mirror->lock);
-    tell_locked(mirror, &news, chair_only);
-    pthread_mutex_unlock(&mirror->lock);
+    pthread_mutex_lock(&mirror->mesh.lock);
+    if (chair_only)
+        tell_one(&mirror->mesh, CHAIR, &news);
+    else
+        tell_all(&mirror->mesh, &news);
+    pthread_mutex_unlock(&mirror->mesh.lock);
 }
 
 void wf_tell_ballot(const wf_home *home, int rank, uint32_t round)
 {
     if (!wf_is_chair(home))
-        tell(home, ballot_message(home, rank, round), true);
+        tell(home, ballot_news(home, rank, round), true);
 }
 
 void wf_tell_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
 {
-    tell(home, (message){.about = STAGE, .rank = rank, .number = slot, .value = mark}, false);
+    tell(home, (wf_news){.about = WF_NEWS_STAGE, .rank = rank, .number = slot, .value = mark},
+         false);
 }
 
 void wf_tell_left(const wf_home *home, int rank)
 {
-    tell(home, (message){.about = LEFT, .rank = rank}, false);
+    tell(home, (wf_news){.about = WF_NEWS_LEFT, .rank = rank}, false);
 }
 
 void wf_tell_abort(const wf_home *home)
@@ -337,88 +313,48 @@ void wf_tell_abort(const wf_home *home)
     wf_mirror *mirror = home->mirror;
     if (!mirror)
         return;
-    pthread_mutex_lock(&mirror->lock);
-    tell_abort_locked(mirror);
-    pthread_mutex_unlock(&mirror->lock);
+    pthread_mutex_lock(&mirror->mesh.lock);
+    tell_abort_locked(&mirror->mesh);
+    pthread_mutex_unlock(&mirror->mesh.lock);
 }
 
 void wf_tell_break(const wf_home *home, weft_status status, int culprit)
 {
-    tell(home, (message){.about = BREAK, .rank = culprit, .status = status}, true);
+    tell(home, (wf_news){.about = WF_NEWS_BREAK, .rank = culprit, .status = status}, true);
 }
 
 void wf_tell_trouble(const wf_home *home, uint32_t round, bool late)
 {
-    tell(home, (message){.about = TROUBLE, .number = round, .value = late}, true);
+    tell(home, (wf_news){.about = WF_NEWS_TROUBLE, .number = round, .value = late}, true);
+}
+
+int wf_awaited_rank(const wf_home *home)
+{
+    wf_mirror *mirror = home->mirror;
+    wf_mesh *mesh = &mirror->mesh;
+    pthread_mutex_lock(&mesh->lock);
+    int rank = mesh->peers[is_behind(mirror) ? parent_of(mesh->own) : CHAIR].rank;
+    pthread_mutex_unlock(&mesh->lock);
+    return rank;
 }
 
 void wf_decide(const wf_home *home, uint64_t seen, uint64_t verdict)
 {
     wf_mirror *mirror = home->mirror;
     if (mirror) {
-        pthread_mutex_lock(&mirror->lock);
+        pthread_mutex_lock(&mirror->mesh.lock);
         decide_locked(mirror, seen, verdict);
-        pthread_mutex_unlock(&mirror->lock);
+        pthread_mutex_unlock(&mirror->mesh.lock);
     } else {
         atomic_compare_exchange_strong(&home->board->verdict, &seen, verdict);
     }
     wf_futex_ring(&home->board->bell);
 }
 
-static void close_sockets(wf_mirror *mirror)
-{
-    for (int i = 0; i < mirror->places; i++)
-        wf_close(&mirror->peers[i].wire.fd);
-    wf_close(&mirror->listener);
-    wf_close(&mirror->bell);
-}
-
 static void destroy(wf_mirror *mirror)
 {
-    close_sockets(mirror);
-    for (int i = 0; i < mirror->places; i++)
-        wf_wire_close(&mirror->peers[i].wire);
-    pthread_mutex_destroy(&mirror->lock);
-    free(mirror->peers);
-    free(mirror->sockets);
+    wf_mesh_close(&mirror->mesh);
     free(mirror);
-}
-
-static weft_status call(wf_mirror *mirror, peer *to)
-{
-    const wf_home *home = mirror->home;
-    int fd;
-    weft_status status = wf_tcp_connect(&wf_seat_of(home, to->rank)->member.address, &fd);
-    if (status == WEFT_PEER_LOST) {
-        lose(mirror, to);
-        return WEFT_OK;
-    }
-    WF_TRY(status);
-    queue(to, &(message){.about = HELLO, .rank = mirror->rank});
-    return wf_wire_open(&to->wire, fd, true, &home->board->secret);
-}
-
-static weft_status equip(wf_mirror *mirror)
-{
-    const wf_home *home = mirror->home;
-    size_t most = 2 * (size_t)home->size + STRANGERS;
-    mirror->peers = calloc(most, sizeof *mirror->peers);
-    mirror->sockets = calloc(most + 2, sizeof *mirror->sockets);
-    if (!mirror->peers || !mirror->sockets)
-        return wf_no_memory();
-    for (int rank = 0; rank < home->size; rank++)
-        if (rank != mirror->rank && wf_leader_of(home, rank) == rank)
-            mirror->peers[mirror->count++].rank = rank;
-    for (; mirror->places < 2 * mirror->count + STRANGERS; mirror->places++)
-        mirror->peers[mirror->places].wire = wf_no_wire();
-    if ((mirror->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
-        return wf_fail_errno("eventfd");
-    for (int i = 0; i < mirror->count; i++) {
-        WF_TRY(wf_wire_reserve(&mirror->peers[i].wire));
-        if (mirror->peers[i].rank > mirror->rank)
-            WF_TRY(call(mirror, &mirror->peers[i]));
-    }
-    return wf_start_thread(&mirror->thread, "weft-mirror", run, mirror);
 }
 
 static weft_status start_locked(wf_home *home, int rank)
@@ -426,10 +362,12 @@ static weft_status start_locked(wf_home *home, int rank)
     wf_mirror *mirror = calloc(1, sizeof *mirror);
     if (!mirror)
         return wf_no_memory();
-    *mirror =
-        (wf_mirror){.home = home, .rank = wf_leader_of(home, rank), .bell = -1, .listener = -1};
-    pthread_mutex_init(&mirror->lock, NULL);
-    weft_status status = equip(mirror);
+    mirror->mesh = (wf_mesh){.home = home, .take = take, .lose = lose};
+    for (int other = 0; other < home->size; other++)
+        mirror->remote += !wf_same_process(home, other, rank);
+    weft_status status = wf_mesh_open(&mirror->mesh, rank);
+    if (status == WEFT_OK)
+        status = wf_start_thread(&mirror->thread, "weft-mirror", run, mirror);
     if (status == WEFT_OK)
         home->mirror = mirror;
     else
@@ -443,12 +381,10 @@ weft_status wf_mirror_start(wf_home *home, int rank, int *listener)
     weft_status status = home->mirror ? WEFT_OK : start_locked(home, rank);
     pthread_rwlock_unlock(&home->lock);
     wf_mirror *mirror = home->mirror;
-    if (mirror && mirror->rank == rank) {
-        pthread_mutex_lock(&mirror->lock);
-        mirror->listener = *listener;
-        *listener = -1;
-        eventfd_write(mirror->bell, 1);
-        pthread_mutex_unlock(&mirror->lock);
+    if (mirror && wf_leader_of(home, rank) == rank) {
+        pthread_mutex_lock(&mirror->mesh.lock);
+        wf_mesh_listen(&mirror->mesh, listener);
+        pthread_mutex_unlock(&mirror->mesh.lock);
     }
     wf_close(listener);
     return status;
@@ -459,10 +395,10 @@ void wf_mirror_stop(wf_home *home)
     wf_mirror *mirror = home->mirror;
     if (!mirror)
         return;
-    pthread_mutex_lock(&mirror->lock);
+    pthread_mutex_lock(&mirror->mesh.lock);
     mirror->stop_at = wf_clock() + WF_SECOND;
-    eventfd_write(mirror->bell, 1);
-    pthread_mutex_unlock(&mirror->lock);
+    wf_mesh_hang_up(&mirror->mesh);
+    pthread_mutex_unlock(&mirror->mesh.lock);
     pthread_join(mirror->thread, NULL);
     destroy(mirror);
 }
@@ -470,5 +406,5 @@ void wf_mirror_stop(wf_home *home)
 void wf_mirror_disown(wf_home *home)
 {
     if (home && home->mirror)
-        close_sockets(home->mirror);
+        wf_mesh_disown(&home->mirror->mesh);
 }

@@ -2,7 +2,9 @@
  * wire to every other process, keeps the boards alike.
  *
  * Rank 0's process is the chair. Ballots go to it, and it alone decides a round, so all come to the
- * same end. Everything else goes straight to all, and so does not need the chair to live.
+ * same end. It tells each process the verdict, but the ballots come down a binary tree, so that
+ * nobody sends them more than twice. A process whose parent dies or stalls gets them from the
+ * chair. Everything else goes straight to all, and so does not need the chair to live.
  *
  * The calls that tell do nothing in a team on one host. They never block, and keep this thread's
  * message.
@@ -30,6 +32,9 @@ void wf_tell_trouble(const wf_home *home, uint32_t round, bool late);
 
 /* Tells the chair that this process can take part in no more rounds. */
 void wf_tell_break(const wf_home *home, weft_status status, int culprit);
+
+/* Outside the chair: rank 0; or, once that has passed the open round, the parent's lowest rank. */
+int wf_awaited_rank(const wf_home *home);
 
 /* Makes `verdict` the board's, if that is still `seen`. A chair tells the others. */
 void wf_decide(const wf_home *home, uint64_t seen, uint64_t verdict);

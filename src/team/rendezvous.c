@@ -1,4 +1,5 @@
 #include "team/line.h"
+#include "team/roster.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -14,11 +15,13 @@
 #define ROOM (WEFT_MAX_RANKS + 64)
 #define UNNAMED (-1)
 
-/* WEFT_AGAIN greets a guest, and says who hosts. Between hosts, the members follow a WEFT_OK. */
+/* WEFT_AGAIN greets a guest, and says who hosts. */
 typedef struct reply {
     weft_status status;
     int host;
     wf_name board;
+    bool spans_hosts;
+    wf_source source; /* of the members, if it does; they follow if its rank is -1 */
     char message[WF_MESSAGE_BYTES];
 } reply;
 
@@ -29,8 +32,10 @@ typedef struct hosting {
     wf_wire *lines;         /* of the guests */
     int *ranks;             /* of the guests; UNNAMED until they show the secret */
     int count;
+    int taken; /* no guest up to this one has hung up */
     wf_member *members;
     bool *present;
+    int *sources; /* once a team that spans hosts is complete */
     int arrivals;
     int expected; /* the largest size that any of them gave */
     uint64_t start, deadline;
@@ -104,6 +109,8 @@ static void hang_up(hosting *host, int guest)
 {
     wf_wire_close(&host->lines[guest]);
     host->sockets[guest].fd = -1;
+    if (guest <= host->taken)
+        host->taken = guest - 1;
 }
 
 static void hear(hosting *host, int guest)
@@ -135,9 +142,9 @@ static void hear(hosting *host, int guest)
 /* A free entry, or else a silent stranger's. */
 static int seat_for_guest(hosting *host)
 {
-    for (int guest = 1; guest < host->count; guest++)
-        if (host->sockets[guest].fd < 0)
-            return guest;
+    for (; host->taken + 1 < host->count; host->taken++)
+        if (host->sockets[host->taken + 1].fd < 0)
+            return host->taken + 1;
     if (host->count < ROOM)
         return host->count++;
     int guest = 1;
@@ -147,7 +154,8 @@ static int seat_for_guest(hosting *host)
     return guest;
 }
 
-static void let_in(hosting *host)
+/* False once nobody is waiting. */
+static bool let_in(hosting *host)
 {
     wf_wire line;
     weft_status status = wf_line_accept(host->meeting, host->sockets[0].fd, &line);
@@ -157,12 +165,13 @@ static void let_in(hosting *host)
         host->sockets[guest] = (struct pollfd){.fd = line.fd, .events = POLLIN};
         host->ranks[guest] = UNNAMED;
         hear(host, guest);
-        return;
+        return true;
     }
     wf_wire_close(&line);
     if (status != WEFT_AGAIN && status != WEFT_PEER_LOST)
         fault(host, wf_fail(status, "rank %d: %s", host->meeting->hello.rank, weft_last_error()),
               0);
+    return false;
 }
 
 static weft_status find_exited(const hosting *host)
@@ -189,10 +198,15 @@ static weft_status name_absent(const hosting *host)
         address->family ? wf_address_format(address).text : "");
 }
 
+static bool lacks_guests(const hosting *host)
+{
+    return host->arrivals < host->expected || !host->expected;
+}
+
 static void gather(hosting *host)
 {
     fault(host, admit(host, &host->meeting->hello), GRACE);
-    while (host->arrivals < host->expected || !host->expected) {
+    while (lacks_guests(host)) {
         fault(host, wf_job_check(host->meeting->job), 0);
         fault(host, find_exited(host), 0);
         if (wf_clock() >= host->deadline) {
@@ -206,8 +220,10 @@ static void gather(hosting *host)
         for (int guest = 1; guest < count; guest++)
             if (host->sockets[guest].revents)
                 hear(host, guest);
-        if (host->sockets[0].revents)
-            let_in(host);
+        /* All who wait, since a poll takes as long as there are guests. */
+        for (int room = host->sockets[0].revents ? ROOM : 0; room && lacks_guests(host); room--)
+            if (!let_in(host))
+                break;
     }
 }
 
@@ -216,15 +232,24 @@ static void answer(const hosting *host, int guest, int board)
 {
     const wf_meeting *meeting = host->meeting;
     wf_wire *line = &host->lines[guest];
+    reply outcome = host->outcome;
+    outcome.spans_hosts = host->sources && outcome.status == WEFT_OK;
+    outcome.source.rank = outcome.spans_hosts ? host->sources[host->ranks[guest]] : -1;
+    if (outcome.source.rank >= 0)
+        outcome.source.address = host->members[outcome.source.rank].address;
     for (uint64_t end = wf_clock() + SLACK;; wf_nap(100 * WF_MICROSECOND)) {
-        weft_status status =
-            wf_line_send(meeting, line, &host->outcome, sizeof host->outcome, board);
+        weft_status status = wf_line_send(meeting, line, &outcome, sizeof outcome, board);
         if (status == WEFT_OK || status == WEFT_PEER_LOST || wf_clock() >= end)
             break;
     }
-    bool lists = meeting->address.family && host->outcome.status == WEFT_OK;
+    bool lists = outcome.spans_hosts && outcome.source.rank < 0;
     for (int rank = 0; lists && rank < host->size; rank++)
         wf_line_send(meeting, line, &host->members[rank], sizeof *host->members, -1);
+}
+
+static wf_name secret_of_board(const wf_meeting *meeting, const wf_name *name)
+{
+    return wf_derive(&meeting->hello.secret, 's', name, sizeof *name);
 }
 
 /* A meeting at an address makes no board if all who came are on one host. */
@@ -234,7 +259,7 @@ static weft_status make_board(const wf_meeting *meeting, const wf_member *member
     int size = meeting->hello.size;
     if (!meeting->address.family)
         return wf_board_create(members, size, name, NULL, fd);
-    wf_name secret = wf_derive(&meeting->hello.secret, 's', name, sizeof *name);
+    wf_name secret = secret_of_board(meeting, name);
     return wf_spans_hosts(members, size) ? wf_board_create(members, size, name, &secret, fd)
                                          : WEFT_OK;
 }
@@ -246,6 +271,9 @@ static weft_status preside(hosting *host, wf_name *board, int *fd)
     wf_close(&host->sockets[0].fd);
     if (host->outcome.status == WEFT_OK) {
         weft_status status = wf_random(&host->outcome.board, sizeof host->outcome.board);
+        if (status == WEFT_OK && wf_spans_hosts(host->members, host->size) &&
+            !(host->sources = wf_roster_sources(host->members, host->size)))
+            status = wf_no_memory();
         if (status == WEFT_OK)
             status = make_board(host->meeting, host->members, &host->outcome.board, fd);
         if (status != WEFT_OK)
@@ -298,6 +326,7 @@ static weft_status be_host(wf_meeting *meeting, int listener, uint64_t start, wf
     free(host.ranks);
     free(host.members);
     free(host.present);
+    free(host.sources);
     return status;
 }
 
@@ -317,15 +346,21 @@ static weft_status await(const wf_meeting *meeting, wf_wire *line, uint64_t dead
                : status;
 }
 
+/* From the line; or from a source, which has as long as the meeting had. */
 static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t deadline,
-                              const wf_name *name, int *fd)
+                              const reply *heard, int *fd)
 {
-    wf_member *members = calloc((size_t)meeting->hello.size, sizeof *members);
+    int size = meeting->hello.size;
+    wf_name secret = secret_of_board(meeting, &heard->board);
+    wf_member *members = calloc((size_t)size, sizeof *members);
     weft_status status = members ? WEFT_OK : wf_no_memory();
-    for (int rank = 0; status == WEFT_OK && rank < meeting->hello.size; rank++)
+    if (status == WEFT_OK && heard->source.rank >= 0)
+        status = wf_roster_fetch(&heard->source, &secret, meeting->job,
+                                 wf_clock() + meeting->hello.patience, members, size);
+    for (int rank = 0; status == WEFT_OK && heard->source.rank < 0 && rank < size; rank++)
         status = await(meeting, line, deadline, &members[rank], sizeof *members, NULL);
     if (status == WEFT_OK)
-        status = make_board(meeting, members, name, fd);
+        status = make_board(meeting, members, &heard->board, fd);
     free(members);
     return status;
 }
@@ -355,8 +390,11 @@ static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadlin
         return wf_fail(heard.status, "%.*s", WF_MESSAGE_BYTES - 1, heard.message);
     if (status == WEFT_OK)
         *board = heard.board;
-    if (status == WEFT_OK && meeting->address.family)
-        status = copy_board(meeting, line, deadline, board, fd);
+    if (status == WEFT_OK && heard.spans_hosts) {
+        status = copy_board(meeting, line, deadline, &heard, fd);
+        if (heard.source.rank >= 0)
+            return status;
+    }
     if (status == WEFT_TIMEOUT)
         return greeted ? wf_fail(status, "rank %d, where the team meets, has stopped", host)
                        : wf_fail(status, "the rank where the team meets does not answer");

@@ -57,16 +57,36 @@ static weft_status prepare(splitting *split, wf_member *member)
     return whole->hosts > 1 ? wf_team_listen(split->part, member) : WEFT_OK;
 }
 
+static int by_order(const void *a, const void *b)
+{
+    int64_t x = *(const int64_t *)a, y = *(const int64_t *)b;
+    return (x > y) - (x < y);
+}
+
+/* The part's members, in its order. Null if memory is short. */
+static wf_member *list_members(const weft_team *whole, size_t size)
+{
+    int64_t *keys = calloc(size, sizeof *keys);
+    wf_member *members = keys ? calloc(size, sizeof *members) : NULL;
+    if (members) {
+        for (int rank = 0, count = 0; rank < whole->size; rank++)
+            if (same_part(whole, rank))
+                keys[count++] = choice_of(whole, rank)->order * ((int64_t)1 << 32) + rank;
+        qsort(keys, size, sizeof *keys, by_order);
+        for (size_t i = 0; i < size; i++)
+            members[i] = choice_of(whole, (int)(uint32_t)keys[i])->member;
+    }
+    free(keys);
+    return members;
+}
+
 /* The founder enters first, so the ranks of its process need no descriptor. */
 static weft_status found(splitting *split)
 {
     weft_team *whole = split->whole;
-    wf_member *members = calloc((size_t)split->part->size, sizeof *members);
+    wf_member *members = list_members(whole, (size_t)split->part->size);
     if (!members)
         return wf_no_memory();
-    for (int rank = 0; rank < whole->size; rank++)
-        if (same_part(whole, rank))
-            members[rank_in_part(whole, rank)] = choice_of(whole, rank)->member;
     int fd = -1;
     const int64_t which[] = {whole->round, choice_of(whole, whole->rank)->colour};
     wf_name secret = wf_derive(&whole->home->board->secret, 's', which, sizeof which);

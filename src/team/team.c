@@ -5,7 +5,10 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
+
+#define SPARE_DESCRIPTORS 16
 
 /* Handles name their team by a serial, so that host calls need no other argument. */
 static _Atomic(weft_team *) teams[WF_ID_SERIAL_MASK + 1];
@@ -97,6 +100,25 @@ static weft_status listen_beside(weft_team *team, wf_member *member, uint16_t po
     return status;
 }
 
+/* A process has a wire to each other one, and may have a socket of libfabric's too. */
+static weft_status make_room_for_wires(int size)
+{
+    struct rlimit limit;
+    rlim_t least = (rlim_t)size + SPARE_DESCRIPTORS, ample = 4 * least;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur >= ample)
+        return WEFT_OK;
+    if (limit.rlim_max < least)
+        return wf_fail(
+            WEFT_NO_MEMORY,
+            "a team of %d across hosts needs %llu descriptors, and `ulimit -Hn` is %llu; "
+            "raise it",
+            size, (unsigned long long)least, (unsigned long long)limit.rlim_max);
+    limit.rlim_cur =
+        limit.rlim_max - limit.rlim_cur > ample ? limit.rlim_cur + ample : limit.rlim_max;
+    wf_log(WF_LOG_INFO, "raising `ulimit -n` to %llu", (unsigned long long)limit.rlim_cur);
+    return setrlimit(RLIMIT_NOFILE, &limit) == 0 ? WEFT_OK : wf_fail_errno("setrlimit");
+}
+
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job)
 {
     WF_TRY(wf_home_open(board, fd, team->rank, team->size, job, &team->home));
@@ -123,6 +145,7 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
             wf_team_destroy(team, NULL);
             return routed;
         }
+        wf_hello_note(hello, make_room_for_wires(hello->size));
         wf_hello_note(hello, listen_beside(team, &hello->member, meeting->address.port));
     }
     hello->format = WF_TEAM_FORMAT;

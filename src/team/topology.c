@@ -23,20 +23,9 @@ static const wf_member *member_of(const weft_team *team, int rank)
 
 static void place(weft_team *team, int rank)
 {
-    const wf_member *member = member_of(team, rank);
+    const wf_seat *seat = wf_seat_of(team->home, rank);
     wf_place *at = &team->places[rank];
-    *at = (wf_place){.host = rank, .process = rank, .gpu = member->multiprocessors ? rank : -1};
-    for (int other = rank - 1; other >= 0; other--) {
-        const wf_member *theirs = member_of(team, other);
-        if (wf_same_name(&theirs->host, &member->host))
-            at->host = other;
-        if (wf_same_name(&theirs->process, &member->process))
-            at->process = other;
-        /* By UUID: every process may call its own GPU device 0. */
-        if (member->multiprocessors && theirs->multiprocessors &&
-            memcmp(theirs->gpu_uuid, member->gpu_uuid, sizeof member->gpu_uuid) == 0)
-            at->gpu = other;
-    }
+    *at = (wf_place){.host = seat->host, .process = seat->process, .gpu = seat->gpu};
     team->hosts += at->host == rank;
     team->processes += at->process == rank;
     if (at->gpu >= 0)
@@ -154,9 +143,7 @@ uint32_t wf_gpu_share(const weft_team *team, int rank)
     const wf_member *member = member_of(team, rank);
     if (!member->multiprocessors || member->most_blocks)
         return member->most_blocks;
-    uint32_t sharers = 1;
-    for (int other = 0; other < team->size; other++)
-        sharers += other != rank && team->places[other].gpu == team->places[rank].gpu;
+    uint32_t sharers = (uint32_t)wf_seat_of(team->home, team->places[rank].gpu)->sharers;
     return member->multiprocessors > sharers ? member->multiprocessors / sharers : 1;
 }
 

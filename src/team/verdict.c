@@ -28,17 +28,17 @@ uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)
     if (home->board->aborted || (home->job && home->job->aborted && !home->spans_hosts))
         return wf_verdict_of(round, WEFT_ABORTED, 0);
     int missing = -1;
-    for (int rank = home->size - 1; rank >= 0; rank--) {
+    for (int rank = 0; rank < home->size; rank++) {
         const wf_seat *seat = wf_seat_of(home, rank);
         const wf_ballot *ballot = wf_ballot_of(home, rank, round);
         if (ballot->round == round)
             continue;
-        missing = rank;
+        missing = missing < 0 ? rank : missing;
         if ((probe ? wf_seat_is_empty(home, rank) : seat->left || seat->cut) &&
             ballot->round != round)
             return wf_verdict_of(round, WEFT_PEER_LOST, rank);
     }
     if (missing < 0)
-        return wf_verdict_of(round, WEFT_OK, 0) | 1;
+        return wf_verdict_pass(round);
     return late ? wf_verdict_of(round, WEFT_TIMEOUT, missing) : 0;
 }

@@ -11,6 +11,12 @@ static inline uint64_t wf_verdict_of(uint32_t round, weft_status status, int cul
     return (uint64_t)round << 32 | (uint64_t)status << 24 | (uint64_t)culprit;
 }
 
+/* Never 0, also when the rounds wrap. */
+static inline uint64_t wf_verdict_pass(uint32_t round)
+{
+    return wf_verdict_of(round, WEFT_OK, 1);
+}
+
 static inline uint32_t wf_verdict_round(uint64_t verdict)
 {
     return (uint32_t)(verdict >> 32);

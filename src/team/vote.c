@@ -10,6 +10,8 @@
 
 /* How long a rank outwaits its deadline, for a chair on another host to say who is missing. */
 #define SLACK WF_SECOND
+/* The same, for the ballots of a round that has passed. */
+#define DETOUR (5 * WF_SECOND)
 
 static wf_ballot *ballot_of(const weft_team *team, int rank)
 {
@@ -40,16 +42,19 @@ static int blame(const weft_team *team)
     return 0;
 }
 
-/* A process that is not the chair decides only that the chair is gone or silent. */
+/* A process that is not the chair decides only that the chair, or the parent, is gone or silent. */
 static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
 {
     const wf_home *home = team->home;
-    if (wf_seat_of(home, 0)->cut)
+    /* In this order: what the chair said last has been heard once it is cut. */
+    bool no_chair = wf_seat_of(home, 0)->cut;
+    int awaited = wf_awaited_rank(home);
+    if (no_chair && wf_seat_of(home, awaited)->cut)
         return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST,
-                             blame(team));
-    if (waited >= team->timeout + SLACK) {
-        wf_tell_break(home, WEFT_TIMEOUT, 0);
-        return wf_verdict_of(team->round, WEFT_TIMEOUT, 0);
+                             awaited ? awaited : blame(team));
+    if (waited >= team->timeout + (awaited ? DETOUR : SLACK)) {
+        wf_tell_break(home, WEFT_TIMEOUT, awaited);
+        return wf_verdict_of(team->round, WEFT_TIMEOUT, awaited);
     }
     bool late = waited >= team->timeout, trouble = late || home->board->aborted;
     for (int rank = 0; probe && rank < team->size; rank++) {

@@ -11,11 +11,6 @@
 /* Time for peers' kernels to notice, without making a hung peer cost a second timeout. */
 #define AFTER_FAILURE (2 * WF_SECOND)
 
-static _Atomic uint64_t *stage_of(const wf_home *home, uint32_t slot, int rank)
-{
-    return &wf_seat_of(home, rank)->stages[slot];
-}
-
 void wf_region_mark(const wf_home *home, const wf_region *region, int rank, wf_stage stage)
 {
     if (region->slot == WF_SLOTS)
@@ -23,7 +18,9 @@ void wf_region_mark(const wf_home *home, const wf_region *region, int rank, wf_s
     /* Once it is marked here, another thread may free the region. */
     uint32_t slot = region->slot;
     uint64_t mark = region->id * 4 + stage;
-    wf_tell_stage(home, rank, slot, mark);
+    /* Only rank 0 looks for free slots, and its own mark says that this one is taken. */
+    if (stage != WF_LIVE)
+        wf_tell_stage(home, rank, slot, mark);
     wf_mark_stage(home, rank, slot, mark);
 }
 
@@ -32,7 +29,7 @@ uint32_t wf_free_slot(const weft_team *team)
     for (uint32_t slot = 0; slot < WF_SLOTS; slot++) {
         bool unused = true;
         for (int rank = 0; unused && rank < team->size; rank++) {
-            uint64_t stage = *stage_of(team->home, slot, rank);
+            uint64_t stage = *wf_stage_of(team->home, slot, rank);
             unused = stage == 0 || stage % 4 == WF_UNMAPPED;
         }
         if (unused)
@@ -130,7 +127,7 @@ void wf_region_abandon(weft_team *team, wf_region *region)
 static int find_laggard(const wf_home *home, const wf_region *region, wf_stage stage, bool probe)
 {
     for (int rank = 0; rank < home->size; rank++) {
-        if (*stage_of(home, region->slot, rank) >= region->id * 4 + stage)
+        if (*wf_stage_of(home, region->slot, rank) >= region->id * 4 + stage)
             continue;
         /* A rank of this process is not dead. One that has left has retired all it held, but its
          * process may not have unmapped it yet. */

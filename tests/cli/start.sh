@@ -32,8 +32,8 @@ test_bad_usage() {
     refused '-n needs a value' run -n
     refused 'no sense' run -n 2 --mps --gpus none true
     refused 'names 1 twice' run -n 2 --gpus 1,0,1 true
-    for value in 0 -1 4097 2x '' 99999999999999999999; do
-        refused 'from 1 to 4096' run -n "$value" true
+    for value in 0 -1 16385 2x '' 99999999999999999999; do
+        refused 'from 1 to 16384' run -n "$value" true
     done
     for value in -1 nan 1s '' 1e99; do
         refused 'number of seconds' run -n 1 --grace "$value" true

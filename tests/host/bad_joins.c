@@ -62,8 +62,8 @@ EVERYWHERE(a_size_out_of_range)
     static const int sizes[] = {0, -1, WEFT_MAX_RANKS + 1, INT32_MAX};
     for (size_t i = 0; i < COUNT(sizes); i++)
         check_told(me, 1, sizes[i], on_cpu(PATIENT), WEFT_INVALID,
-                   text("rank 1: a team has 1 to 4096 ranks, not %d", sizes[i]));
-    CHECK_FAILS(try_as(&me->id, 0, 0, on_cpu(0.01)), WEFT_INVALID, "1 to 4096 ranks, not 0");
+                   text("rank 1: a team has 1 to 16384 ranks, not %d", sizes[i]));
+    CHECK_FAILS(try_as(&me->id, 0, 0, on_cpu(0.01)), WEFT_INVALID, "1 to 16384 ranks, not 0");
 }
 
 /* A host that expects too few must not stop at that many. */

@@ -262,7 +262,7 @@ HOSTS(few_descriptors_are_enough, 2, 8, 1)
 {
     struct rlimit limit;
     CHECK(getrlimit(RLIMIT_NOFILE, &limit) == 0);
-    limit.rlim_cur = 30;
+    limit.rlim_cur = limit.rlim_max = 30;
     CHECK(setrlimit(RLIMIT_NOFILE, &limit) == 0);
     weft_team *team = join(me);
     check_votes(team);

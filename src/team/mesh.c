@@ -1,0 +1,317 @@
+#include "team/mesh.h"
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+/* How often it looks at processes that have not called yet, and at how many. */
+#define LOOK_MILLISECONDS 50
+#define PROBES 4
+/* Places for callers that have not shown the secret yet, beyond one for each rank. */
+#define STRANGERS 16
+/* Of events, and of one wire's messages, in a turn; so what is relayed flows on meanwhile. */
+#define BATCH 64
+
+static bool set_events(const wf_mesh *mesh, int change, int fd, uint32_t events, void *owner)
+{
+    struct epoll_event event = {.events = events, .data.ptr = owner};
+    return epoll_ctl(mesh->poller, change, fd, &event) == 0;
+}
+
+/* Closing alone would leave it in the poller while a child that is starting has a copy. */
+static void unwatch(const wf_mesh *mesh, wf_contact *other)
+{
+    if (other->events)
+        set_events(mesh, EPOLL_CTL_DEL, other->wire.fd, 0, NULL);
+    other->events = 0;
+}
+
+/* Sends what it can, and leaves the rest, or the clearing up of a broken wire, to a turn. */
+static void tend(const wf_mesh *mesh, wf_contact *other)
+{
+    wf_wire *wire = &other->wire;
+    if (wire->fd < 0)
+        return;
+    bool more = (wf_wire_flush(wire) & POLLOUT) || other->owed;
+    uint32_t events = EPOLLIN | (more ? EPOLLOUT : 0);
+    if (events != other->events) {
+        if (set_events(mesh, other->events ? EPOLL_CTL_MOD : EPOLL_CTL_ADD, wire->fd, events,
+                       other))
+            other->events = events;
+        else
+            wire->broken = true;
+    }
+    /* For the event that this raises. */
+    if (wire->broken)
+        shutdown(wire->fd, SHUT_RDWR);
+    /* Closing at once could reset the wire, and lose the end of what was sent. */
+    else if (mesh->closing && wire->keyed && !more)
+        shutdown(wire->fd, SHUT_WR);
+}
+
+void wf_mesh_queue(wf_mesh *mesh, int process, const wf_news *news)
+{
+    if (!mesh->peers[process].lost)
+        wf_wire_queue(&mesh->peers[process].wire, news, sizeof *news);
+}
+
+void wf_mesh_flush(wf_mesh *mesh, int process)
+{
+    tend(mesh, &mesh->peers[process]);
+}
+
+static void lose(wf_mesh *mesh, wf_contact *peer)
+{
+    unwatch(mesh, peer);
+    wf_wire_close(&peer->wire);
+    peer->lost = true;
+    mesh->live--;
+    mesh->lose(mesh, (int)(peer - mesh->peers));
+}
+
+static void hear_peer(wf_mesh *mesh, wf_contact *peer)
+{
+    wf_news news;
+    weft_status status = WEFT_OK;
+    for (int heard = 0; status == WEFT_OK && heard < BATCH; heard++)
+        if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK)
+            mesh->take(mesh, (int)(peer - mesh->peers), &news);
+    if (status == WEFT_OK || status == WEFT_AGAIN)
+        tend(mesh, peer);
+    else
+        lose(mesh, peer);
+}
+
+/* ---- Callers ---- */
+
+static bool is_awaited(const wf_mesh *mesh, uint32_t process)
+{
+    return process < (uint32_t)mesh->own && !mesh->peers[process].lost &&
+           mesh->peers[process].wire.fd < 0;
+}
+
+static void dismiss(wf_mesh *mesh, wf_contact *caller)
+{
+    unwatch(mesh, caller);
+    wf_wire_close(&caller->wire);
+    caller->next_free = mesh->free_callers;
+    mesh->free_callers = caller;
+}
+
+static void adopt(wf_mesh *mesh, wf_contact *peer, wf_contact *caller)
+{
+    unwatch(mesh, caller);
+    wf_wire_adopt(&peer->wire, &caller->wire);
+    tend(mesh, peer);
+    if (!peer->events)
+        lose(mesh, peer);
+}
+
+/* A few at a time, so that no queue holds the whole list. */
+static void list_members(const wf_mesh *mesh, wf_contact *caller)
+{
+    if (!wf_wire_has_sent(&caller->wire))
+        return;
+    for (int listed = 0; caller->owed && listed < BATCH; listed++)
+        wf_wire_queue(&caller->wire,
+                      &wf_seat_of(mesh->home, mesh->home->size - caller->owed--)->member,
+                      sizeof(wf_member));
+}
+
+static void hear_caller(wf_mesh *mesh, wf_contact *caller)
+{
+    wf_news news;
+    weft_status status = wf_wire_receive(&caller->wire, &news, sizeof news);
+    if (status == WEFT_OK && news.about == WF_NEWS_ROSTER) {
+        caller->owed = mesh->home->size;
+    } else if (status != WEFT_AGAIN) {
+        /* One that asked for the members has things queued, and cannot become a peer. */
+        if (status == WEFT_OK && news.about == WF_NEWS_HELLO && !caller->wire.out &&
+            is_awaited(mesh, news.number))
+            adopt(mesh, &mesh->peers[news.number], caller);
+        dismiss(mesh, caller);
+        return;
+    }
+    list_members(mesh, caller);
+    tend(mesh, caller);
+}
+
+/* Once all places are taken they go in turn, so silent strangers are pushed out. */
+static wf_contact *place_for_caller(wf_mesh *mesh)
+{
+    if (!mesh->free_callers && mesh->callers_used < mesh->home->size + STRANGERS)
+        return &mesh->callers[mesh->callers_used++];
+    if (!mesh->free_callers) {
+        mesh->next_pushed_out = (mesh->next_pushed_out + 1) % mesh->callers_used;
+        dismiss(mesh, &mesh->callers[mesh->next_pushed_out]);
+    }
+    wf_contact *caller = mesh->free_callers;
+    mesh->free_callers = caller->next_free;
+    return caller;
+}
+
+static void start_accepting(wf_mesh *mesh)
+{
+    if (mesh->listener >= 0 && !mesh->accepts)
+        mesh->accepts = set_events(mesh, EPOLL_CTL_ADD, mesh->listener, EPOLLIN, &mesh->listener);
+}
+
+static void let_in(wf_mesh *mesh)
+{
+    int fd;
+    weft_status status = WEFT_OK;
+    for (int taken = 0; taken < STRANGERS; taken++) {
+        if ((status = wf_tcp_accept(mesh->listener, &fd)) != WEFT_OK)
+            break;
+        wf_contact *caller = place_for_caller(mesh);
+        *caller = (wf_contact){.rank = -1, .wire = wf_no_wire()};
+        wf_wire_open(&caller->wire, fd, false, &mesh->home->board->secret);
+        tend(mesh, caller);
+        if (!caller->events)
+            dismiss(mesh, caller);
+    }
+    /* After a shortage, the callers wait until the next look. */
+    if (status != WEFT_OK && status != WEFT_AGAIN)
+        mesh->accepts = !set_events(mesh, EPOLL_CTL_DEL, mesh->listener, 0, NULL);
+}
+
+/* A process that dies before it calls shows only by its listener. Lower ones have called it, and
+ * know; so the lowest that are awaited come first. */
+static void look_around(wf_mesh *mesh)
+{
+    start_accepting(mesh);
+    while (mesh->first_awaited < mesh->own && !is_awaited(mesh, (uint32_t)mesh->first_awaited))
+        mesh->first_awaited++;
+    for (int process = mesh->first_awaited, probes = 0; process < mesh->own && probes < PROBES;
+         process++) {
+        wf_contact *peer = &mesh->peers[process];
+        if (!is_awaited(mesh, (uint32_t)process))
+            continue;
+        probes++;
+        pthread_mutex_unlock(&mesh->lock);
+        bool refused = wf_tcp_is_refused(&wf_seat_of(mesh->home, peer->rank)->member.address);
+        pthread_mutex_lock(&mesh->lock);
+        if (refused || peer->wire.broken)
+            lose(mesh, peer);
+    }
+}
+
+void wf_mesh_turn(wf_mesh *mesh)
+{
+    struct epoll_event events[BATCH];
+    pthread_mutex_unlock(&mesh->lock);
+    int count = epoll_wait(mesh->poller, events, BATCH, LOOK_MILLISECONDS);
+    if (count < 0)
+        wf_nap(WF_MILLISECOND);
+    pthread_mutex_lock(&mesh->lock);
+    for (int i = 0; i < count; i++) {
+        wf_contact *other = events[i].data.ptr;
+        eventfd_t rung;
+        if (events[i].data.ptr == &mesh->bell)
+            eventfd_read(mesh->bell, &rung);
+        else if (events[i].data.ptr == &mesh->listener)
+            let_in(mesh);
+        /* An earlier event may have ended it. */
+        else if (other->wire.fd >= 0)
+            (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
+    }
+    if (wf_clock() >= mesh->look_at) {
+        look_around(mesh);
+        mesh->look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
+    }
+}
+
+/* ---- Beginning and end ---- */
+
+static weft_status call(wf_mesh *mesh, wf_contact *peer)
+{
+    const wf_home *home = mesh->home;
+    int fd;
+    weft_status status = wf_tcp_connect(&wf_seat_of(home, peer->rank)->member.address, &fd);
+    if (status == WEFT_PEER_LOST) {
+        lose(mesh, peer);
+        return WEFT_OK;
+    }
+    WF_TRY(status);
+    wf_news hello = {.about = WF_NEWS_HELLO, .number = (uint32_t)mesh->own};
+    wf_wire_queue(&peer->wire, &hello, sizeof hello);
+    WF_TRY(wf_wire_open(&peer->wire, fd, true, &home->board->secret));
+    if (!set_events(mesh, EPOLL_CTL_ADD, fd, EPOLLIN, peer))
+        return wf_fail_errno("epoll_ctl");
+    peer->events = EPOLLIN;
+    tend(mesh, peer);
+    return WEFT_OK;
+}
+
+weft_status wf_mesh_open(wf_mesh *mesh, int rank)
+{
+    const wf_home *home = mesh->home;
+    pthread_mutex_init(&mesh->lock, NULL);
+    mesh->poller = mesh->bell = mesh->listener = -1;
+    /* Only the entries that come into use are ever touched. */
+    mesh->peers = calloc((size_t)home->size, sizeof *mesh->peers);
+    mesh->callers = calloc((size_t)home->size + STRANGERS, sizeof *mesh->callers);
+    if (!mesh->peers || !mesh->callers)
+        return wf_no_memory();
+    for (int other = 0; other < home->size; other++) {
+        if (wf_leader_of(home, other) != other)
+            continue;
+        bool own = wf_same_process(home, other, rank);
+        mesh->own = own ? mesh->count : mesh->own;
+        mesh->peers[mesh->count++] = (wf_contact){.rank = other, .lost = own, .wire = wf_no_wire()};
+    }
+    mesh->live = mesh->count - 1;
+    if ((mesh->poller = epoll_create1(EPOLL_CLOEXEC)) < 0)
+        return wf_fail_errno("epoll_create1");
+    if ((mesh->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
+        return wf_fail_errno("eventfd");
+    if (!set_events(mesh, EPOLL_CTL_ADD, mesh->bell, EPOLLIN, &mesh->bell))
+        return wf_fail_errno("epoll_ctl");
+    for (int process = 0; process < mesh->count; process++) {
+        if (process != mesh->own)
+            WF_TRY(wf_wire_reserve(&mesh->peers[process].wire));
+        if (process > mesh->own)
+            WF_TRY(call(mesh, &mesh->peers[process]));
+    }
+    mesh->look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
+    return WEFT_OK;
+}
+
+void wf_mesh_listen(wf_mesh *mesh, int *listener)
+{
+    mesh->listener = *listener;
+    *listener = -1;
+    start_accepting(mesh);
+}
+
+void wf_mesh_hang_up(wf_mesh *mesh)
+{
+    mesh->closing = true;
+    for (int process = 0; process < mesh->count; process++)
+        wf_mesh_flush(mesh, process);
+    eventfd_write(mesh->bell, 1);
+}
+
+void wf_mesh_disown(wf_mesh *mesh)
+{
+    for (int i = 0; i < mesh->count; i++)
+        wf_close(&mesh->peers[i].wire.fd);
+    for (int i = 0; i < mesh->callers_used; i++)
+        wf_close(&mesh->callers[i].wire.fd);
+    wf_close(&mesh->listener);
+    wf_close(&mesh->bell);
+    wf_close(&mesh->poller);
+}
+
+void wf_mesh_close(wf_mesh *mesh)
+{
+    wf_mesh_disown(mesh);
+    for (int i = 0; i < mesh->count; i++)
+        wf_wire_close(&mesh->peers[i].wire);
+    for (int i = 0; i < mesh->callers_used; i++)
+        wf_wire_close(&mesh->callers[i].wire);
+    pthread_mutex_destroy(&mesh->lock);
+    free(mesh->peers);
+    free(mesh->callers);
+}

@@ -1,0 +1,82 @@
+/* A wire from this process to every other of a team that spans hosts. Of two processes, the one
+ * with the lower ranks calls. Handling an event costs the same however many wires there are. */
+#ifndef WF_TEAM_MESH_H
+#define WF_TEAM_MESH_H
+
+#include "base/wire.h"
+#include "team/board.h"
+
+typedef enum wf_topic {
+    /* A caller's first words, which the mesh answers itself. */
+    WF_NEWS_HELLO = 1,
+    WF_NEWS_ROSTER,
+    /* The mirror's. */
+    WF_NEWS_BALLOT,
+    WF_NEWS_PASSED,
+    WF_NEWS_RESEND,
+    WF_NEWS_VERDICT,
+    WF_NEWS_TROUBLE,
+    WF_NEWS_BREAK,
+    WF_NEWS_STAGE,
+    WF_NEWS_LEFT,
+    WF_NEWS_ABORT
+} wf_topic;
+
+typedef struct wf_news {
+    wf_topic about;
+    int rank;
+    uint32_t number; /* a process, a round or a slot */
+    weft_status status;
+    uint64_t value;
+    char step[sizeof(((wf_ballot *)0)->step)];
+    char text[WF_MESSAGE_BYTES];
+} wf_news;
+
+/* Another process, or a caller that has not said who it is. */
+typedef struct wf_contact {
+    int rank; /* its process's lowest; -1 for a caller */
+    bool lost;
+    int owed;        /* members that a caller has asked for, and is yet to get */
+    uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
+    struct wf_contact *next_free;
+    wf_wire wire;
+} wf_contact;
+
+/* Processes are numbered in the order of their lowest ranks. */
+typedef struct wf_mesh {
+    const wf_home *home;
+    void (*take)(struct wf_mesh *mesh, int process, wf_news *news);
+    /* After all that the process has said. */
+    void (*lose)(struct wf_mesh *mesh, int process);
+    /* Held for all but opening and closing. */
+    pthread_mutex_t lock;
+    int own, count;
+    int live; /* other processes that are not lost */
+    bool closing;
+    wf_contact *peers; /* this process's own entry counts as lost */
+
+    int poller, bell, listener;
+    bool accepts;
+    int first_awaited;
+    uint64_t look_at;
+    wf_contact *callers, *free_callers;
+    int callers_used, next_pushed_out;
+} wf_mesh;
+
+/* The first three fields are the caller's to fill. Close the mesh also if this fails. */
+weft_status wf_mesh_open(wf_mesh *mesh, int rank);
+void wf_mesh_close(wf_mesh *mesh);
+/* In a forked child: closes the descriptors, and does nothing else. */
+void wf_mesh_disown(wf_mesh *mesh);
+
+/* Takes over `*listener`. */
+void wf_mesh_listen(wf_mesh *mesh, int *listener);
+/* Neither blocks. What has no room in the socket goes in a later turn. */
+void wf_mesh_queue(wf_mesh *mesh, int process, const wf_news *news);
+void wf_mesh_flush(wf_mesh *mesh, int process);
+/* Ends each wire once it has sent everything, and cuts the present turn short. */
+void wf_mesh_hang_up(wf_mesh *mesh);
+/* Gives up the lock to wait for events, for some 50 ms at most, and then handles them. */
+void wf_mesh_turn(wf_mesh *mesh);
+
+#endif
