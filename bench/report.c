@@ -1,6 +1,7 @@
 /* A table, or JSON. */
 #include "bench.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -132,6 +133,13 @@ static bool begins_sweep(const setup *s)
     return begins_part(title);
 }
 
+/* With four digits that count, and no exponent. */
+static void print_figure(double figure)
+{
+    int decimals = figure > 0 ? 3 - (int)floor(log10(figure)) : 0;
+    printf(" %12.*f", decimals < 0 ? 0 : decimals, figure);
+}
+
 void report_point(const setup *s, operation op, uint64_t bytes, series *samples)
 {
     if (samples->count == 0)
@@ -147,10 +155,13 @@ void report_point(const setup *s, operation op, uint64_t bytes, series *samples)
         print_setup(s);
     } else {
         if (begins_sweep(s))
-            printf("%-7s %10s %13s %13s %10s %10s\n", "what", "size", "median us", "p99 us", "GB/s",
+            printf("%-7s %10s %12s %12s %12s %12s\n", "what", "size", "median us", "p99 us", "GB/s",
                    "M/s");
-        printf("%-7s %10s %13.4f %13.4f %10.4f %10.4f", operation_names[op],
-               size_to_text(bytes).text, median, tail, gigabytes, millions);
+        printf("%-7s %10s", operation_names[op], size_to_text(bytes).text);
+        print_figure(median);
+        print_figure(tail);
+        print_figure(gigabytes);
+        print_figure(millions);
     }
     close_row();
     svg_add(s, op, bytes,

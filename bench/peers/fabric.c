@@ -10,6 +10,7 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
+#include <sched.h>
 #include <string.h>
 
 #define BYTES ((size_t)1 << 20)
@@ -31,7 +32,7 @@ static fi_addr_t partner;
 static card theirs;
 static _Alignas(4096) uint64_t source[WORDS], target[WORDS];
 static uint64_t inboxes[RECEIVES], message;
-static uint64_t arrivals, completions;
+static uint64_t arrivals, completions, empty_polls;
 
 static void check(ssize_t result, const char *call)
 {
@@ -60,6 +61,10 @@ static void progress(void)
     ssize_t count = fi_cq_read(queue, entries, 16);
     if (count != -FI_EAGAIN)
         check(count, "fi_cq_read");
+    /* Only after far longer than a hand-off: the partner may be waiting for this core. */
+    empty_polls = count > 0 ? 0 : empty_polls + 1;
+    if (empty_polls > 256)
+        sched_yield();
     for (ssize_t i = 0; i < count; i++) {
         if (entries[i].flags & FI_REMOTE_CQ_DATA) {
             arrivals++;
