@@ -33,7 +33,7 @@ typedef struct fragment {
 struct forwarder {
     int file, news, finish;
     int ranks;
-    bool tag;
+    int tag;                /* of stream 0, or negative */
     struct pollfd *streams; /* the ranks', the launcher's, then `finish` */
     fragment *fragments;
     int open_line; /* the stream whose unfinished line ends the file */
@@ -81,9 +81,9 @@ static void emit(forwarder *self, int stream, const char *bytes, size_t length)
         return;
     if (self->open_line != NOBODY && self->open_line != stream)
         stage(self, "\n", 1);
-    bool tagged = self->tag && stream < self->ranks;
+    bool tagged = self->tag >= 0 && stream < self->ranks;
     char tag[16];
-    size_t tag_length = tagged ? (size_t)snprintf(tag, sizeof tag, "[%d] ", stream) : 0;
+    size_t tag_length = tagged ? (size_t)snprintf(tag, sizeof tag, "[%d] ", self->tag + stream) : 0;
     while (length) {
         const char *newline = tagged ? memchr(bytes, '\n', length) : NULL;
         size_t part = newline ? (size_t)(newline - bytes) + 1 : length;
@@ -216,7 +216,7 @@ static void *forward(void *argument)
     return NULL;
 }
 
-weft_status forwarder_create(int file, int ranks, bool tag, int news, forwarder **result)
+weft_status forwarder_create(int file, int ranks, int tag, int news, forwarder **result)
 {
     forwarder *self = calloc(1, sizeof *self);
     struct pollfd *streams = calloc((size_t)ranks + 2, sizeof *streams);

@@ -11,7 +11,7 @@
 typedef struct forwarder forwarder;
 
 /* It adds 1 to the eventfd `news` when a write fails, and when it has finished. */
-weft_status forwarder_create(int file, int ranks, bool tag, int news, forwarder **result);
+weft_status forwarder_create(int file, int ranks, int tag, int news, forwarder **result);
 /* Gives it a non-blocking descriptor to read and to close. The launcher's own is number `ranks`. */
 void forwarder_add(forwarder *self, int rank, int fd);
 weft_status forwarder_start(forwarder *self);

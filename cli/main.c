@@ -8,7 +8,7 @@
 static const char usage[] =
     "Usage: weft COMMAND [ARGS...]\n"
     "\n"
-    "  run -n N PROG [ARGS...]  start N ranks of a program on this host\n"
+    "  run -n N PROG [ARGS...]  start N ranks of a program on this host, or on each of several\n"
     "  doctor [--test]          say what works here, and how to fix the rest\n"
     "  bench [NAME...]          run the benchmarks\n"
     "  --version                print the version\n"

@@ -17,7 +17,11 @@ static const char usage[] =
     "\n"
     "Starts N ranks of PROG on this host, and exits with the status of the first that fails.\n"
     "\n"
-    "  -n N             the number of ranks\n"
+    "  -n N             the number of ranks on this host\n"
+    "  --hosts H        the job spans H hosts: start it once on each, with the same secret in\n"
+    "                   WEFT_SECRET or ~/.weft-secret\n"
+    "  --address ADDR   with --hosts, where they meet: host 0's HOST:PORT or [IPV6]:PORT\n"
+    "  --host I         this host's number (default: 0 at the address, else by arrival)\n"
     "  --tag            begin each line of output with its rank\n"
     "  --gpus LIST      the GPUs to deal out: indices or UUIDs with commas between, or `none`\n"
     "                   (default: CUDA_VISIBLE_DEVICES, or all)\n"
@@ -30,24 +34,40 @@ enum {
     OPTION_TAG = 256,
     OPTION_GPUS,
     OPTION_MPS,
-    OPTION_GRACE
+    OPTION_GRACE,
+    OPTION_HOSTS,
+    OPTION_HOST,
+    OPTION_ADDRESS
 };
 
 static const struct option long_options[] = {
-    {"tag", no_argument, NULL, OPTION_TAG}, {"gpus", required_argument, NULL, OPTION_GPUS},
-    {"mps", no_argument, NULL, OPTION_MPS}, {"grace", required_argument, NULL, OPTION_GRACE},
-    {"help", no_argument, NULL, 'h'},       {NULL, 0, NULL, 0},
+    {"tag", no_argument, NULL, OPTION_TAG},
+    {"gpus", required_argument, NULL, OPTION_GPUS},
+    {"mps", no_argument, NULL, OPTION_MPS},
+    {"grace", required_argument, NULL, OPTION_GRACE},
+    {"hosts", required_argument, NULL, OPTION_HOSTS},
+    {"host", required_argument, NULL, OPTION_HOST},
+    {"address", required_argument, NULL, OPTION_ADDRESS},
+    {"help", no_argument, NULL, 'h'},
+    {NULL, 0, NULL, 0},
 };
 
-static weft_status parse_size(const char *text, int *size)
+static weft_status parse_number(const char *option, const char *meaning, int least, int *number)
 {
     char *end;
-    long value = strtol(text, &end, 10);
-    if (*end || value < 1 || value > WEFT_MAX_RANKS)
-        return wf_fail(WEFT_INVALID, "-n '%.40s' is not a number of ranks from 1 to %d", text,
-                       WEFT_MAX_RANKS);
-    *size = (int)value;
+    long value = strtol(optarg, &end, 10);
+    int most = WEFT_MAX_RANKS - 1 + least;
+    if (end == optarg || *end || value < least || value > most)
+        return wf_fail(WEFT_INVALID, "%s '%.40s' is not %s from %d to %d", option, optarg, meaning,
+                       least, most);
+    *number = (int)value;
     return WEFT_OK;
+}
+
+static weft_status parse_address(const char *text, wf_site *address)
+{
+    WF_TRY(wf_site_parse(text, address));
+    return address->port ? WEFT_OK : wf_fail(WEFT_INVALID, "--address '%.80s' needs a port", text);
 }
 
 static weft_status parse_grace(const char *text, uint64_t *grace)
@@ -73,7 +93,13 @@ static weft_status apply(int option, const char *word, run_options *options)
 {
     switch (option) {
     case 'n':
-        return parse_size(optarg, &options->size);
+        return parse_number("-n", "a number of ranks", 1, &options->size);
+    case OPTION_HOSTS:
+        return parse_number("--hosts", "a number of hosts", 1, &options->hosts);
+    case OPTION_HOST:
+        return parse_number("--host", "a host's number", 0, &options->host);
+    case OPTION_ADDRESS:
+        return parse_address(optarg, &options->address);
     case OPTION_GPUS:
         return parse_gpus(optarg, &options->gpus);
     case OPTION_GRACE:
@@ -89,6 +115,18 @@ static weft_status apply(int option, const char *word, run_options *options)
     default:
         return wf_fail(WEFT_INVALID, "unknown option '%.40s'", word);
     }
+}
+
+static weft_status check_hosts(const run_options *options)
+{
+    if (!options->hosts && (options->address.port || options->host != WF_ANY_NUMBER))
+        return wf_fail(WEFT_INVALID, "give the number of hosts with --hosts");
+    if (options->hosts > 1 && !options->address.port)
+        return wf_fail(WEFT_INVALID, "give the place where the hosts meet with --address");
+    if (options->host >= options->hosts)
+        return wf_fail(WEFT_INVALID, "--host %d is outside a job of %d hosts, which count from 0",
+                       options->host, options->hosts);
+    return WEFT_OK;
 }
 
 static weft_status parse(int argc, char **argv, run_options *options, bool *help)
@@ -111,13 +149,13 @@ static weft_status parse(int argc, char **argv, run_options *options, bool *help
     if (options->mps && options->gpus && !*options->gpus)
         return wf_fail(WEFT_INVALID, "--mps makes no sense with --gpus none");
     options->program = argv + optind;
-    return WEFT_OK;
+    return check_hosts(options);
 }
 
 bool options_parse(int argc, char **argv, run_options *options, int *status)
 {
     bool help = false;
-    *options = (run_options){.grace = DEFAULT_GRACE};
+    *options = (run_options){.host = WF_ANY_NUMBER, .grace = DEFAULT_GRACE};
     *status = 0;
     if (parse(argc, argv, options, &help) != WEFT_OK) {
         fprintf(stderr, "weft run: %s; see `weft run --help`\n", weft_last_error());

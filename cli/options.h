@@ -2,11 +2,13 @@
 #ifndef WF_CLI_OPTIONS_H
 #define WF_CLI_OPTIONS_H
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/muster.h"
 
 typedef struct run_options {
-    int size;
+    int size;  /* on this host */
+    int hosts; /* 0 if not given */
+    int host;  /* or WF_ANY_NUMBER */
+    wf_site address;
     bool tag;
     bool mps;
     uint64_t grace;   /* nanoseconds */

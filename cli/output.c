@@ -66,7 +66,7 @@ static bool add_terminal(forwarder *to, int rank, int *end)
     return true;
 }
 
-weft_status output_open(int ranks, bool tag)
+weft_status output_open(int ranks, int tag)
 {
     output.terminals = ranks <= MOST_TERMINALS && isatty(STDOUT_FILENO);
     output.news = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

@@ -4,7 +4,8 @@
 
 #include "base/system.h"
 
-weft_status output_open(int ranks, bool tag);
+/* `tag` is the number that the first rank's lines begin with, or negative for none. */
+weft_status output_open(int ranks, int tag);
 /* Makes a rank's descriptors 1 and 2. The caller closes both, even after a failure. */
 weft_status output_connect(int rank, int *out, int *err);
 /* Call it when the ranks are connected. */

@@ -12,10 +12,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static weft_status prepare(int rank, const gpu_list *gpus, int stdio[3])
+static weft_status prepare(int first, int rank, const gpu_list *gpus, int stdio[3])
 {
     char text[16];
-    snprintf(text, sizeof text, "%d", rank);
+    snprintf(text, sizeof text, "%d", first + rank);
     if (setenv("WEFT_RANK", text, 1) != 0)
         return wf_no_memory();
     WF_TRY(gpus_export(gpus, rank));
@@ -39,9 +39,9 @@ static int start(int rank, char *const *program, const int stdio[3], pid_t *pid)
 int ranks_start_next(rank_set *ranks, char *const *program, const gpu_list *gpus)
 {
     int rank = ranks->started, status = STATUS_FAILED;
-    int stdio[3] = {rank == 0 ? STDIN_FILENO : -1, -1, -1};
-    if (prepare(rank, gpus, stdio) == WEFT_OK)
-        status = start(rank, program, stdio, &ranks->pids[rank]);
+    int stdio[3] = {ranks->first + rank == 0 ? STDIN_FILENO : -1, -1, -1};
+    if (prepare(ranks->first, rank, gpus, stdio) == WEFT_OK)
+        status = start(ranks->first + rank, program, stdio, &ranks->pids[rank]);
     wf_close(&stdio[1]);
     wf_close(&stdio[2]);
     if (status == 0) {
@@ -59,19 +59,17 @@ static int rank_of(const rank_set *ranks, pid_t pid)
     return -1;
 }
 
-/* A killed rank loses its sockets well before it can be reaped, and a peer that notices may exit
- * sooner. So a kill counts as earlier than an exit or an abort() that overlaps it. */
-static bool is_kill(int signal)
+bool ranks_is_kill(int signal)
 {
     return signal && signal != SIGABRT;
 }
 
-static void blame_dying(const rank_set *ranks, rank_failure *failure)
+void ranks_blame_dying(const rank_set *ranks, rank_failure *failure)
 {
-    for (int rank = 0; rank < ranks->started && !is_kill(failure->signal); rank++) {
+    for (int rank = 0; rank < ranks->started && !ranks_is_kill(failure->signal); rank++) {
         int signal = ranks->pids[rank] ? tree_fatal_signal(ranks->pids[rank]) : 0;
-        if (is_kill(signal))
-            *failure = (rank_failure){.rank = rank, .signal = signal};
+        if (ranks_is_kill(signal))
+            *failure = (rank_failure){.rank = ranks->first + rank, .signal = signal};
     }
 }
 
@@ -86,10 +84,11 @@ bool ranks_reap(rank_set *ranks, wf_job *page, pid_t first, rank_failure *failur
             continue;
         ranks->pids[rank] = 0;
         ranks->running--;
+        rank += ranks->first;
         if (status != 0 && failure && !failed) {
             *failure = WIFSIGNALED(status) ? (rank_failure){rank, WTERMSIG(status), 0}
                                            : (rank_failure){rank, 0, WEXITSTATUS(status)};
-            blame_dying(ranks, failure);
+            ranks_blame_dying(ranks, failure);
         }
         failed |= status != 0;
         atomic_store(&page->exited[rank], 1);

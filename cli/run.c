@@ -14,6 +14,8 @@
 
 /* Besides two for each rank. */
 #define OWN_FILES 32
+/* And one for each host, when there are several: listeners, and callers that are not known yet. */
+#define MUSTER_FILES 128
 
 /* Otherwise the next descriptor to be opened would pass for a closed one. */
 static weft_status fill_standard_descriptors(void)
@@ -27,11 +29,15 @@ static weft_status fill_standard_descriptors(void)
 static weft_status prepare_launcher(const run_options *options, supervisor *job)
 {
     WF_TRY(fill_standard_descriptors());
-    WF_TRY(child_reserve_files(2 * (size_t)options->size + OWN_FILES));
+    const wf_muster *muster = &job->hosts.muster;
+    size_t for_hosts = options->hosts > 1 ? (size_t)options->hosts + MUSTER_FILES : 0;
+    WF_TRY(child_reserve_files(2 * (size_t)options->size + OWN_FILES + for_hosts));
     WF_TRY(signals_take(&job->signals));
     WF_TRY(tree_open());
-    WF_TRY(output_open(options->size, options->tag));
-    return service_open(&job->service, options->size);
+    WF_TRY(hosts_open(&job->hosts, options));
+    job->ranks.first = muster->first;
+    WF_TRY(output_open(options->size, options->tag ? muster->first : -1));
+    return service_open(&job->service, muster->total, &muster->venue);
 }
 
 static weft_status prepare_gpus(const run_options *options, gpu_list *gpus, mps_daemon *mps)
@@ -67,6 +73,7 @@ static void run_job(const run_options *options, supervisor *job)
         supervise_leftovers(job);
     }
     mps_remove_files(&mps);
+    supervise_hosts(job);
     supervise_output(job);
 }
 
@@ -77,11 +84,13 @@ int command_run(int argc, char **argv)
     if (!options_parse(argc, argv, &options, &status))
         return status;
 
-    supervisor job = {.service = SERVICE_CLOSED, .signals = -1, .grace = options.grace};
+    supervisor job = {
+        .service = SERVICE_CLOSED, .hosts = HOSTS_CLOSED, .signals = -1, .grace = options.grace};
     if (prepare_launcher(&options, &job) == WEFT_OK)
         run_job(&options, &job);
     else
-        supervise_fail(&job, STATUS_FAILED, "%s", weft_last_error());
+        supervise_give_up(&job);
+    hosts_close(&job.hosts);
     service_close(&job.service);
     output_close();
     tree_close();

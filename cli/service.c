@@ -4,15 +4,14 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-weft_status service_open(job_service *service, int size)
+weft_status service_open(job_service *service, int size, const wf_venue *venue)
 {
     void *page;
     WF_TRY(wf_memfd("weft-job", sizeof(wf_job), &service->memory));
     WF_TRY(wf_map_shared(service->memory, sizeof(wf_job), &page));
     service->page = page;
     service->page->size = (uint32_t)size;
-    WF_TRY(wf_random(&service->page->venue.name, sizeof(wf_name)));
-    WF_TRY(wf_random(&service->page->venue.secret, sizeof(wf_name)));
+    service->page->venue = *venue;
 
     wf_name address;
     WF_TRY(wf_random(&address, sizeof address));

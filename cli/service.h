@@ -14,7 +14,7 @@ typedef struct job_service {
 #define SERVICE_CLOSED ((job_service){.memory = -1, .listener = -1})
 
 /* Also sets WEFT_JOB and WEFT_SIZE, for children to inherit. */
-weft_status service_open(job_service *service, int size);
+weft_status service_open(job_service *service, int size, const wf_venue *venue);
 /* Answers a caller, if there is one. */
 weft_status service_answer(job_service *service);
 /* Call it once. */

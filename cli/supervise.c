@@ -21,6 +21,8 @@
 #define KILL_PATIENCE (30 * WF_SECOND)
 #define HURRIED_KILL_PATIENCE (2 * WF_SECOND)
 #define OUTPUT_PATIENCE WF_SECOND
+/* After a failure, how much longer than two grace periods the other hosts may take. */
+#define HOSTS_PATIENCE (5 * WF_SECOND)
 /* `timeout` and some shells deliver one signal twice. */
 #define SIGNAL_ECHO (100 * WF_MILLISECOND)
 
@@ -58,13 +60,16 @@ static void next_stage(supervisor *job)
     }
 }
 
-static void fail_with(supervisor *job, int status, int signal, const char *reason)
+static void fail_with(supervisor *job, int status, int signal, bool killed, const char *reason)
 {
     begin_end(job, signal, reason, 0);
     if (job->status)
         return;
     job->status = status;
     output_say("%s", reason);
+    hosts_fail(&job->hosts, status, killed, reason);
+    if (job->hosts.verdict.number == job->hosts.muster.number)
+        job->told = job->hosts.verdict;
 }
 
 void supervise_fail(supervisor *job, int status, const char *format, ...)
@@ -74,21 +79,55 @@ void supervise_fail(supervisor *job, int status, const char *format, ...)
     va_start(args, format);
     vsnprintf(reason, sizeof reason, format, args);
     va_end(args);
-    fail_with(job, status, SIGTERM, reason);
+    fail_with(job, status, SIGTERM, false, reason);
+}
+
+static void blame(supervisor *job, const rank_failure *failure)
+{
+    char reason[64];
+    int status = failure->signal ? STATUS_SIGNAL + failure->signal : failure->status;
+    if (failure->signal)
+        snprintf(reason, sizeof reason, "rank %d was killed by %s", failure->rank,
+                 signals_name(failure->signal));
+    else
+        snprintf(reason, sizeof reason, "rank %d exited with status %d", failure->rank, status);
+    fail_with(job, status, SIGTERM, ranks_is_kill(failure->signal), reason);
 }
 
 static void reap(supervisor *job, pid_t first)
 {
     /* Once the job is ending, a failure is only a consequence. */
     rank_failure failure, *wanted = job->stage == STAGE_RUNNING ? &failure : NULL;
-    if (!ranks_reap(&job->ranks, job->service.page, first, wanted) || !wanted)
+    if (ranks_reap(&job->ranks, job->service.page, first, wanted) && wanted)
+        blame(job, &failure);
+}
+
+static bool is_told(const supervisor *job)
+{
+    const host_news *verdict = &job->hosts.verdict;
+    return verdict->status == job->told.status && verdict->number == job->told.number &&
+           verdict->killed == job->told.killed;
+}
+
+/* Host 0's verdict replaces this host's own, so that all exit with one status. */
+static void check_hosts(supervisor *job)
+{
+    const host_news *verdict = &job->hosts.verdict;
+    hosts_serve(&job->hosts, job->service.page);
+    if (!is_told(job) && job->stage == STAGE_RUNNING && !verdict->killed) {
+        rank_failure dying = {0};
+        ranks_blame_dying(&job->ranks, &dying);
+        if (dying.signal)
+            blame(job, &dying);
+    }
+    if (is_told(job))
         return;
-    if (failure.signal)
-        supervise_fail(job, STATUS_SIGNAL + failure.signal, "rank %d was killed by %s",
-                       failure.rank, signals_name(failure.signal));
-    else
-        supervise_fail(job, failure.status, "rank %d exited with status %d", failure.rank,
-                       failure.status);
+    char reason[WF_MESSAGE_BYTES];
+    snprintf(reason, sizeof reason, "host %d: %s", verdict->number, verdict->reason);
+    begin_end(job, SIGTERM, reason, 0);
+    output_say("%s", reason);
+    job->status = verdict->status;
+    job->told = *verdict;
 }
 
 static void hurry(supervisor *job, uint64_t now)
@@ -111,7 +150,7 @@ static void on_ending_signal(supervisor *job, int number)
         job->received = number;
     char reason[64];
     snprintf(reason, sizeof reason, "the job was ended by %s", signals_name(number));
-    fail_with(job, STATUS_SIGNAL + number, number, reason);
+    fail_with(job, STATUS_SIGNAL + number, number, false, reason);
 }
 
 static void suspend(supervisor *job)
@@ -166,6 +205,7 @@ static void handle_events(supervisor *job, uint64_t deadline)
         {.fd = job->signals, .events = POLLIN},
         {.fd = job->service.listener, .events = POLLIN},
         {.fd = output_news(), .events = POLLIN},
+        {.fd = job->hosts.events, .events = POLLIN},
     };
     poll(events, sizeof events / sizeof *events,
          wf_milliseconds_until(deadline, TICK_MILLISECONDS));
@@ -177,7 +217,17 @@ static void handle_events(supervisor *job, uint64_t deadline)
     }
     if (events[2].revents)
         check_output(job);
+    check_hosts(job);
     check_slicing(job);
+}
+
+void supervise_give_up(supervisor *job)
+{
+    char reason[WF_MESSAGE_BYTES];
+    snprintf(reason, sizeof reason, "%s", weft_last_error());
+    if (job->signals >= 0)
+        read_signals(job);
+    fail_with(job, STATUS_FAILED, SIGTERM, false, reason);
 }
 
 void supervise_processes(supervisor *job)
@@ -204,6 +254,18 @@ void supervise_leftovers(supervisor *job)
     job->signal = SIGTERM;
     job->deadline = wf_clock() + LINGER;
     supervise_processes(job);
+}
+
+void supervise_hosts(supervisor *job)
+{
+    uint64_t deadline = UINT64_MAX;
+    check_hosts(job);
+    while (!hosts_finish(&job->hosts) && !job->drop_output && wf_clock() < deadline) {
+        if (job->status && deadline == UINT64_MAX)
+            deadline = wf_clock() + 2 * job->grace + HOSTS_PATIENCE;
+        handle_events(job, deadline);
+    }
+    hosts_close(&job->hosts);
 }
 
 void supervise_output(supervisor *job)

@@ -244,6 +244,7 @@ static weft_status meet_by_allgather(joining *join, callback user, int size, int
     wf_venue venue;
     WF_TRY(wf_exchange_run(&exchange, &venue, reservation));
     meet_at(join, &venue);
+    join->meeting.at_first = true;
     return WEFT_OK;
 }
 
@@ -302,6 +303,7 @@ static weft_status meet_in_job(joining *join, int *rank, int *size)
     *size = threads * launch.processes;
     if (join->job || launch.processes > 1) {
         meet_at(join, &launch.venue);
+        join->meeting.at_first = true;
         join->meeting.threads = join->job ? threads : 0;
         return WEFT_OK;
     }

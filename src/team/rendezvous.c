@@ -11,8 +11,9 @@
 /* How long a guest outwaits its deadline, for the host to say who is missing. */
 #define SLACK WF_SECOND
 #define POLL_MILLISECONDS 20
-/* The largest team, and some duplicates and strangers. */
-#define ROOM (WEFT_MAX_RANKS + 64)
+/* Places for duplicates, and for callers that have not shown the secret. */
+#define STRANGERS 64
+#define ROOM (WEFT_MAX_RANKS + STRANGERS)
 #define UNNAMED (-1)
 
 /* WEFT_AGAIN greets a guest, and says who hosts. */
@@ -20,7 +21,7 @@ typedef struct reply {
     weft_status status;
     int host;
     wf_name board;
-    bool spans_hosts;
+    uint32_t spans_hosts;
     wf_source source; /* of the members, if it does; they follow if its rank is -1 */
     char message[WF_MESSAGE_BYTES];
 } reply;
@@ -33,6 +34,7 @@ typedef struct hosting {
     int *ranks;             /* of the guests; UNNAMED until they show the secret */
     int count;
     int taken; /* no guest up to this one has hung up */
+    int last_pushed;
     wf_member *members;
     bool *present;
     int *sources; /* once a team that spans hosts is complete */
@@ -52,13 +54,13 @@ void wf_hello_note(wf_hello *hello, weft_status status)
 
 weft_status wf_hello_failure(const wf_hello *hello)
 {
-    return wf_fail(hello->status, "%.*s", WF_MESSAGE_BYTES - 1, hello->message);
+    return wf_fail(wf_status_heard(hello->status), "%.*s", WF_MESSAGE_BYTES - 1, hello->message);
 }
 
 static uint64_t sooner(uint64_t deadline, uint64_t from_now)
 {
-    uint64_t end = wf_clock() + from_now;
-    return end < deadline ? end : deadline;
+    uint64_t now = wf_clock();
+    return now < deadline && from_now < deadline - now ? now + from_now : deadline;
 }
 
 /* Keeps the first fault, with this thread's message. */
@@ -73,12 +75,19 @@ static void fault(hosting *host, weft_status status, uint64_t grace)
     snprintf(host->outcome.message, WF_MESSAGE_BYTES, "%s", weft_last_error());
 }
 
+static weft_status check_member(const wf_meeting *meeting, int rank, const wf_member *member)
+{
+    if (meeting->address.family && !wf_address_is_sound(&member->address))
+        return wf_fail(WEFT_INVALID, "rank %d gave no address at which others can call it", rank);
+    return WEFT_OK;
+}
+
 static weft_status admit(hosting *host, const wf_hello *hello)
 {
     const wf_hello *own = &host->meeting->hello;
     host->deadline = sooner(host->deadline, hello->patience);
     host->arrivals++;
-    if (hello->size > host->expected)
+    if (hello->size > host->expected && hello->size <= WEFT_MAX_RANKS)
         host->expected = hello->size;
     if (hello->format != WF_TEAM_FORMAT)
         return wf_fail(WEFT_BAD_VERSION,
@@ -88,8 +97,8 @@ static weft_status admit(hosting *host, const wf_hello *hello)
     if (hello->status != WEFT_OK && hello->rank < 0)
         return wf_hello_failure(hello);
     if (hello->status != WEFT_OK)
-        return wf_fail(hello->status, "rank %d: %.*s", hello->rank, WF_MESSAGE_BYTES - 1,
-                       hello->message);
+        return wf_fail(wf_status_heard(hello->status), "rank %d: %.*s", hello->rank,
+                       WF_MESSAGE_BYTES - 1, hello->message);
     if (hello->size != host->size)
         return wf_fail(WEFT_MISMATCH,
                        "rank %d gave the team %d ranks, rank %d gave it %d; all "
@@ -100,6 +109,7 @@ static weft_status admit(hosting *host, const wf_hello *hello)
     if (host->present[hello->rank])
         return wf_fail(WEFT_MISMATCH, "two ranks have the number %d; each must have its own",
                        hello->rank);
+    WF_TRY(check_member(host->meeting, hello->rank, &hello->member));
     host->present[hello->rank] = true;
     host->members[hello->rank] = hello->member;
     return WEFT_OK;
@@ -139,46 +149,55 @@ static void hear(hosting *host, int guest)
     }
 }
 
-/* A free entry, or else a silent stranger's. */
+/* Hangs up on the next silent caller, and returns its entry, or 0. A rank would call again. */
+static int push_out(hosting *host)
+{
+    for (int tries = 1; tries < host->count; tries++) {
+        int guest = host->last_pushed = host->last_pushed % (host->count - 1) + 1;
+        if (host->sockets[guest].fd >= 0 && host->ranks[guest] == UNNAMED) {
+            hang_up(host, guest);
+            return guest;
+        }
+    }
+    return 0;
+}
+
+/* A free entry, or 0. */
 static int seat_for_guest(hosting *host)
 {
     for (; host->taken + 1 < host->count; host->taken++)
         if (host->sockets[host->taken + 1].fd < 0)
             return host->taken + 1;
-    if (host->count < ROOM)
-        return host->count++;
-    int guest = 1;
-    while (guest < host->count - 1 && host->ranks[guest] != UNNAMED)
-        guest++;
-    hang_up(host, guest);
-    return guest;
+    return host->count < host->expected + STRANGERS ? host->count++ : 0;
 }
 
-/* False once nobody is waiting. */
+/* False once nobody is waiting, or those inside must be heard before more come in. */
 static bool let_in(hosting *host)
 {
     wf_wire line;
     weft_status status = wf_line_accept(host->meeting, host->sockets[0].fd, &line);
-    if (status == WEFT_OK) {
-        int guest = seat_for_guest(host);
+    int free_seat = status == WEFT_OK ? seat_for_guest(host) : 0;
+    int guest = status == WEFT_OK && !free_seat ? push_out(host) : free_seat;
+    if (guest) {
         host->lines[guest] = line;
         host->sockets[guest] = (struct pollfd){.fd = line.fd, .events = POLLIN};
         host->ranks[guest] = UNNAMED;
         hear(host, guest);
-        return true;
+        return free_seat != 0;
     }
     wf_wire_close(&line);
-    if (status != WEFT_AGAIN && status != WEFT_PEER_LOST)
+    /* Strangers must not use up the descriptors. */
+    if (status != WEFT_OK && status != WEFT_AGAIN && status != WEFT_PEER_LOST && !push_out(host))
         fault(host, wf_fail(status, "rank %d: %s", host->meeting->hello.rank, weft_last_error()),
               0);
     return false;
 }
 
-static weft_status find_exited(const hosting *host)
+/* `present` is null for a rank that has not found the meeting. */
+static weft_status find_exited(const wf_meeting *meeting, const bool *present)
 {
-    const wf_meeting *meeting = host->meeting;
-    for (int rank = 0; meeting->threads && rank < host->size; rank++)
-        if (!host->present[rank] && meeting->job->exited[rank / meeting->threads])
+    for (int rank = 0; meeting->threads && rank < meeting->hello.size; rank++)
+        if (!(present && present[rank]) && meeting->job->exited[rank / meeting->threads])
             return wf_fail(WEFT_PEER_LOST, "rank %d exited without joining", rank);
     return WEFT_OK;
 }
@@ -208,7 +227,7 @@ static void gather(hosting *host)
     fault(host, admit(host, &host->meeting->hello), GRACE);
     while (lacks_guests(host)) {
         fault(host, wf_job_check(host->meeting->job), 0);
-        fault(host, find_exited(host), 0);
+        fault(host, find_exited(host->meeting, host->present), 0);
         if (wf_clock() >= host->deadline) {
             fault(host, name_absent(host), 0);
             return;
@@ -269,6 +288,8 @@ static weft_status preside(hosting *host, wf_name *board, int *fd)
     gather(host);
     /* Before anyone goes on, so that the name can serve the next team. */
     wf_close(&host->sockets[0].fd);
+    while (push_out(host))
+        ;
     if (host->outcome.status == WEFT_OK) {
         weft_status status = wf_random(&host->outcome.board, sizeof host->outcome.board);
         if (status == WEFT_OK && wf_spans_hosts(host->members, host->size) &&
@@ -359,10 +380,22 @@ static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t
                                  wf_clock() + meeting->hello.patience, members, size);
     for (int rank = 0; status == WEFT_OK && heard->source.rank < 0 && rank < size; rank++)
         status = await(meeting, line, deadline, &members[rank], sizeof *members, NULL);
+    for (int rank = 0; status == WEFT_OK && rank < size; rank++)
+        status = check_member(meeting, rank, &members[rank]);
     if (status == WEFT_OK)
         status = make_board(meeting, members, &heard->board, fd);
     free(members);
     return status;
+}
+
+/* Whether this rank could have been given that WEFT_OK. */
+static bool can_accept(const wf_meeting *meeting, const reply *heard)
+{
+    const wf_hello *own = &meeting->hello;
+    const wf_source *source = &heard->source;
+    return own->status == WEFT_OK && own->rank >= 0 && own->rank < own->size &&
+           (!heard->spans_hosts || source->rank < 0 ||
+            (source->rank < own->size && wf_address_is_sound(&source->address)));
 }
 
 /* WEFT_AGAIN: that meeting ended before it heard us. */
@@ -382,12 +415,14 @@ static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadlin
     int host = 0;
     reply heard;
     while ((status = await(meeting, line, deadline, &heard, sizeof heard, fd)) == WEFT_OK &&
-           heard.status == WEFT_AGAIN) {
+           heard.status == WEFT_AGAIN && !greeted) {
         greeted = true;
         host = heard.host;
     }
     if (status == WEFT_OK && heard.status != WEFT_OK)
-        return wf_fail(heard.status, "%.*s", WF_MESSAGE_BYTES - 1, heard.message);
+        return wf_fail(wf_status_heard(heard.status), "%.*s", WF_MESSAGE_BYTES - 1, heard.message);
+    if (status == WEFT_OK && !can_accept(meeting, &heard))
+        return wf_fail(WEFT_BAD_VERSION, "ranks use different versions of the library");
     if (status == WEFT_OK)
         *board = heard.board;
     if (status == WEFT_OK && heard.spans_hosts) {
@@ -397,7 +432,10 @@ static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadlin
     }
     if (status == WEFT_TIMEOUT)
         return greeted ? wf_fail(status, "rank %d, where the team meets, has stopped", host)
-                       : wf_fail(status, "the rank where the team meets does not answer");
+                       : wf_fail(status, "the rank where the team meets%s%s does not answer",
+                                 meeting->address.family ? ", at " : "",
+                                 meeting->address.family ? wf_address_format(&meeting->address).text
+                                                         : "");
     if (status == WEFT_PEER_LOST)
         return greeted ? wf_fail(status, "rank %d left or died while the team formed", host)
                        : WEFT_AGAIN;
@@ -428,10 +466,16 @@ static weft_status meet(wf_meeting *meeting, wf_name *board, int *fd)
         if (status != WEFT_AGAIN)
             return status;
         WF_TRY(wf_job_check(meeting->job));
+        /* Only one host can hold the meeting, and its ranks may all be gone. */
+        if (meeting->address.family)
+            WF_TRY(find_exited(meeting, NULL));
         if (meeting->hello.status != WEFT_OK)
             deadline = sooner(deadline, GRACE);
         wf_back_off(wf_clock() - start);
     } while (wf_clock() < deadline);
+    if (meeting->address.family && meeting->at_first)
+        return wf_fail(WEFT_TIMEOUT, "rank 0 did not join in time, or %s is closed to this host",
+                       wf_address_format(&meeting->address).text);
     if (meeting->address.family)
         return wf_fail(
             WEFT_TIMEOUT,

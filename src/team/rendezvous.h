@@ -18,6 +18,7 @@ typedef struct wf_hello {
 typedef struct wf_meeting {
     wf_name name;
     wf_address address; /* none for a meeting on one host */
+    bool at_first;      /* the address is known to be that of rank 0's host */
     wf_hello hello;
     const wf_job *job;
     int threads; /* ranks in each of the job's processes; 0 if the team is not the job's */
