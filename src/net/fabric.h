@@ -24,7 +24,7 @@ extern wf_libfabric wf_fi;
 
 /* Brackets looking for providers and opening them, one thread at a time. Entering loads libfabric.
  * Do not leave if it fails. */
-weft_status wf_fabric_enter(void);
+weft_status wf_fabric_enter(int ranks);
 void wf_fabric_leave(void);
 
 static inline weft_status wf_fabric_status(const char *call, ssize_t result)
@@ -76,8 +76,8 @@ typedef struct wf_slot {
 typedef struct wf_rail {
     struct fid_ep *endpoint;
     struct fid_cq *queue;
-    fi_addr_t *peers; /* by rank */
-    size_t inject_bytes;
+    fi_addr_t *peers;    /* by rank */
+    size_t inject_below; /* bytes */
     wf_slot *spare;
     wf_slot *unposted;
     wf_slot *slots;
@@ -92,7 +92,7 @@ typedef struct wf_rail {
 
 struct wf_net_range {
     void *descriptors[WF_RAILS];
-    bool on_gpu;
+
     struct fid_mr *regions[WF_RAILS];
     wf_net_range *next, **link;
 };

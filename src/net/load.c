@@ -2,6 +2,7 @@
 #include "net/fabric.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -10,21 +11,25 @@
 #define OLDEST FI_VERSION(1, 15)
 /* From this one on, efa uses its NIC's own reads and writes. Later ones enlarge structs. */
 #define WANTED FI_VERSION(1, 18)
+#define SMALL_TEAM 32
 
 wf_libfabric wf_fi;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+enum {
+    ALWAYS = 1,
+    WITH_CXI = 2,
+    WITHOUT_CXI = 4,
+    LARGE_TEAM = 8
+};
 
 /* These have no other way in. Each is in the environment only between entering and leaving, and
  * only if the user has not set it. */
 static struct setting {
     const char *name;
     char *entry;
-    enum {
-        ALWAYS,
-        WITH_CXI,
-        WITHOUT_CXI
-    } when;
+    unsigned when;
     bool lent;
 } settings[] = {
 #define SETTING(name, value, when)        \
@@ -42,8 +47,10 @@ static struct setting {
     SETTING("FI_CXI_DISABLE_HOST_REGISTER", "1", WITH_CXI),
     /* On older kernels, efa would abort a process that forks. */
     SETTING("FI_EFA_FORK_SAFE", "1", ALWAYS),
-    /* Each peer of verbs would have 2 MiB of receive buffers to itself. */
-    SETTING("FI_OFI_RXM_USE_SRX", "1", ALWAYS),
+    /* tcp would set 16 MiB aside for tagged messages, which Weft does not send. */
+    SETTING("FI_TCP_MAX_RX_SIZE", "256", ALWAYS),
+    /* The peers of verbs then share 64 MiB of receive buffers, in place of 2 MiB each. */
+    SETTING("FI_OFI_RXM_USE_SRX", "1", LARGE_TEAM),
 };
 #define SETTINGS (sizeof settings / sizeof *settings)
 
@@ -54,7 +61,7 @@ static struct environment {
     char *entries[];
 } * environment;
 
-static weft_status lend_settings(void)
+static weft_status lend_settings(int ranks)
 {
     size_t count = 0;
     while (environ && environ[count])
@@ -72,9 +79,10 @@ static weft_status lend_settings(void)
         /* Release: a getenv that follows the pointer must find the entries. */
         __atomic_store_n(&environ, fresh->entries, __ATOMIC_RELEASE);
     }
-    bool cxi = access("/sys/class/cxi", F_OK) == 0;
+    unsigned now = ALWAYS | (access("/sys/class/cxi", F_OK) == 0 ? WITH_CXI : WITHOUT_CXI) |
+                   (ranks > SMALL_TEAM ? LARGE_TEAM : 0);
     for (struct setting *s = settings; s < settings + SETTINGS; s++) {
-        s->lent = s->when != (cxi ? WITHOUT_CXI : WITH_CXI) && !getenv(s->name);
+        s->lent = (s->when & now) && !getenv(s->name);
         if (s->lent) {
             environ[count + 1] = NULL;
             /* Release: a getenv that passes this entry must find the end after it. */
@@ -91,6 +99,25 @@ static void take_settings_back(void)
         if (settings[i].lent)
             unsetenv(settings[i].name);
         settings[i].lent = false;
+    }
+}
+
+static struct sigaction handlers[SIGSYS + 1];
+
+/* Some providers take signals over as libfabric starts, whether they are used or not. A handler
+ * that the program has set meanwhile stays. */
+static void put_handlers_back(void)
+{
+    static const char *const thieves[] = {"/libfabric.so", "-fi.so", "/libpsm", "/libinfinipath"};
+    for (int number = 1; number <= SIGSYS; number++) {
+        struct sigaction now;
+        Dl_info owner;
+        if (sigaction(number, NULL, &now) != 0 || now.sa_handler == handlers[number].sa_handler ||
+            !dladdr((void *)(uintptr_t)now.sa_handler, &owner))
+            continue;
+        for (size_t i = 0; i < sizeof thieves / sizeof *thieves; i++)
+            if (strstr(owner.dli_fname, thieves[i]))
+                sigaction(number, &handlers[number], NULL);
     }
 }
 
@@ -125,10 +152,12 @@ static weft_status load(void)
     return WEFT_OK;
 }
 
-weft_status wf_fabric_enter(void)
+weft_status wf_fabric_enter(int ranks)
 {
     pthread_mutex_lock(&lock);
-    weft_status status = lend_settings();
+    for (int number = 1; number <= SIGSYS; number++)
+        sigaction(number, NULL, &handlers[number]);
+    weft_status status = lend_settings(ranks);
     if (status == WEFT_OK && !wf_fi.api)
         status = load();
     if (status != WEFT_OK)
@@ -139,5 +168,6 @@ weft_status wf_fabric_enter(void)
 void wf_fabric_leave(void)
 {
     take_settings_back();
+    put_handlers_back();
     pthread_mutex_unlock(&lock);
 }

@@ -103,14 +103,15 @@ static weft_status add_rail(wf_net *net, const struct fi_info *info, wf_net_card
     WF_TRY(stock(net, rail));
     size_t length = sizeof card->addresses[index];
     WF_TRY(WF_FI(getname, &rail->endpoint->fid, card->addresses[index], &length));
-    rail->inject_bytes = info->tx_attr->inject_size;
+    /* An injected message fails with no word of whose it was. tcp does not learn that of any. */
+    rail->inject_below = net->provider->sockets ? info->tx_attr->inject_size + 1 : 0;
 
     wf_net_traits *traits = &net->traits;
     size_t used = strlen(traits->name);
     snprintf(traits->name + used, sizeof traits->name - used, "%s%s", index ? "," : ":",
              wf_nic_name(info));
     if (info->ep_attr->max_msg_size < traits->most_bytes)
-        traits->most_bytes = info->ep_attr->max_msg_size;
+        traits->most_bytes = info->ep_attr->max_msg_size / WF_NET_BYTES * WF_NET_BYTES;
     traits->sends_after_writes &=
         (info->tx_attr->msg_order & info->rx_attr->msg_order & FI_ORDER_SAW) != 0;
     return WEFT_OK;
@@ -155,7 +156,7 @@ weft_status wf_net_open(const wf_net_wish *wish, wf_net **net, wf_net_card *card
     /* A provider tries GPU memory as it starts, on whichever GPU is current. */
     wf_scope scope;
     WF_TRY(wf_gpu_enter(wish->gpu, &scope));
-    weft_status status = wf_fabric_enter();
+    weft_status status = wf_fabric_enter(wish->ranks);
     if (status == WEFT_OK) {
         status = wf_plan_each(wish, follow, &(opening){wish->ranks, net, card});
         wf_fabric_leave();

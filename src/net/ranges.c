@@ -78,7 +78,7 @@ weft_status wf_net_register(wf_net *net, uint64_t base, size_t bytes, const wf_g
     wf_net_range *made = malloc(sizeof *made);
     if (!made)
         return wf_no_memory();
-    *made = (wf_net_range){.on_gpu = gpu, .next = net->ranges, .link = &net->ranges};
+    *made = (wf_net_range){.next = net->ranges, .link = &net->ranges};
     if (made->next)
         made->next->link = &made->next;
     net->ranges = made;

@@ -38,7 +38,7 @@ weft_status wf_net_send(wf_net *net, const wf_net_transfer *transfer, bool *ende
     wf_rail *rail = &net->rails[transfer->rail];
     const void *local = (const void *)transfer->local;
     fi_addr_t peer = rail->peers[transfer->peer];
-    if (transfer->bytes <= rail->inject_bytes && !transfer->range->on_gpu) {
+    if (transfer->bytes < rail->inject_below) {
         ssize_t result = fi_inject(rail->endpoint, local, transfer->bytes, peer);
         *ended = result == 0;
         return outcome("fi_inject", result);

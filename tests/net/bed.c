@@ -37,7 +37,8 @@ void bed_open(wf_net_wish wish)
     bed_need_libfabric();
     deadline = test_now() + SECONDS;
     wish.choice = wish.choice ? wish.choice : getenv("WEFT_NETWORK");
-    for (int rank = 0; rank < wish.ranks; rank++) {
+    int ranks = wish.ranks < BED_RANKS ? wish.ranks : BED_RANKS;
+    for (int rank = 0; rank < ranks; rank++) {
         bed_rank *me = &bed[rank];
         *me = (bed_rank){.memory = mmap(NULL, BED_BYTES, PROT_READ | PROT_WRITE,
                                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)};
@@ -48,8 +49,8 @@ void bed_open(wf_net_wish wish)
         CHECK_OK(
             wf_net_register(me->net, (uint64_t)me->memory, BED_BYTES, NULL, &me->range, &me->key));
     }
-    for (int rank = 0; rank < wish.ranks; rank++)
-        for (int peer = 0; peer < wish.ranks; peer++)
+    for (int rank = 0; rank < ranks; rank++)
+        for (int peer = 0; peer < ranks; peer++)
             CHECK_OK(wf_net_meet(bed[rank].net, peer, &bed[peer].card));
 }
 

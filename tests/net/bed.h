@@ -6,7 +6,7 @@
 #include "net/net.h"
 
 #define BED_RANKS 4
-#define BED_BYTES ((size_t)4 << 20)
+#define BED_BYTES ((size_t)1 << 20)
 
 typedef struct bed_rank {
     wf_net *net;
@@ -25,7 +25,8 @@ extern void (*bed_on_message)(int rank, const void *data, size_t bytes);
 
 /* Skips the case if there is no libfabric. */
 void bed_need_libfabric(void);
-/* Opens `wish.ranks` ranks, which then know each other. A null choice is WEFT_NETWORK. */
+/* Opens the wish's ranks, at most BED_RANKS, which then know each other. A null choice is
+ * WEFT_NETWORK. */
 void bed_open(wf_net_wish wish);
 void bed_close(void);
 unsigned char bed_byte(int rank, size_t offset);

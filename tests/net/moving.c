@@ -148,14 +148,16 @@ static void each_named_nic_is_a_rail(void)
     bed_close();
 }
 
-/* tcp says so only by ending the connection. */
-static void expect_refusal(bed_move move)
+/* It may cost the connection, but no other. */
+static void expect_refusal(uint64_t key_error, size_t there)
 {
-    bed_start(move);
+    bed_open((wf_net_wish){.ranks = 3});
+    bed[1].key.key[0] ^= key_error;
+    bed_start((bed_move){BED_WRITE, 0, 1, .here = 8, .there = there, .bytes = 5000});
     BED_AWAIT(bed[0].ended);
-    CHECK(bed[0].failed && *bed[0].error && bed[0].token == bed[0].memory + move.here);
-    CHECK(bed_holds(bed[0].memory, 0, 0, BED_BYTES) && bed_holds(bed[1].memory, 1, 0, BED_BYTES));
-    /* The others do not suffer. */
+    CHECK(bed[0].failed && *bed[0].error && bed[0].token == bed[0].memory + 8);
+    CHECK(bed_holds(bed[1].memory, 1, 0, BED_BYTES));
+    bed[1].key.key[0] ^= key_error;
     bed_do((bed_move){BED_WRITE, 2, 1, .bytes = 5000});
     CHECK(bed_holds(bed[1].memory, 2, 0, 5000));
     bed_close();
@@ -163,21 +165,12 @@ static void expect_refusal(bed_move move)
 
 static void a_wrong_key_fails_the_write(void)
 {
-    bed_open((wf_net_wish){.ranks = 3});
-    wf_net_key right = bed[1].key;
-    bed[1].key.key[0] ^= 0x40;
-    bed_start((bed_move){BED_WRITE, 0, 1, .bytes = 5000});
-    BED_AWAIT(bed[0].ended);
-    CHECK(bed[0].failed && bed_holds(bed[1].memory, 1, 0, BED_BYTES));
-    bed[1].key = right;
-    bed_do((bed_move){BED_WRITE, 2, 1, .bytes = 5000});
-    bed_close();
+    expect_refusal(0x40, 0);
 }
 
 static void a_write_past_the_range_fails(void)
 {
-    bed_open((wf_net_wish){.ranks = 3});
-    expect_refusal((bed_move){BED_WRITE, 0, 1, .here = 8, .there = BED_BYTES - 8, .bytes = 5000});
+    expect_refusal(0, BED_BYTES - 8);
 }
 
 static void a_forgotten_range_cannot_be_read(void)
@@ -215,6 +208,16 @@ static void ranges_come_and_go_in_any_order(void)
         bed_do((bed_move){BED_WRITE, 0, 1, .here = i, .there = 16, .bytes = EACH - 16});
         CHECK(bed_holds(bed[1].memory + which * EACH + 16, 0, i, EACH - 16));
     }
+    bed_close();
+}
+
+static void a_few_of_a_large_team_talk(void)
+{
+    bed_open((wf_net_wish){.ranks = 1000});
+    for (int rank = 1; rank < BED_RANKS; rank++)
+        bed_do((bed_move){BED_SEND, rank, 0, .bytes = WF_NET_BYTES});
+    BED_AWAIT(bed[0].messages == BED_RANKS - 1);
+    CHECK_FAILS(bed_try((bed_move){BED_SEND, 0, 999, .bytes = 8}), WEFT_INVALID, "to rank 999");
     bed_close();
 }
 
@@ -265,6 +268,7 @@ int main(int argc, char **argv)
         CASE(a_write_past_the_range_fails),
         CASE(a_forgotten_range_cannot_be_read),
         CASE(ranges_come_and_go_in_any_order),
+        CASE(a_few_of_a_large_team_talk),
         CASE(closing_ends_what_is_under_way),
         CASE(bad_transfers_are_refused),
     };
