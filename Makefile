@@ -15,7 +15,7 @@ CMAKE_BUILD = MAKEFLAGS=--no-print-directory cmake --build "$(RELEASE)" --parall
 
 # Goals run in the order given, also under -j: the builds are parallel by themselves.
 .NOTPARALLEL:
-.PHONY: all configure install demo deps test test-long test-gpu lint format clean
+.PHONY: all configure install demo deps test test-long test-gpu test-rxe lint format clean
 
 all: configure
 	@$(CMAKE_BUILD)
@@ -42,6 +42,9 @@ test-long:
 
 test-gpu:
 	@tests/run gpu "$(BUILD)/test"
+
+test-rxe:
+	@tests/run rxe "$(BUILD)/test"
 
 lint:
 	@tests/run programs tests/lint

@@ -1,6 +1,6 @@
 # Objects, so that the tests can link a copy whose kernels are the fake driver's.
 add_library(doctor OBJECT alone.c checks.c exchange.c host.c json.c main.c paths.c probes_gpu.c
-                          probes_system.c text.c trial.c)
+                          probes_network.c probes_system.c text.c trial.c)
 target_include_directories(doctor PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(doctor PUBLIC weft_static Threads::Threads)
 

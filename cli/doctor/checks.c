@@ -53,6 +53,15 @@ static const check checks[CHECKS] = {
     [CHECK_MPS] = {"mps", "MPS", probe_mps, CHECK_GPUS,
                    "processes that share a GPU take turns, at milliseconds a hand-off",
                    "use `weft run --mps`"},
+    [CHECK_LIBFABRIC] = {"libfabric", "libfabric", probe_libfabric, CHECK_NOTHING,
+                         "windows work where all ranks can map them, as on one host",
+                         "run it with FI_LOG_LEVEL=warn, to hear libfabric's side"},
+    [CHECK_RDMA] = {"rdma", "RDMA", probe_rdma, CHECK_LIBFABRIC,
+                    "hosts talk over tcp, and GPU memory passes through pinned buffers",
+                    "if there is a NIC, see what `fi_info` says; WEFT_NETWORK=tcp does without"},
+    [CHECK_PMIX] = {"pmix", "PMIx", probe_pmix, CHECK_NOTHING,
+                    "teams form under `weft run` and torchrun, and by <weft/mpi.h>",
+                    "for mpirun and srun, install PMIx or put it in LD_LIBRARY_PATH"},
     [CHECK_LOCKED_MEMORY] = {"locked_memory", "locked memory", probe_locked_memory, CHECK_NOTHING,
                              "Weft pins memory through the GPU driver, which is not held to this "
                              "limit; RDMA is",
@@ -102,7 +111,9 @@ static const char *without_origin(const char *message)
 /* A remedy at the end of the message is cut off it. */
 static const char *find_fix(const check *failed, char *message)
 {
-    for (size_t i = 0; i < sizeof remedies / sizeof *remedies; i++)
+    /* These blame the GPU. */
+    bool of_network = failed >= &checks[CHECK_LIBFABRIC] && failed <= &checks[CHECK_PMIX];
+    for (size_t i = 0; i < sizeof remedies / sizeof *remedies && !of_network; i++)
         if (strstr(message, remedies[i].sign))
             return remedies[i].fix;
     char *last = NULL;
@@ -117,7 +128,10 @@ static const char *find_fix(const check *failed, char *message)
 /* The library falls back from a refusal, but cannot from a hang, a crash or wrong data. */
 static const char *find_instead(check_id id, weft_status status)
 {
-    if (status != WEFT_TIMEOUT && status != WEFT_ABORTED && status != WEFT_MISMATCH)
+    /* A NIC that opens is used. */
+    bool used = id == CHECK_RDMA && status != WEFT_UNSUPPORTED &&
+                !strstr(weft_last_error(), "does not open");
+    if (status != WEFT_TIMEOUT && status != WEFT_ABORTED && status != WEFT_MISMATCH && !used)
         return checks[id].instead;
     return id == CHECK_FABRIC || id == CHECK_MULTICAST || id == CHECK_GDRCOPY
                ? "nothing: a program may fail alike, unless WEFT_DISABLE turns this off"

@@ -15,6 +15,8 @@ host_facts *host;
 const char *const host_variables[] = {"WEFT_TIMEOUT",
                                       "WEFT_LOG",
                                       "WEFT_ROUTE",
+                                      "WEFT_NETWORK",
+                                      "FI_PROVIDER",
                                       "WEFT_DISABLE",
                                       "WEFT_CHECK",
                                       "WEFT_TRACE",

@@ -23,6 +23,7 @@ typedef struct host_facts {
     bool peers;   /* there are several GPUs, and each reaches the others */
     bool atomics; /* and they are atomic with each other */
     bool mps;
+    char provider[24]; /* libfabric's best */
 } host_facts;
 
 extern host_facts *host;

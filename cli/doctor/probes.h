@@ -22,4 +22,8 @@ weft_status probe_multicast(void);
 weft_status probe_gdrcopy(void);
 weft_status probe_mps(void);
 
+weft_status probe_libfabric(void);
+weft_status probe_rdma(void);
+weft_status probe_pmix(void);
+
 #endif

@@ -64,7 +64,7 @@ static weft_status find(void *library, const char *name, void *function)
 
 #define FIND(name) WF_TRY(find(library, "PMIx_" #name, &pmix.name))
 
-static weft_status load(void)
+weft_status wf_pmix_load(void)
 {
     /* Global, since the plug-ins of older versions are not linked to it. */
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_GLOBAL);
@@ -94,7 +94,7 @@ static void finalize(void)
 static weft_status initialise(void)
 {
     if (!step.owner) {
-        WF_TRY(load());
+        WF_TRY(wf_pmix_load());
         WF_TRY(check("Init", pmix.Init(&step.self, NULL, 0)));
         step.owner = getpid();
         atexit(finalize);

@@ -38,6 +38,8 @@ typedef struct wf_pmix_info {
     wf_pmix_value value;
 } wf_pmix_info;
 
+/* Only loads the library, which wf_pmix_open does too. */
+weft_status wf_pmix_load(void);
 /* Stays connected until the process exits, since MPI may share the connection. */
 weft_status wf_pmix_open(uint64_t patience, int *process, int *processes);
 /* As wf_exchange's. `context` points at the patience. After a timeout, both always fail. */

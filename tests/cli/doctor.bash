@@ -1,5 +1,12 @@
 # Reading the doctor's JSON, for its tests with fakes and on a GPU. It follows harness.bash.
 
+# A file that cannot be loaded hides the host's own library.
+hide() {
+    mkdir -p hidden
+    (cd hidden && touch "$@")
+    export LD_LIBRARY_PATH=$PWD/hidden:${LD_LIBRARY_PATH-}
+}
+
 # Parses `out` strictly. Leaves `checks` and `tests`, with lines NAME|yes|DETAIL, NAME|-|REASON and
 # NAME|no|REASON|INSTEAD|FIX, where a test has no last two; and `facts`.
 read_report() {

@@ -6,13 +6,6 @@ patience=200
 fakes=$build/tests/fake/lib
 unset "${!WEFT_@}" FAKE_MACHINE FAKE_GDRCOPY SPOIL
 
-# A file that cannot be loaded hides the host's own library.
-hide() {
-    mkdir -p hidden
-    : >"hidden/$1"
-    export LD_LIBRARY_PATH=$PWD/hidden:${LD_LIBRARY_PATH-}
-}
-
 # The settings tell machines apart, so the size of this one's memory keeps other runs out of it.
 machine() {
     unset CUDA_VISIBLE_DEVICES
@@ -20,7 +13,9 @@ machine() {
     export FAKE_MACHINE="gpu_bytes=$(((4 << 30) + BASHPID)) gpus=2 mps $*"
 }
 
+# The network's lines have doctor_network.sh, and libfabric is slow to load.
 doctor() {
+    hide libfabric.so.1
     if [[ $WEFT == */weft ]]; then weft doctor "$@"; else weft "$@"; fi
 }
 
@@ -29,6 +24,7 @@ examine() {
     doctor --json "${@:2}"
     expect_status "$1"
     read_report
+    sed -Ei '/^(libfabric|rdma|pmix)\|/d' checks
 }
 
 # The limits are the host's, and have cases of their own.
@@ -91,7 +87,7 @@ test_text_fits_one_screen() {
     expect_match line '^multicast +no  the GPU has no multicast'
     expect_match line '^ +instead: .*software'
     expect_match line '^ +fix: .*NVSwitch'
-    (($(wc -l <out) <= 32 && $(wc -L <out) <= 100)) || fail "$(wc -lL <out) lines and columns"
+    (($(wc -l <out) <= 40 && $(wc -L <out) <= 100)) || fail "$(wc -lL <out) lines and columns"
 }
 
 test_report_for_a_bug_has_no_secret() {
