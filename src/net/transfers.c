@@ -100,12 +100,17 @@ ssize_t wf_rail_post(wf_rail *rail)
     return 0;
 }
 
-/* A buffer is posted again by the next poll, when the caller is done with it. */
-static void release(wf_rail *rail, wf_slot *slot)
+/* Null for an injected message, and for a completion that a stranger has caused. A buffer is posted
+ * again by the next poll, when the caller is done with it. */
+static const wf_slot *release(wf_rail *rail, void *context)
 {
+    wf_slot *slot = context;
+    if ((uintptr_t)slot - (uintptr_t)rail->slots >= (WF_RECEIVES + WF_TRANSFERS) * sizeof *slot)
+        return NULL;
     wf_slot **list = slot->buffer ? &rail->unposted : &rail->spare;
     slot->next = *list;
     *list = slot;
+    return slot;
 }
 
 /* Only a transfer's failure is an event. A message that failed to come may be anyone's. */
@@ -119,12 +124,7 @@ static size_t take_error(wf_net *net, wf_rail *rail, wf_net_event *event)
     if (fi_cq_readerr(rail->queue, &entry.known, 0) != 1)
         return 0;
     const char *text = wf_fi.strerror(entry.known.err);
-    /* An injected message has no slot, and providers differ in what they put there. */
-    uintptr_t offset = (uintptr_t)entry.known.op_context - (uintptr_t)rail->slots;
-    wf_slot *slot =
-        offset < (WF_RECEIVES + WF_TRANSFERS) * sizeof *slot ? entry.known.op_context : NULL;
-    if (slot)
-        release(rail, slot);
+    const wf_slot *slot = release(rail, entry.known.op_context);
     if (!slot || slot->buffer) {
         wf_log(WF_LOG_DEBUG, "%s lost a message: %s", net->traits.name, text);
         return 0;
@@ -149,12 +149,11 @@ size_t wf_net_poll(wf_net *net, wf_net_event events[WF_NET_EVENTS])
         if (got == -FI_EAVAIL && take_error(net, rail, &events[count]))
             return count + 1;
         for (ssize_t e = 0; e < got; e++) {
-            wf_slot *slot = entries[e].op_context;
-            release(rail, slot);
+            const wf_slot *slot = release(rail, entries[e].op_context);
             /* Some providers give a message that was cut short its full length, and no error. */
-            if (!slot->buffer)
+            if (slot && !slot->buffer)
                 events[count++] = (wf_net_event){.token = slot->token};
-            else if (entries[e].len <= WF_NET_BYTES)
+            else if (slot && entries[e].len <= WF_NET_BYTES)
                 events[count++] = (wf_net_event){.data = slot->buffer, .bytes = entries[e].len};
         }
     }

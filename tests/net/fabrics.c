@@ -1,6 +1,6 @@
 /* The layer on the shim: choosing among providers, failures, and GPU memory. */
+#include "../fake/fake.h"
 #include "bed.h"
-#include "fake/fake.h"
 #include "shim/shim.h"
 
 #include <stdlib.h>

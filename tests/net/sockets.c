@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <rdma/fi_tagged.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -181,6 +182,20 @@ static void messages_that_are_too_long_are_dropped(void)
     bed_close();
 }
 
+/* Weft sends neither. The first completes at its target, with no context. */
+static void other_kinds_of_traffic_are_ignored(void)
+{
+    bed_open((wf_net_wish){.choice = "tcp", .ranks = 3});
+    wf_rail *rail = &bed[2].net->rails[0];
+    BED_AWAIT(fi_inject_writedata(rail->endpoint, bed[2].memory, 8, 77, rail->peers[1],
+                                  bed[1].key.start[0] + 200000, bed[1].key.key[0]) == 0);
+    BED_AWAIT(fi_tinject(rail->endpoint, bed[2].memory, 8, rail->peers[1], 77) == 0);
+    BED_AWAIT(bed_holds(bed[1].memory + 200000, 2, 0, 8));
+    expect_traffic();
+    CHECK_EQ(bed[1].messages + bed[1].ended, 41);
+    bed_close();
+}
+
 static void a_peer_that_closes_fails_what_is_under_way(void)
 {
     bed_open((wf_net_wish){.choice = "tcp", .ranks = 3});
@@ -291,6 +306,7 @@ int main(int argc, char **argv)
         CASE(a_libfabric_with_no_provider_says_so),
         CASE(strangers_do_not_disturb),
         CASE(messages_that_are_too_long_are_dropped),
+        CASE(other_kinds_of_traffic_are_ignored),
         CASE(a_peer_that_closes_fails_what_is_under_way),
         CASE(keys_are_random),
         CASE(gpu_memory_is_refused),

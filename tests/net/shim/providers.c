@@ -7,6 +7,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The build gives its path, since its name is this library's. */
+#ifndef SHIM_REAL_LIBRARY
+#define SHIM_REAL_LIBRARY ""
+#endif
+
 #define EFA_MR (FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_PROV_KEY | FI_MR_ALLOCATED)
 #define CXI_MR (FI_MR_ENDPOINT | FI_MR_ALLOCATED)
 
@@ -136,9 +141,9 @@ void fi_freeinfo(struct fi_info *info)
     real.freeinfo(info);
 }
 
-const char *fi_strerror(int error)
+const char *fi_strerror(int errnum)
 {
-    return real.strerror(error);
+    return real.strerror(errnum);
 }
 
 /* tcp's own reliable endpoints, under either of their names. */

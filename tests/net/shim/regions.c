@@ -1,5 +1,5 @@
 /* Registered memory. */
-#include "fake/fake.h"
+#include "../../fake/fake.h"
 #include "inside.h"
 
 #include <stdlib.h>
