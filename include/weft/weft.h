@@ -88,8 +88,8 @@ WEFT_API weft_status weft_team_join_device(const char *key, const int64_t *devic
  * joins none, and gets a null team. */
 WEFT_API weft_status weft_team_split(weft_team *team, int colour, int order, weft_team **part);
 /* Frees this rank's windows and channels too. The driver may wait for this process's running
- * kernels. A process's last rank also waits, within the timeout, until no other process holds what
- * has the switch. Accepts null. */
+ * kernels. Within the timeout, it also waits until no peer holds what goes by proxy; and a
+ * process's last rank, what has the switch. Accepts null. */
 WEFT_API void weft_team_leave(weft_team *team);
 
 /* Both are -1 for a null team. */

@@ -53,14 +53,29 @@ static weft_status read_log_level(void)
     return wf_fail(WEFT_INVALID, "WEFT_LOG=%.40s is not one of off, error, info, debug", text);
 }
 
+weft_route wf_forced_route(void)
+{
+    const char *text = wf_variable("WEFT_ROUTE");
+    return !text                         ? WEFT_ROUTE_NONE
+           : strcmp(text, "direct") == 0 ? WEFT_ROUTE_DIRECT
+           : strcmp(text, "proxy") == 0  ? WEFT_ROUTE_PROXY
+                                         : WEFT_ROUTE_NONE;
+}
+
+const char *wf_network_choice(const char *option)
+{
+    const char *text = wf_variable("WEFT_NETWORK");
+    return option[0] || !text ? option : text;
+}
+
 static weft_status read_route(void)
 {
     const char *text = wf_variable("WEFT_ROUTE");
-    if (!text || strcmp(text, "direct") == 0)
+    if (!text || wf_forced_route() != WEFT_ROUTE_NONE)
         return WEFT_OK;
-    if (strcmp(text, "proxy") == 0 || strcmp(text, "mlx5") == 0)
-        return wf_fail(WEFT_UNSUPPORTED, "WEFT_ROUTE=%s: this library has only the direct route",
-                       text);
+    if (strcmp(text, "mlx5") == 0)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "WEFT_ROUTE=mlx5: this library has only the direct and proxy routes");
     return wf_fail(WEFT_INVALID, "WEFT_ROUTE=%.40s is not one of direct, proxy, mlx5", text);
 }
 

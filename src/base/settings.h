@@ -10,6 +10,10 @@
 const char *wf_variable(const char *name);
 /* Checks every variable, sets the log level, and gives the default timeout in nanoseconds. */
 weft_status wf_read_environment(uint64_t *timeout);
+/* What WEFT_ROUTE names, or WEFT_ROUTE_NONE. */
+weft_route wf_forced_route(void);
+/* The team's option, or if that is "", WEFT_NETWORK. */
+const char *wf_network_choice(const char *option);
 /* What WEFT_DISABLE can name. */
 typedef enum wf_feature {
     WF_MULTICAST,

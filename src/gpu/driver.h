@@ -54,6 +54,12 @@ typedef struct cu_multicast {
     X(CU_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                        \
     X(CU_HAS_VMM, CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED, 102)          \
     X(CU_HAS_RDMA_VMM, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WITH_CUDA_VMM_SUPPORTED, 110) \
+    X(CU_NIC_FLUSHES, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS, 117)     \
+    X(CU_NIC_ORDERING, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118)         \
+    X(CU_FLUSH_BY_HOST, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST, 1)                  \
+    X(CU_FLUSH_THIS_CONTEXT, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX, 0)      \
+    X(CU_FLUSH_TO_OWNER, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER, 100)                  \
+    X(CU_WRITE_NO_BARRIER, CU_STREAM_WRITE_VALUE_NO_MEMORY_BARRIER, 1)                   \
     X(CU_HAS_STREAM_WRITES, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 122)      \
     X(CU_HAS_FABRIC, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 128)              \
     X(CU_HAS_MULTICAST, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, 132)                    \
@@ -148,6 +154,7 @@ enum {
 #define WF_CU_RECENT_FUNCTIONS(X) \
     X(CtxGetFlags, "", (unsigned *)) \
     X(CtxSetFlags, "", (unsigned)) \
+    X(FlushGPUDirectRDMAWrites, "", (int, int)) \
     X(MulticastGetGranularity, "", (size_t *, const cu_multicast *, int)) \
     X(MulticastCreate, "", (uint64_t *, const cu_multicast *)) \
     X(MulticastAddDevice, "", (uint64_t, int)) \

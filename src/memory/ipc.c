@@ -47,8 +47,7 @@ static weft_status grant(wf_memory *memory, wf_gpu *gpu)
                                          "and this process has several; use weft_memory_alloc");
     /* A pool has access rights of its own, which are the caller's to set. */
     if (!wf_gpu_pointer(memory->base).ipc)
-        return wf_fail(WEFT_UNSUPPORTED, "other GPUs cannot reach a pool's memory, and this "
-                                         "library has no proxy route; " REMEDY);
+        return wf_fail(WEFT_UNSUPPORTED, "other GPUs cannot reach a pool's memory; " REMEDY);
     int result = wf_cu.CtxEnablePeerAccess(memory->gpu->context, 0);
     return wf_driver_status("cuCtxEnablePeerAccess",
                             result == CU_PEER_ALREADY_ENABLED ? 0 : result);

@@ -33,9 +33,7 @@ weft_status wf_check_kind(weft_memory kind)
 
 weft_status wf_needs_proxy(const char *what, const char *remedy)
 {
-    return wf_fail(WEFT_UNSUPPORTED,
-                   "other processes cannot map %s, and this library has no proxy route; %s", what,
-                   remedy);
+    return wf_fail(WEFT_UNSUPPORTED, "other processes cannot map %s; %s", what, remedy);
 }
 
 static weft_status create(wf_memory *memory)
@@ -60,6 +58,14 @@ weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, s
     memory->traits = traits;
     memory->gpu = kind == WEFT_MEMORY_HOST ? NULL : wf_gpu_retain(gpu);
     return create(memory);
+}
+
+weft_status wf_memory_scratch(wf_memory *memory, wf_gpu *gpu, size_t bytes)
+{
+    WF_TRY(wf_memory_create(memory, gpu ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, gpu, bytes,
+                            gpu ? 0 : WF_SPARSE));
+    wf_memory_close_pieces(memory);
+    return wf_memory_grant(memory, gpu);
 }
 
 static weft_status classify(wf_memory *memory)
@@ -98,6 +104,7 @@ weft_status wf_memory_describe(wf_memory *memory, weft_sharing sharing)
 {
     wf_scope scope;
     WF_TRY(wf_gpu_enter(memory->gpu, &scope));
+    memory->offer.address = memory->base;
     weft_status status = ops_of(memory)->describe(memory, sharing);
     wf_gpu_leave(&scope);
     return status;

@@ -36,8 +36,9 @@ typedef struct wf_offer {
     wf_backing backing;
     weft_memory kind;
     uint64_t bytes;
-    uint64_t lead; /* from the start of the first piece to the range */
-    uint64_t span; /* of all pieces */
+    uint64_t address; /* in its owner's process */
+    uint64_t lead;    /* from the start of the first piece to the range */
+    uint64_t span;    /* of all pieces */
     uint32_t pieces;
     cu_ipc_handle ipc;
 } wf_offer;
@@ -76,6 +77,8 @@ extern const wf_memory_ops wf_file_ops, wf_vmm_ops, wf_ipc_ops;
 /* Zeroed. `gpu` may be null for host memory. */
 weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes,
                              unsigned traits);
+/* Host memory that only this process uses: pinned for `gpu`, or sparse if that is null. */
+weft_status wf_memory_scratch(wf_memory *memory, wf_gpu *gpu, size_t bytes);
 /* Takes in the caller's memory. `kind` is for host memory: GPU memory says so itself. */
 weft_status wf_memory_adopt(wf_memory *memory, weft_memory kind, wf_gpu *gpu, void *base,
                             size_t bytes);
@@ -119,7 +122,7 @@ weft_status wf_check_available(size_t bytes);
 weft_status wf_check_size(const char *name, size_t bytes);
 weft_status wf_check_kind(weft_memory kind);
 const char *wf_memory_name(weft_memory kind);
-/* The refusal of memory that no other process can map. */
+/* Why no other process can map the memory. */
 weft_status wf_needs_proxy(const char *what, const char *remedy);
 
 /* Page-locks host memory for every GPU. Ranges may overlap, also between teams. */

@@ -2,48 +2,61 @@
 #include "base/settings.h"
 #include "route/route.h"
 
+#include <stdlib.h>
+
 /* Polls before a wait's slow path: some tens of microseconds on either side. */
 #define GPU_SPIN 128
 #define CPU_SPIN 512
 
 bool wf_force_ring;
 
-static size_t ring_bytes(const weft_channels *channels)
+/* What a rank has worked out before its channels are made. */
+typedef struct design {
+    weft_requirements needs;
+    int gpus_a_host; /* the most */
+} design;
+
+static weft_status count_gpus(const weft_team *team, int *most)
 {
-    return sizeof(wf_ring) + channels->needs.queue_depth * sizeof(wf_descriptor);
+    int *counts = calloc((size_t)team->size, sizeof *counts);
+    if (!counts)
+        return wf_no_memory();
+    for (int rank = 0; rank < team->size; rank++)
+        if (team->places[rank].gpu == rank && ++counts[team->places[rank].host] > *most)
+            ++*most;
+    free(counts);
+    return WEFT_OK;
 }
 
-wf_ring *wf_ring_of(const weft_channels *channels, uint32_t index, bool on_gpu)
+/* Agents that are not atomic with each other add to cells of their own: in pinned memory, the CPUs
+ * and then each GPU that maps it; in GPU memory, the GPUs and then the owner's engine. */
+static uint64_t count_planes(const weft_team *team, const design *made, wf_circle circle)
 {
-    return (wf_ring *)(channels->rings.base + (2 * (size_t)index + on_gpu) * ring_bytes(channels));
+    weft_memory kind = made->needs.memory;
+    if (kind == WEFT_MEMORY_HOST)
+        return 1;
+    uint64_t gpus = (uint64_t)(circle == WF_SELF                         ? 1
+                               : circle == WF_ALL && !team->no_domain[0] ? team->gpus
+                                                                         : made->gpus_a_host);
+    return kind == WEFT_MEMORY_PINNED ? 1 + gpus
+                                      : (team->gpu_atomics ? 1 : gpus) + (circle != WF_ALL);
 }
 
-uint64_t wf_block_of(const weft_channels *channels, uint32_t index, int rank)
+static uint64_t plane_of_gpu(const weft_team *team, weft_memory kind, wf_circle circle)
 {
-    return wf_part(channels->hold.region, 0, rank)->base + index * channels->shape.bytes;
+    uint64_t before = 0;
+    for (int rank = 0; circle != WF_SELF && rank < team->places[team->rank].gpu; rank++)
+        before += team->places[rank].gpu == rank &&
+                  (circle == WF_ALL || wf_in_circle(team, WF_HOST, rank));
+    return kind == WEFT_MEMORY_PINNED ? 1 + before : team->gpu_atomics ? 0 : before;
 }
 
-/* Agents that are not atomic with each other add to cells of their own. The CPUs' come first. */
-static uint64_t count_planes(const weft_team *team, weft_memory kind)
+static wf_shape shape_of(const weft_team *team, const design *made, wf_circle circle)
 {
-    if (kind == WEFT_MEMORY_GPU)
-        return team->gpu_atomics ? 1 : (uint64_t)team->gpus;
-    return kind == WEFT_MEMORY_PINNED ? 1 + (uint64_t)team->gpus : 1;
-}
-
-static uint64_t plane_of(const weft_channels *channels, bool on_gpu)
-{
-    const weft_team *team = channels->hold.team;
-    if (!on_gpu || channels->shape.planes == 1)
-        return 0;
-    return channels->shape.planes - (uint64_t)(team->gpus - team->places[team->rank].gpu_index);
-}
-
-static wf_shape shape_of(const weft_team *team, const weft_requirements *needs)
-{
+    const weft_requirements *needs = &made->needs;
     uint64_t cells = (uint64_t)needs->signals + needs->counters;
     uint64_t rows = needs->barriers * wf_row_bytes((uint64_t)team->size);
-    wf_shape shape = {.planes = count_planes(team, needs->memory),
+    wf_shape shape = {.planes = count_planes(team, made, circle),
                       .plane_bytes = cells * WF_LINE_BYTES};
     shape.arrivals = shape.planes * shape.plane_bytes;
     /* Lines travel in pairs, so what only the owner writes keeps clear of what peers write. */
@@ -53,7 +66,8 @@ static wf_shape shape_of(const weft_team *team, const weft_requirements *needs)
     return shape;
 }
 
-/* A side's tables: one for each channel, then a wf_local for each, then the wf_lookout. */
+/* A side's tables: one for each channel, then a wf_local for each, then the wf_lookout, and a
+ * word for each tray. */
 static size_t local_offset(const weft_channels *channels, uint32_t index)
 {
     size_t tables =
@@ -62,13 +76,25 @@ static size_t local_offset(const weft_channels *channels, uint32_t index)
            index * wf_round_up(sizeof(wf_local), WF_LINE_BYTES);
 }
 
+/* Where a rank's block of a channel is mapped, or 0. */
+static uint64_t block_of(const weft_channels *channels, uint32_t index, int rank)
+{
+    uint64_t base = wf_direct_base(&channels->hold, 0, rank);
+    return base ? base + index * channels->shape.bytes : 0;
+}
+
+static bool is_forced(const weft_channels *channels)
+{
+    return wf_force_ring && channels->needs.memory != WEFT_MEMORY_GPU;
+}
+
 static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
 {
     weft_team *team = channels->hold.team;
     const wf_tables *tables = &channels->hold.tables[on_gpu];
     const wf_shape *shape = &channels->shape;
     const wf_home *home = team->home;
-    uint64_t mine = wf_block_of(channels, index, team->rank);
+    uint64_t mine = block_of(channels, index, team->rank);
     wf_channel_table *table =
         (wf_channel_table *)(tables->copy + index * wf_channel_stride((uint64_t)team->size));
     *table = (wf_channel_table){
@@ -79,11 +105,11 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .signals = channels->needs.signals,
         .counters = channels->needs.counters,
         .barriers = channels->needs.barriers,
-        .spin = on_gpu                             ? GPU_SPIN
-                : team->crowded || channels->posts ? 0
-                                                   : CPU_SPIN,
+        .spin = channels->posts || (team->crowded && !on_gpu) ? 0
+                : on_gpu                                      ? GPU_SPIN
+                                                              : CPU_SPIN,
         .planes = shape->planes,
-        .plane = plane_of(channels, on_gpu),
+        .plane = on_gpu ? channels->plane : 0,
         .index = index,
         .count = channels->needs.channels,
         .timeout = team->timeout,
@@ -91,11 +117,16 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .team_aborted = (uint64_t)&home->board->aborted,
         .job_aborted = (uint64_t)(home->job ? &home->job->aborted : &home->board->aborted),
         .lookout = tables->address + local_offset(channels, channels->needs.channels),
-        .ring = (uint64_t)wf_ring_of(channels, index, on_gpu),
+        .ring = wf_ring_of(&channels->rings, index, on_gpu),
         .depth = channels->needs.queue_depth,
         .local = tables->address + local_offset(channels, index),
+        .trays = wf_trays_of(&channels->rings, on_gpu),
+        .trays_held =
+            tables->address + local_offset(channels, channels->needs.channels) + WF_LINE_BYTES,
+        .inbox = on_gpu ? wf_engine_inbox(team) : 0,
         .clock = wf_clock,
         .idle = wf_engine_idle,
+        .posted = wf_engine_posted,
         .context = team,
     };
     if (channels->hold.multicast[0]) {
@@ -104,44 +135,63 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         table->multicast_arrivals = all + shape->arrivals;
     }
     wf_lane *lanes = (wf_lane *)(table + 1);
-    for (int rank = 0; !channels->posts && rank < team->size; rank++) {
-        uint64_t theirs = wf_block_of(channels, index, rank);
-        lanes[rank] =
-            (wf_lane){theirs + table->plane * shape->plane_bytes, theirs + shape->arrivals};
+    for (int rank = 0; !is_forced(channels) && rank < team->size; rank++) {
+        uint64_t theirs = block_of(channels, index, rank);
+        if (theirs)
+            lanes[rank] =
+                (wf_lane){theirs + table->plane * shape->plane_bytes, theirs + shape->arrivals};
     }
+}
+
+static weft_status publish(weft_channels *channels)
+{
+    wf_hold *hold = &channels->hold;
+    wf_layout layout = wf_layout_of(hold);
+    layout.rings = channels->rings;
+    layout.shape = channels->shape;
+    layout.signals = channels->needs.signals;
+    layout.counters = channels->needs.counters;
+    layout.barriers = channels->needs.barriers;
+    for (int side = 0; side < 2; side++)
+        layout.sides[side] = wf_side_reaches(hold, side);
+    return wf_area_publish(hold->team, &layout, &hold->area);
 }
 
 static weft_status build(wf_hold *hold, const wf_plan *plan)
 {
     weft_channels *channels = (weft_channels *)hold;
     weft_team *team = hold->team;
-    channels->needs = *(const weft_requirements *)plan->context;
-    channels->shape = shape_of(team, &channels->needs);
-    channels->posts = wf_force_ring && plan->kind != WEFT_MEMORY_GPU;
-    uint32_t count = channels->needs.channels;
+    const design *made = plan->context;
+    wf_circle circle = hold->region->circle;
+    uint32_t count = made->needs.channels;
+    channels->needs = made->needs;
+    channels->shape = shape_of(team, made, circle);
+    channels->plane = plane_of_gpu(team, plan->kind, circle);
+    channels->posts = circle != WF_ALL || is_forced(channels);
+    channels->rings = (wf_rings){0, count, made->needs.queue_depth};
     bool gpu_posts = wf_side_reaches(hold, true);
-    WF_TRY(wf_memory_create(&channels->rings, gpu_posts ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST,
-                            team->gpu, 2 * (size_t)count * ring_bytes(channels),
-                            gpu_posts ? 0 : WF_SPARSE));
-    wf_memory_close_pieces(&channels->rings);
-    WF_TRY(wf_memory_grant(&channels->rings, team->gpu));
+    WF_TRY(wf_memory_scratch(&channels->ring_memory, gpu_posts ? team->gpu : NULL,
+                             wf_ring_of(&channels->rings, count, false)));
+    channels->rings.base = channels->ring_memory.base;
     for (int side = 0; side < 2; side++) {
         if (!wf_side_reaches(hold, side))
             continue;
-        WF_TRY(wf_tables_make(hold, side, local_offset(channels, count) + sizeof(wf_lookout)));
+        WF_TRY(wf_tables_make(
+            hold, side, local_offset(channels, count) + WF_LINE_BYTES + 8 * (size_t)WF_TRAYS));
         for (uint32_t index = 0; index < count; index++)
             fill(channels, side, index);
     }
+    WF_TRY(publish(channels));
     if (gpu_posts)
         WF_TRY(wf_launcher_start(team));
     if (channels->posts)
-        wf_futex_ring(&team->posting);
+        wf_engine_wake(team);
     return gpu_posts || channels->posts ? wf_engine_start(team) : WEFT_OK;
 }
 
 static void undo(wf_hold *hold)
 {
-    wf_memory_release(&((weft_channels *)hold)->rings);
+    wf_memory_release(&((weft_channels *)hold)->ring_memory);
 }
 
 static weft_status check_version(uint32_t version, uint32_t layout)
@@ -157,8 +207,9 @@ static weft_status check_version(uint32_t version, uint32_t layout)
 }
 
 static weft_status plan_channels(const weft_team *team, const weft_requirements *theirs,
-                                 weft_requirements *needs, wf_plan *plan)
+                                 design *made, wf_plan *plan)
 {
+    weft_requirements *needs = &made->needs;
     WF_TRY(wf_struct_in("weft_requirements", theirs, needs, sizeof *needs));
     const struct {
         const char *name;
@@ -195,7 +246,12 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
     plan->multicast =
         needs->multicast == WEFT_NEED_DEFAULT ? WEFT_NEED_PREFERRED : needs->multicast;
     plan->fabric = needs->fabric;
-    plan->bytes[0] = needs->channels * shape_of(team, needs).bytes;
+    plan->network_only = needs->network_only;
+    WF_TRY(count_gpus(team, &made->gpus_a_host));
+    /* Enough for whichever circle the region gets. */
+    bool may_post = team->hosts > 1 || team->cut_off[0] >= 0 || wf_is_network_only(plan);
+    size_t direct = shape_of(team, made, WF_ALL).bytes, mixed = shape_of(team, made, WF_HOST).bytes;
+    plan->bytes[0] = needs->channels * (may_post && mixed > direct ? mixed : direct);
     return WEFT_OK;
 }
 
@@ -203,13 +259,13 @@ weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_tea
                                      const weft_requirements *requirements,
                                      weft_channels **channels)
 {
-    weft_requirements needs;
+    design made = {0};
     wf_plan plan = {.step = "channels_create",
                     .parts = 1,
                     .hold_bytes = sizeof(weft_channels),
                     .build = build,
                     .undo = undo,
-                    .context = &needs};
+                    .context = &made};
     wf_hold *hold = NULL;
     weft_status status = wf_need(team, "the team");
     if (status == WEFT_OK) {
@@ -217,7 +273,7 @@ weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_tea
         if (status == WEFT_OK)
             status = wf_need(channels, "the place for the channels");
         if (status == WEFT_OK)
-            status = plan_channels(team, requirements, &needs, &plan);
+            status = plan_channels(team, requirements, &made, &plan);
         status = wf_region_create(team, &plan, status, &hold);
     }
     if (channels)

@@ -15,6 +15,7 @@ typedef struct wf_command {
     uint64_t answer;  /* a wf_answer, for one that is not */
     uint64_t sequence;
     bool fetch;
+    bool mapped; /* every copy of a multicast's window is */
     bool copied; /* a whole grid has moved the bytes already */
 } wf_command;
 

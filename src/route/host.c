@@ -32,14 +32,24 @@ static void mirror_view(const weft_team *team, weft_view *view, weft_status *sta
         view->id = 0;
 }
 
+/* 0 if that rank's copy is not mapped. */
 static uint64_t address_of(weft_ref ref, int rank)
 {
-    return ((const wf_extent *)wf_extent_at(ref.view, rank))->base + ref.offset;
+    uint64_t base = ((const wf_extent *)wf_extent_at(ref.view, rank))->base;
+    return base ? base + ref.offset : 0;
+}
+
+/* Of a checked put or get. */
+static bool is_direct(const wf_call *call)
+{
+    const wf_lane *lanes = (const wf_lane *)(wf_table(call->ch) + 1);
+    return lanes[call->peer].cells && address_of(call->remote, call->peer);
 }
 
 /* `ends` gets the remote and the local address of a direct copy. */
-static weft_status check_locked(const weft_team *team, wf_call call, uint64_t ends[2])
+static weft_status check_locked(const weft_team *team, wf_command *command, uint64_t ends[2])
 {
+    wf_call call = command->call;
     weft_status resident = WEFT_OK;
     call.ch.table = find_table(team, call.ch.id, call.ch.table, 1, &resident);
     if (!call.ch.table)
@@ -55,7 +65,9 @@ static weft_status check_locked(const weft_team *team, wf_call call, uint64_t en
                           .seen = verdict.limit};
     if (report.status != WEFT_OK) {
         wf_explain(team, &report, verdict.rule);
-    } else if (wf_uses_window(call.op) && !(call.ch.id & WF_ID_POSTS)) {
+    } else if (wf_multicasts_data(call.op)) {
+        command->mapped = ((const wf_view_table *)call.remote.view.table)->whole;
+    } else if (wf_uses_window(call.op) && is_direct(&call)) {
         ends[0] = address_of(call.remote, call.peer);
         ends[1] = address_of(call.local, team->rank);
     }
@@ -84,7 +96,7 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result)
         return wf_fail(WEFT_INVALID, "a call in a stream needs handles for WEFT_SIDE_GPU");
     uint64_t ends[2] = {0, 0};
     pthread_rwlock_rdlock(&team->home->lock);
-    weft_status status = check_locked(team, *call, ends);
+    weft_status status = check_locked(team, command, ends);
     pthread_rwlock_unlock(&team->home->lock);
     WF_TRY(status);
 

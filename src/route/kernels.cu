@@ -1,7 +1,7 @@
 /* The library's own kernels, embedded in it and launched through the driver. */
 #include "route/command.h"
 
-WF_FN void wf_reply(weft_group g, const wf_command *command, weft_status status, uint64_t value)
+WF_FN void wf_respond(weft_group g, const wf_command *command, weft_status status, uint64_t value)
 {
     weft_group_sync(g);
     if (!wf_leads(g))
@@ -21,14 +21,14 @@ extern "C" __global__ void __launch_bounds__(WF_COMMAND_THREADS, 1)
 {
     uint64_t value = 0;
     weft_status status = wf_execute(weft_block(), &command, &value);
-    wf_reply(weft_block(), &command, status, value);
+    wf_respond(weft_block(), &command, status, value);
 }
 
 /* Apart, since it needs more registers. */
 extern "C" __global__ void __launch_bounds__(WF_COMMAND_THREADS, WF_MULTICAST_BLOCKS)
     wf_multicast_kernel(wf_command command)
 {
-    wf_reply(weft_block(), &command, wf_execute_multicast(weft_block(), &command), 0);
+    wf_respond(weft_block(), &command, wf_execute_multicast(weft_block(), &command), 0);
 }
 
 /* The whole grid as one group. */

@@ -80,7 +80,8 @@ static weft_status enqueue(const wf_gpu *gpu, void *stream, wf_command *command,
 {
     const wf_call *call = &command->call;
     uint64_t bytes = call->bytes;
-    if (to && from ? bytes > BULK_BYTES : spreads(call) && bytes > BULK_BYTES / 8) {
+    if (to && from ? bytes > BULK_BYTES
+                   : command->mapped && spreads(call) && bytes > BULK_BYTES / 8) {
         WF_TRY(launch_grid(gpu, stream, *command, to, from));
         command->copied = true;
         if (!command->answer && !call->signal.how && !wf_counter_of(call->flags) &&

@@ -5,9 +5,13 @@ void weft_team_leave(weft_team *team)
 {
     if (!team)
         return;
+    wf_regions_retire(team);
+    if (team->networked) {
+        wf_team_withdraw(team);
+        wf_regions_outstay(team);
+    }
     wf_engine_stop(team);
     wf_launcher_stop(team);
     wf_courier_stop(team);
-    wf_regions_retire(team);
     wf_team_destroy(team, wf_regions_destroy);
 }

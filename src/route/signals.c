@@ -50,9 +50,7 @@ static weft_status equip(wf_gpu *gpu, wf_courier *courier)
     wf_cu.DeviceGetAttribute(&can, CU_HAS_STREAM_WRITES, gpu->device);
     courier->stream_writes = can != 0;
     WF_TRY(WF_CU(StreamCreate, &courier->stream, CU_NON_BLOCKING));
-    WF_TRY(wf_memory_create(&courier->word, WEFT_MEMORY_PINNED, gpu, sizeof(uint64_t), false));
-    wf_memory_close_pieces(&courier->word);
-    return wf_memory_grant(&courier->word, gpu);
+    return wf_memory_scratch(&courier->word, gpu, sizeof(uint64_t));
 }
 
 /* Under a lock, since a thread that lost a race could not undo its work without waiting. */

@@ -86,8 +86,29 @@ void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
         explain_wait(report, text, sizeof text);
     if (report->status == WEFT_ABORTED && wf_check_aborted(team) != WEFT_OK)
         wf_say("%s; %s", weft_last_error(), text);
+    else if (report->status == WEFT_PEER_LOST && team->first_lost == report->peer + 1 &&
+             report->peer >= 0)
+        wf_say("%s", team->loss);
     else
         wf_say("%s", text);
+}
+
+void wf_latch_loss(const weft_team *team, int peer)
+{
+    wf_state *state = wf_state_of(team->home, team->rank);
+    wf_store_small((uint64_t)(state + 1) + 4 * ((uint64_t)peer + 1), 4, WEFT_PEER_LOST);
+    /* Pairs with the acquire in wf_look_out. */
+    wf_release((uint64_t)&state->troubled, 1);
+}
+
+void wf_note_loss(weft_team *team, int peer, const char *reason)
+{
+    wf_log(WF_LOG_INFO, "rank %d: %s", team->rank, reason);
+    if (!team->first_lost) {
+        snprintf(team->loss, sizeof team->loss, "%s", reason);
+        team->first_lost = peer + 1;
+    }
+    wf_latch_loss(team, peer);
 }
 
 /* Reads a record that may be changing. False if it shows nothing. */

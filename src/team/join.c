@@ -6,6 +6,7 @@
 #include "team/launch.h"
 #include "team/team.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -59,6 +60,10 @@ static joining begin(const weft_team_options *options, weft_team **team)
                   wf_struct_in("weft_team_options", options, &join.options, sizeof join.options));
     wf_hello_note(hello, wf_read_environment(&hello->patience));
     wf_hello_note(hello, wf_read_seconds("the timeout", join.options.timeout, &hello->patience));
+    if (join.options.network && strlen(join.options.network) >= WF_NETWORK_BYTES)
+        wf_hello_note(hello,
+                      wf_fail(WEFT_INVALID, "the option `network` has more than %d characters",
+                              WF_NETWORK_BYTES - 1));
     wf_hello_note(hello, this_process(&hello->member.process));
     wf_hello_note(hello, wf_job_open(hello->patience, &join.job));
     return join;
@@ -83,6 +88,8 @@ static weft_status finish(joining *join, weft_status found, int rank, int size, 
         hello->size = status == WEFT_OK ? size : 0;
         status = wf_team_form(&join->meeting, join->options.gpu, &join->job, team);
     }
+    if (status == WEFT_OK && join->options.network)
+        snprintf((*team)->network, sizeof(*team)->network, "%s", join->options.network);
     wf_job_close(join->job);
     return status;
 }

@@ -117,7 +117,8 @@ weft_status wf_mail_post(weft_team *team, uint64_t region, uint32_t part, const 
         /* From the next rank on, so that the senders do not all fill one mailbox. */
         for (int step = 1; parcel.piece.fd >= 0 && step < team->size; step++) {
             int rank = (team->rank + step) % team->size;
-            if (team->places[rank].process == rank && !wf_is_local(team, rank))
+            if (team->places[rank].process == rank && !wf_is_local(team, rank) &&
+                wf_in_circle(team, WF_HOST, rank))
                 WF_TRY(wf_mail_send(team, rank, parcel));
         }
     }

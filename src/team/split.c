@@ -5,6 +5,7 @@
 #include "team/team.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct choice {
     int colour, order;
@@ -54,6 +55,7 @@ static weft_status prepare(splitting *split, wf_member *member)
     /* The other parts still use the same GPUs and cores. */
     member->most_blocks = wf_gpu_share(whole, whole->rank);
     split->part->crowded = whole->crowded;
+    memcpy(split->part->network, whole->network, sizeof whole->network);
     return whole->hosts > 1 ? wf_team_listen(split->part, member) : WEFT_OK;
 }
 

@@ -178,17 +178,21 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
     return WEFT_OK;
 }
 
+void wf_team_withdraw(weft_team *team)
+{
+    if (!team->home || atomic_exchange(&wf_seat_of(team->home, team->rank)->left, true))
+        return;
+    wf_tell_left(team->home, team->rank);
+    wf_futex_ring(&team->home->board->bell);
+}
+
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
 {
     if (!team)
         return;
     if (team->serial)
         teams[team->serial] = NULL;
-    if (team->home) {
-        wf_seat_of(team->home, team->rank)->left = true;
-        wf_tell_left(team->home, team->rank);
-        wf_futex_ring(&team->home->board->bell);
-    }
+    wf_team_withdraw(team);
     wf_mail_discard(team);
     wf_close(&team->mailbox);
     wf_close(&team->listener);

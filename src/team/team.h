@@ -5,6 +5,8 @@
 #include "memory/memory.h"
 #include "team/rendezvous.h"
 
+#define WF_NETWORK_BYTES 128
+
 /* A rank's place. Each of the first three is the lowest rank that shares it. */
 typedef struct wf_place {
     int host;
@@ -50,9 +52,12 @@ struct weft_team {
     weft_status mail_status;
     char mail_message[WF_MESSAGE_BYTES];
 
-    /* Not 0 once descriptors can appear in this rank's rings. A futex. */
-    _Atomic uint32_t posting;
-    /* The route layer's. */
+    char network[WF_NETWORK_BYTES]; /* the option */
+    _Atomic bool networked;         /* it has opened the network */
+    _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
+    char loss[WF_MESSAGE_BYTES];
+
+    /* The upper layers'. */
     _Atomic(struct wf_engine *) engine;
     struct wf_launcher *launcher;
     _Atomic(struct wf_courier *) courier;
@@ -66,6 +71,8 @@ weft_status wf_team_listen(weft_team *team, wf_member *member);
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job);
 /* All three, around a meeting. A failure noted in its hello goes to the other ranks too. */
 weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team **formed);
+/* Tells the others that the rank makes no more collective calls. */
+void wf_team_withdraw(weft_team *team);
 /* Accepts null. `last` runs if this was the process's last rank of the team. */
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home));
 /* The team that a handle belongs to, or null. */
@@ -83,6 +90,21 @@ static inline bool wf_is_local(const weft_team *team, int rank)
 static inline bool wf_leads_process(const weft_team *team)
 {
     return team->places[team->rank].process == team->rank;
+}
+
+/* The ranks that map each other's memory of a region. All others take the proxy route. */
+typedef enum wf_circle {
+    WF_ALL,
+    WF_HOST,
+    WF_PROCESS,
+    WF_SELF
+} wf_circle;
+
+static inline bool wf_in_circle(const weft_team *team, wf_circle circle, int rank)
+{
+    return circle == WF_HOST      ? team->places[rank].host == team->places[team->rank].host
+           : circle == WF_PROCESS ? wf_is_local(team, rank)
+                                  : circle == WF_ALL || rank == team->rank;
 }
 
 /* Works out the places, and ends the join with a vote. */
@@ -115,6 +137,10 @@ weft_status wf_mail_find(const weft_team *team, int rank, uint64_t region, uint3
                          wf_piece *pieces, uint32_t count);
 void wf_mail_discard(weft_team *team);
 
+/* Makes the rank's waits on `peer` return WEFT_PEER_LOST. */
+void wf_latch_loss(const weft_team *team, int peer);
+/* The same, and keeps the first reason. One thread at a time. */
+void wf_note_loss(weft_team *team, int peer, const char *reason);
 /* As weft_team_status. */
 weft_status wf_first_failure(const weft_team *team, weft_report *out);
 /* Sets this thread's message from a report. `rule` is a wf_rule. */

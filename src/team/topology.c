@@ -153,8 +153,10 @@ static weft_status describe(const weft_team *team, int rank, weft_peer *out)
     WF_TRY(wf_check_rank(team, rank));
     const wf_member *member = member_of(team, rank);
     const wf_place *at = &team->places[rank];
-    weft_peer peer = {.route = is_near(team, rank) || !team->no_domain[0] ? WEFT_ROUTE_DIRECT
-                                                                          : WEFT_ROUTE_NONE,
+    bool direct = wf_forced_route() == WEFT_ROUTE_PROXY
+                      ? rank == team->rank
+                      : is_near(team, rank) || !team->no_domain[0];
+    weft_peer peer = {.route = direct ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY,
                       .host = at->host,
                       .process = at->process,
                       .gpu = at->gpu,

@@ -1,18 +1,21 @@
 #include "team/verdict.h"
 
-bool wf_seat_is_empty(const wf_home *home, int rank)
+bool wf_is_gone(const wf_home *home, int rank, bool probe)
 {
     const wf_seat *seat = wf_seat_of(home, rank);
-    if (seat->left || seat->cut)
-        return true;
     /* Only the end of its wire comes after all that another process has said. */
-    if (home->spans_hosts && !wf_same_process(home, rank, home->rank))
-        return false;
+    if (seat->cut || !probe || (home->spans_hosts && !wf_same_process(home, rank, home->rank)))
+        return seat->cut;
     /* A process's sockets close when it dies. */
-    int probe;
-    weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &probe);
-    wf_close(&probe);
+    int socket;
+    weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &socket);
+    wf_close(&socket);
     return status == WEFT_PEER_LOST;
+}
+
+bool wf_seat_is_empty(const wf_home *home, int rank)
+{
+    return wf_seat_of(home, rank)->left || wf_is_gone(home, rank, true);
 }
 
 bool wf_has_died(const wf_home *home, int rank)

@@ -34,6 +34,8 @@ static inline wf_ballot *wf_ballot_of(const wf_home *home, int rank, uint32_t ro
 
 /* The verdict that the board calls for now, or 0 to wait on. Probing takes system calls. */
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late);
+/* Whether a rank has died, or has left and no longer serves its peers. */
+bool wf_is_gone(const wf_home *home, int rank, bool probe);
 /* Whether a rank has left or died. */
 bool wf_seat_is_empty(const wf_home *home, int rank);
 /* The same, and sure: the end of a wire may also be a fault of the link. */

@@ -1,4 +1,5 @@
-/* Making a region. Every step ends in a vote, so no rank goes on while another has failed. */
+/* Making a region in one way. Every step ends in a vote, so no rank goes on while another has
+ * failed. */
 #include "window/region.h"
 
 #include "base/settings.h"
@@ -7,92 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-typedef struct proposal {
-    weft_memory kind;
-    uint64_t terms[WF_TERMS + 2];
-} proposal;
-
-static weft_status choose_across_hosts(const weft_team *team, weft_memory *kind)
-{
-    if (*kind != WEFT_MEMORY_DEFAULT && *kind != WEFT_MEMORY_GPU)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "%s memory cannot be shared between hosts, as this library has no network "
-                       "route; use GPU memory in an NVLink domain",
-                       wf_memory_name(*kind));
-    if (team->no_domain[0])
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "the team spans hosts, this library has no network route, and %s",
-                       team->no_domain);
-    *kind = WEFT_MEMORY_GPU;
-    return WEFT_OK;
-}
-
-weft_status wf_choose_memory(const weft_team *team, weft_memory *kind)
-{
-    WF_TRY(wf_check_kind(*kind));
-    if (team->hosts > 1)
-        WF_TRY(choose_across_hosts(team, kind));
-    if (*kind == WEFT_MEMORY_DEFAULT)
-        *kind = team->all_have_gpus && team->cut_off[0] < 0 ? WEFT_MEMORY_GPU
-                : team->gpus                                ? WEFT_MEMORY_PINNED
-                                                            : WEFT_MEMORY_HOST;
-    if (*kind != WEFT_MEMORY_HOST && !team->gpus)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "%s memory needs a GPU, and no rank joined with one; set "
-                       "the team's `gpu` option",
-                       wf_memory_name(*kind));
-    for (int rank = 0; *kind == WEFT_MEMORY_GPU && rank < team->size; rank++)
-        if (team->places[rank].gpu < 0)
-            return wf_fail(WEFT_UNSUPPORTED,
-                           "rank %d has no GPU, so it could reach GPU memory only "
-                           "by a proxy route, which this library lacks; use pinned memory",
-                           rank);
-    if (*kind == WEFT_MEMORY_GPU && team->cut_off[0] >= 0)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "the GPUs of ranks %d and %d have no peer access, and this "
-                       "library has no proxy route; use pinned memory",
-                       team->cut_off[0], team->cut_off[1]);
-    return WEFT_OK;
-}
-
-static weft_status check_needs(const weft_team *team, const wf_plan *plan)
-{
-    WF_TRY(wf_check_need("multicast", plan->multicast));
-    WF_TRY(wf_check_need("fabric", plan->fabric));
-    if (team->hosts > 1 && plan->fabric == WEFT_NEED_DECLINED)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "`fabric` is declined, but hosts share memory by fabric handles alone");
-    return WEFT_OK;
-}
-
-static weft_status agree(weft_team *team, const wf_plan *plan, weft_status status)
-{
-    wf_term terms[WF_TERMS + 2] = {{"as `multicast`", plan->multicast},
-                                   {"as `fabric`", plan->fabric}};
-    proposal mine = {.kind = plan->kind};
-    memcpy(terms + 2, plan->terms, sizeof plan->terms);
-    for (int i = 0; i < WF_TERMS + 2; i++)
-        mine.terms[i] = terms[i].value;
-    if (status == WEFT_OK)
-        status = check_needs(team, plan);
-    WF_TRY(wf_vote(team, plan->step, status, &mine, sizeof mine));
-    const proposal *first = wf_payload(team, 0);
-    for (int rank = 1; rank < team->size; rank++) {
-        const proposal *theirs = wf_payload(team, rank);
-        if (theirs->kind != first->kind)
-            return wf_kinds_differ(rank, theirs->kind, first->kind);
-        for (int i = 0; i < WF_TERMS + 2; i++)
-            if (theirs->terms[i] != first->terms[i])
-                return wf_fail(WEFT_MISMATCH,
-                               "rank %d asked for %llu %s, rank 0 for %llu; all "
-                               "ranks must pass the same",
-                               rank, (unsigned long long)theirs->terms[i], terms[i].name,
-                               (unsigned long long)first->terms[i]);
-    }
-    return status;
-}
-
-static wf_region *new_region(const weft_team *team, const wf_plan *plan)
+static wf_region *new_region(const weft_team *team, const wf_plan *plan, wf_circle circle)
 {
     size_t size = (size_t)team->size;
     wf_region *region =
@@ -102,6 +18,7 @@ static wf_region *new_region(const weft_team *team, const wf_plan *plan)
     region->id = team->regions_made;
     region->slot = WF_SLOTS;
     region->parts = plan->parts;
+    region->circle = circle;
     region->size = team->size;
     region->memory = (wf_memory *)(region + 1);
     region->holds = (wf_hold **)(region->memory + size * plan->parts);
@@ -109,7 +26,8 @@ static wf_region *new_region(const weft_team *team, const wf_plan *plan)
 }
 
 /* The first of the process's ranks to get here makes the region that all of them use. */
-static weft_status take_hold(weft_team *team, const wf_plan *plan, wf_hold **taken)
+static weft_status take_hold(weft_team *team, const wf_plan *plan, wf_circle circle,
+                             wf_hold **taken)
 {
     wf_hold *hold = calloc(1, plan->hold_bytes);
     if (!hold)
@@ -120,7 +38,7 @@ static weft_status take_hold(weft_team *team, const wf_plan *plan, wf_hold **tak
     wf_region *region = home->regions;
     while (region && region->id != team->regions_made)
         region = region->next;
-    if (!region && (region = new_region(team, plan))) {
+    if (!region && (region = new_region(team, plan, circle))) {
         region->next = home->regions;
         home->regions = region;
     }
@@ -180,6 +98,9 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
     weft_memory kind = plan->kind;
     if (plan->base)
         WF_TRY(adopt(hold, plan, &kind));
+    if (kind == WEFT_MEMORY_GPU && team->cut_off[0] >= 0 && hold->region->circle != WF_SELF)
+        return wf_fail(WEFT_UNSUPPORTED, "the GPUs of ranks %d and %d have no peer access",
+                       team->cut_off[0], team->cut_off[1]);
     unsigned traits = (plan->sparse ? WF_SPARSE : 0) | (wants(plan->multicast) ? WF_FOR_SWITCH : 0);
     if (hold->sharing == WEFT_SHARING_FABRIC) {
         if (kind != WEFT_MEMORY_GPU)
@@ -207,6 +128,11 @@ static weft_status seek_switch(wf_hold *hold, const wf_plan *plan)
                                   : "`multicast` was not asked for");
         return WEFT_OK;
     }
+    if (hold->region->circle != WF_ALL) {
+        wf_say("a switch needs every rank to be direct, but %s", hold->no_direct);
+        note(hold->no_switch, weft_last_error());
+        return plan->multicast == WEFT_NEED_REQUIRED ? WEFT_UNSUPPORTED : WEFT_OK;
+    }
     weft_status status = wf_switch_attach(hold, plan->step);
     if (status == WEFT_OK || plan->multicast == WEFT_NEED_REQUIRED)
         return status;
@@ -219,13 +145,51 @@ static weft_status seek_switch(wf_hold *hold, const wf_plan *plan)
     return WEFT_OK;
 }
 
-static weft_status fill(weft_team *team, const wf_plan *plan, weft_sharing sharing, wf_hold **made)
+wf_layout wf_layout_of(const wf_hold *hold)
+{
+    const wf_region *region = hold->region;
+    return (wf_layout){.id = region->id,
+                       .slot = region->slot,
+                       .parts = region->parts,
+                       .memory = region->memory,
+                       .circle = region->circle};
+}
+
+weft_status wf_region_conclude(weft_team *team, const char *step, weft_status status, wf_hold *hold)
+{
+    if (hold->region->circle != WF_ALL && hold->region->parts == WF_PARTS)
+        return wf_area_expose(team, step, status, hold->area);
+    return wf_vote(team, step, status, NULL, 0);
+}
+
+/* Collective. */
+static weft_status connect_network(weft_team *team, const char *step, const wf_hold *hold)
+{
+    weft_status status = WEFT_OK;
+    if (wf_forced_route() == WEFT_ROUTE_DIRECT)
+        status = wf_fail(WEFT_UNSUPPORTED, "WEFT_ROUTE is direct, but %s", hold->no_direct);
+    wf_log(WF_LOG_INFO, "%s: some ranks go by proxy: %s", step, hold->no_direct);
+    return wf_engine_connect(team, step, status);
+}
+
+static weft_sharing sharing_of(const weft_team *team, const wf_way *way)
+{
+    if (way->fabric)
+        return WEFT_SHARING_FABRIC;
+    return way->circle <= WF_HOST && team->processes > team->hosts ? WEFT_SHARING_DESCRIPTORS
+                                                                   : WEFT_SHARING_THREADS;
+}
+
+static weft_status fill(weft_team *team, const wf_plan *plan, const wf_way *way, wf_hold **made)
 {
     uint32_t slot = 0;
-    weft_status status = take_hold(team, plan, made);
+    weft_sharing sharing = sharing_of(team, way);
+    weft_status status = take_hold(team, plan, way->circle, made);
     wf_hold *hold = *made;
     if (status == WEFT_OK) {
         hold->sharing = sharing;
+        note(hold->no_fabric, way->fabric ? "" : way->no_fabric);
+        note(hold->no_direct, way->circle == WF_ALL ? "" : way->no_direct);
         status = provide(hold, plan, &slot);
     }
     WF_TRY(wf_region_share(team, plan->step, sharing, status, hold ? hold->region : NULL, slot));
@@ -233,17 +197,18 @@ static weft_status fill(weft_team *team, const wf_plan *plan, weft_sharing shari
 
     wf_region_mark(team->home, hold->region, team->rank, WF_LIVE);
     WF_TRY(seek_switch(hold, plan));
+    if (way->circle != WF_ALL)
+        WF_TRY(connect_network(team, plan->step, hold));
     status = wf_switch_clear(hold);
     if (status == WEFT_OK)
         status = plan->build(hold, plan);
     if (status == WEFT_OK)
         status = wf_tables_upload(hold);
-    return wf_vote(team, plan->step, status, NULL, 0);
+    return wf_region_conclude(team, plan->step, status, hold);
 }
 
-/* `no_fabric` is why, if `fabric` is false. */
-static weft_status attempt(weft_team *team, const wf_plan *plan, bool fabric, const char *no_fabric,
-                           wf_hold **made)
+weft_status wf_region_attempt(weft_team *team, const wf_plan *plan, const wf_way *way,
+                              wf_hold **made)
 {
     team->regions_made++;
     /* Old memory must be gone from all processes before new is taken. */
@@ -252,47 +217,13 @@ static weft_status attempt(weft_team *team, const wf_plan *plan, bool fabric, co
     wf_regions_sweep(team);
 
     wf_hold *hold = NULL;
-    weft_sharing plain = team->processes > 1 ? WEFT_SHARING_DESCRIPTORS : WEFT_SHARING_THREADS;
-    weft_status status = fill(team, plan, fabric ? WEFT_SHARING_FABRIC : plain, &hold);
+    weft_status status = fill(team, plan, way, &hold);
     wf_mail_discard(team);
     if (status == WEFT_OK && hold) {
-        note(hold->no_fabric, fabric ? "" : no_fabric);
         hold->ready = true;
         *made = hold;
     } else if (hold) {
         wf_region_abandon(team, hold->region);
     }
-    return status;
-}
-
-static weft_status create(weft_team *team, const wf_plan *plan, weft_status status, wf_hold **made)
-{
-    WF_TRY(agree(team, plan, status));
-    bool fabric = team->hosts > 1 || wants(plan->fabric);
-    status = attempt(
-        team, plan, fabric,
-        plan->fabric == WEFT_NEED_DECLINED ? "`fabric` is declined" : "one host needs none", made);
-    if (status == WEFT_OK || team->hosts > 1)
-        return status;
-    char reason[WF_MESSAGE_BYTES];
-    note(reason, weft_last_error());
-    if (plan->fabric == WEFT_NEED_PREFERRED) {
-        wf_log(WF_LOG_INFO, "%s: no fabric handles: %s", plan->step, reason);
-        return attempt(team, plan, false, reason, made);
-    }
-    /* Some allocators make memory that has a fabric handle and no descriptor. */
-    if (plan->fabric == WEFT_NEED_DEFAULT && plan->base && team->all_have_gpus &&
-        status == WEFT_UNSUPPORTED && attempt(team, plan, true, "", made) == WEFT_OK)
-        return WEFT_OK;
-    WF_TRY(wf_check_broken(team));
-    return wf_fail(status, "%s", reason);
-}
-
-weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status status,
-                             wf_hold **hold)
-{
-    pthread_mutex_lock(&team->calling);
-    status = create(team, plan, status, hold);
-    pthread_mutex_unlock(&team->calling);
     return status;
 }

@@ -3,10 +3,9 @@
 #ifndef WF_WINDOW_REGION_H
 #define WF_WINDOW_REGION_H
 
+#include "engine/engine.h"
 #include "memory/multicast.h"
-#include "team/team.h"
 
-#define WF_PARTS 2
 #define WF_TERMS 12
 
 /* Tables for one side. `address` is where that side finds them; for the CPU it is `copy`. */
@@ -30,7 +29,8 @@ typedef struct wf_hold {
     weft_sharing sharing;
     bool tried_switch;
     uint64_t multicast[WF_PARTS]; /* the switch's address of each part, or 0 */
-    char no_switch[WF_MESSAGE_BYTES], no_fabric[WF_MESSAGE_BYTES];
+    char no_switch[WF_MESSAGE_BYTES], no_fabric[WF_MESSAGE_BYTES], no_direct[WF_MESSAGE_BYTES];
+    wf_area *area;
 } wf_hold;
 
 typedef struct wf_region {
@@ -39,6 +39,7 @@ typedef struct wf_region {
     uint32_t slot;
     uint32_t parts;
     weft_memory kind;
+    wf_circle circle;
     int size;
     int makers; /* local ranks that are making it, or have made it */
     int users;  /* local ranks that are suspending or resuming it */
@@ -65,7 +66,7 @@ typedef struct wf_plan {
     uint32_t parts;
     size_t bytes[WF_PARTS];
     void *base; /* the first part, if it is the caller's */
-    bool sparse;
+    bool sparse, network_only;
     weft_need multicast, fabric;
     wf_term terms[WF_TERMS];
     size_t hold_bytes;
@@ -78,6 +79,12 @@ typedef struct wf_plan {
 /* Collective. `status` is the caller's verdict on its own arguments. */
 weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status status,
                              wf_hold **hold);
+
+/* What a region is, for a set of channels to add to and publish. */
+wf_layout wf_layout_of(const wf_hold *hold);
+/* The last vote on a region, in which NICs get to reach a window that needs them. */
+weft_status wf_region_conclude(weft_team *team, const char *step, weft_status status,
+                               wf_hold *hold);
 
 /* Describes a part of the rank's own memory, and posts its pieces. */
 weft_status wf_offer_part(const wf_hold *hold, uint32_t part);
@@ -95,12 +102,32 @@ weft_status wf_switch_try(wf_hold *hold, const char *step, uint64_t multicast);
 /* Makes that word zero again, if there was a trial. */
 weft_status wf_switch_clear(const wf_hold *hold);
 
+/* How to share a region, and why not better. */
+typedef struct wf_way {
+    wf_circle circle;
+    bool fabric;
+    const char *no_fabric, *no_direct;
+} wf_way;
+
+/* Collective: makes the region in this way, or leaves nothing. */
+weft_status wf_region_attempt(weft_team *team, const wf_plan *plan, const wf_way *way,
+                              wf_hold **made);
+
 /* What WEFT_MEMORY_DEFAULT means for this team, and whether the team can have the kind. */
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind);
+bool wf_is_network_only(const wf_plan *plan);
 
 static inline wf_memory *wf_part(const wf_region *region, uint32_t part, int rank)
 {
     return &region->memory[(size_t)part * (size_t)region->size + (size_t)rank];
+}
+
+/* Where a part of a rank's copy is, or 0 if the hold's rank reaches it by proxy. */
+static inline uint64_t wf_direct_base(const wf_hold *hold, uint32_t part, int rank)
+{
+    return wf_in_circle(hold->team, hold->region->circle, rank)
+               ? wf_part(hold->region, part, rank)->base
+               : 0;
 }
 
 /* A rank's hold, if it is made and not retired. Needs the home's lock. */
@@ -147,6 +174,8 @@ bool wf_is_held(const wf_memory *memory, const wf_home *beside);
 bool wf_kernel_waits(const wf_home *home, int rank);
 /* Retires all that a leaving rank holds. */
 void wf_regions_retire(weft_team *team);
+/* Waits until no peer can need a leaving rank's engine, or the timeout. */
+void wf_regions_outstay(weft_team *team);
 /* Takes back one rank's part in a region that could not be made. */
 void wf_region_abandon(weft_team *team, wf_region *region);
 /* For a home that no rank uses any more. */

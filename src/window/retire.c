@@ -38,12 +38,17 @@ uint32_t wf_free_slot(const weft_team *team)
     return WF_SLOTS;
 }
 
+/* Once marked, the hold may be freed by another thread. */
+static void mark_retired(void *hold)
+{
+    const wf_hold *retired = hold;
+    wf_region_mark(retired->team->home, retired->region, retired->rank, WF_RETIRED);
+}
+
 void wf_region_retire(wf_hold *hold)
 {
-    /* Once marked, the hold may be freed by another thread. */
-    const wf_home *home = hold->team->home;
     if (!atomic_exchange(&hold->retired, true))
-        wf_region_mark(home, hold->region, hold->rank, WF_RETIRED);
+        wf_area_retire(hold->area, mark_retired, hold);
 }
 
 void wf_regions_retire(weft_team *team)
@@ -73,6 +78,9 @@ static void mark_unmapped(const wf_home *home, const wf_region *region)
 /* Memory first: a payload's destructor may free what was registered. */
 static void empty(wf_region *region)
 {
+    for (int rank = 0; rank < region->size; rank++)
+        if (region->holds[rank])
+            wf_area_withdraw(region->holds[rank]->area);
     wf_multicast_release(&region->multicast);
     for (size_t i = 0; i < region->parts * (size_t)region->size; i++)
         wf_memory_release(&region->memory[i]);
@@ -138,17 +146,47 @@ static int find_laggard(const wf_home *home, const wf_region *region, wf_stage s
     return -1;
 }
 
+static bool has_stayed_enough(const wf_home *home, bool troubled, uint64_t waited)
+{
+    bool failed = troubled || home->board->aborted || (home->job && home->job->aborted) ||
+                  wf_verdict_status(home->board->verdict) != WEFT_OK;
+    return waited >= home->timeout || (failed && waited >= AFTER_FAILURE);
+}
+
 /* Memory that has left the switch would fault the kernels of those who still use it. */
 static void outstay_peers(const wf_home *home, const wf_region *region, uint64_t start)
 {
-    while (region->multicast.bindings && find_laggard(home, region, WF_RETIRED, true) >= 0) {
-        uint64_t waited = wf_clock() - start;
-        bool failed = home->board->aborted || (home->job && home->job->aborted) ||
-                      wf_verdict_status(home->board->verdict) != WEFT_OK;
-        if (waited >= home->timeout || (failed && waited >= AFTER_FAILURE))
-            return;
-        wf_back_off(waited);
+    while (region->multicast.bindings && find_laggard(home, region, WF_RETIRED, true) >= 0 &&
+           !has_stayed_enough(home, false, wf_clock() - start))
+        wf_back_off(wf_clock() - start);
+}
+
+static bool is_needed(const weft_team *team, bool probe)
+{
+    const wf_home *home = team->home;
+    bool needed = false;
+    pthread_rwlock_rdlock(&team->home->lock);
+    for (const wf_region *region = home->regions; region && !needed; region = region->next) {
+        const wf_hold *hold = region->holds[team->rank];
+        for (int rank = 0;
+             hold && hold->ready && region->circle != WF_ALL && !needed && rank < team->size;
+             rank++)
+            needed = *wf_stage_of(home, region->slot, rank) < region->id * 4 + WF_RETIRED &&
+                     !wf_is_gone(home, rank, probe);
     }
+    pthread_rwlock_unlock(&team->home->lock);
+    return needed;
+}
+
+void wf_regions_outstay(weft_team *team)
+{
+    const wf_state *state = wf_state_of(team->home, team->rank);
+    for (uint64_t start = wf_clock(), waited = 0;
+         team->networked && is_needed(team, waited >= WF_MILLISECOND) &&
+         !has_stayed_enough(team->home, __atomic_load_n(&state->troubled, __ATOMIC_RELAXED),
+                            waited);
+         waited = wf_clock() - start)
+        wf_engine_idle(team, waited);
 }
 
 void wf_regions_destroy(wf_home *home)

@@ -27,7 +27,7 @@ weft_status wf_offer_part(const wf_hold *hold, uint32_t part)
 {
     wf_memory *memory = wf_part(hold->region, part, hold->rank);
     weft_status status = wf_memory_describe(memory, hold->sharing);
-    if (status == WEFT_OK)
+    if (status == WEFT_OK && hold->sharing != WEFT_SHARING_THREADS)
         status = wf_mail_post(hold->team, hold->region->id, part, memory);
     wf_memory_close_pieces(memory);
     return status;
@@ -36,6 +36,12 @@ weft_status wf_offer_part(const wf_hold *hold, uint32_t part)
 static weft_status import(const weft_team *team, wf_region *region, uint32_t part, int rank)
 {
     const wf_offer *offer = &offers_of(team, rank)->parts[part];
+    if (!wf_in_circle(team, region->circle, rank)) {
+        /* Other threads may be reading what has not changed. */
+        if (!region->suspended)
+            wf_part(region, part, rank)->offer = *offer;
+        return WEFT_OK;
+    }
     wf_piece *pieces = calloc(offer->pieces + 1, sizeof *pieces);
     if (!pieces)
         return wf_no_memory();
@@ -51,17 +57,20 @@ static weft_status import(const weft_team *team, wf_region *region, uint32_t par
     return status;
 }
 
-/* Lets each GPU of this process reach every rank's memory. */
+/* Lets each GPU of this process reach the memory that its ranks use directly. */
 static weft_status grant(const weft_team *team, wf_region *region)
 {
     uint64_t granted = 0;
     for (int rank = 0; rank < team->size; rank++) {
         wf_gpu *gpu = region->holds[rank] ? region->holds[rank]->gpu : NULL;
-        if (!gpu || granted >> gpu->device & 1)
+        bool alone = region->circle == WF_SELF;
+        if (!gpu || (granted >> gpu->device & 1 && !alone))
             continue;
         granted |= (uint64_t)1 << gpu->device;
-        for (size_t i = 0; i < region->parts * (size_t)region->size; i++)
-            WF_TRY(wf_memory_grant(&region->memory[i], gpu));
+        for (uint32_t part = 0; part < region->parts; part++)
+            for (int owner = alone ? rank : 0; owner <= (alone ? rank : team->size - 1); owner++)
+                if (wf_part(region, part, owner)->base)
+                    WF_TRY(wf_memory_grant(wf_part(region, part, owner), gpu));
     }
     return WEFT_OK;
 }
@@ -74,8 +83,8 @@ static weft_status map_peers(weft_team *team, wf_region *region)
         region->slot = offers_of(team, 0)->slot;
         region->kind = offers_of(team, 0)->parts[0].kind;
         for (int rank = 0; rank < team->size; rank++)
-            region->lent |=
-                team->processes > 1 && offers_of(team, rank)->parts[0].backing == WF_BACKING_IPC;
+            region->lent |= team->processes > 1 && region->circle <= WF_HOST &&
+                            offers_of(team, rank)->parts[0].backing == WF_BACKING_IPC;
     }
     pthread_rwlock_unlock(&team->home->lock);
 

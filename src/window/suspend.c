@@ -112,6 +112,8 @@ static void mark(const batch *work, size_t count, bool suspended)
 /* After a vote, so no rank is using the memory. Once the last vote in here passes, it is free. */
 static weft_status vacate(const batch *work, size_t count)
 {
+    for (size_t i = 0; i < count; i++)
+        wf_area_suspend(work->holds[i]->area, true);
     for (size_t i = 0; wf_leads_process(work->team) && i < count; i++) {
         wf_region *region = work->holds[i]->region;
         wf_multicast_vacate(&region->multicast);
@@ -148,13 +150,13 @@ static weft_status keep(const wf_hold *hold, weft_contents contents)
     return WEFT_OK;
 }
 
-static weft_status check_suspend(const weft_team *team, weft_contents contents)
+static weft_status check_suspend(weft_team *team, weft_contents contents)
 {
     if ((unsigned)contents > WEFT_DISCARD)
         return wf_fail(WEFT_INVALID, "%d is neither WEFT_KEEP nor WEFT_DISCARD", (int)contents);
     if (wf_kernel_waits(team->home, team->rank))
         return wf_fail(WEFT_INVALID, "a kernel is still waiting on the team; let it finish first");
-    return WEFT_OK;
+    return wf_engine_settle(team);
 }
 
 static weft_status suspend(batch *work, weft_contents contents)
@@ -200,7 +202,12 @@ static weft_status restore(wf_hold *hold, const char *step)
         if (status == WEFT_OK)
             status = wf_offer_part(hold, part);
     }
+    /* Before a vote, after which peers may send. */
+    wf_area_suspend(hold->area, status != WEFT_OK);
     WF_TRY(wf_region_share(hold->team, step, hold->sharing, status, hold->region, 0));
+
+    if (hold->region->circle != WF_ALL)
+        return wf_region_conclude(hold->team, step, WEFT_OK, hold);
     /* Kernels may hold the multicast address, so software cannot take over now. */
     return hold->multicast[0] ? wf_switch_attach(hold, step) : WEFT_OK;
 }

@@ -29,7 +29,10 @@ weft_status wf_describe_paths(const wf_hold *hold, const char *name, weft_paths 
     weft_paths ours = {.sharing = hold->sharing,
                        .has_switch = hold->multicast[0] != 0,
                        .no_switch = hold->no_switch,
-                       .no_fabric = hold->no_fabric};
+                       .no_fabric = hold->no_fabric,
+                       .no_direct = hold->no_direct,
+                       .network = hold->no_direct[0] ? wf_engine_network(hold->team) : "",
+                       .no_gpu_direct = wf_area_no_gpu_direct(hold->area)};
     return wf_struct_out("weft_paths", paths, &ours, sizeof ours);
 }
 

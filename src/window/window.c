@@ -26,15 +26,21 @@ static size_t pointers_offset(int size, uint32_t part)
     return table_offset(size, WF_PARTS) + part * (size_t)size * sizeof(uint64_t);
 }
 
-/* The window's one agent for atomics is the CPU in host memory, and the GPUs in theirs. */
+/* The window's one agent for atomics is the CPU in host memory, and the GPUs in theirs; but if some
+ * rank reaches GPU memory by proxy, each copy's agent is its owner's engine. */
+static bool is_for_gpus(const wf_hold *hold)
+{
+    return hold->region->kind == WEFT_MEMORY_GPU && hold->region->circle == WF_ALL;
+}
+
 static bool has_agent(const wf_hold *hold)
 {
-    return hold->region->kind != WEFT_MEMORY_GPU || hold->team->gpu_atomics;
+    return !is_for_gpus(hold) || hold->team->gpu_atomics;
 }
 
 static bool is_agent(const wf_hold *hold, bool on_gpu)
 {
-    return has_agent(hold) && on_gpu == (hold->region->kind == WEFT_MEMORY_GPU);
+    return has_agent(hold) && on_gpu == is_for_gpus(hold);
 }
 
 static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
@@ -47,10 +53,11 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     table->number = region->slot * WF_PARTS + part;
     table->least = UINT64_MAX;
     table->multicast = hold->multicast[part];
+    table->whole = region->circle == WF_ALL ? wf_part(region, part, hold->rank)->base : 0;
     for (int rank = 0; rank < region->size; rank++) {
         const wf_memory *memory = wf_part(region, part, rank);
-        extents[rank] = (wf_extent){memory->base, memory->offer.bytes};
-        pointers[rank] = memory->base;
+        pointers[rank] = wf_direct_base(hold, part, rank);
+        extents[rank] = (wf_extent){pointers[rank], memory->offer.bytes};
         table->skew |= memory->base ^ extents[0].base;
         if (memory->offer.bytes < table->least)
             table->least = memory->offer.bytes;
@@ -64,6 +71,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     ((weft_window *)hold)->destroy = options->destroy;
     if (options->destroy)
         hold->region->has_destructor = true;
+    wf_layout layout = wf_layout_of(hold);
+    WF_TRY(wf_area_publish(hold->team, &layout, &hold->area));
     for (int side = 0; side < 2; side++) {
         if (!wf_side_reaches(hold, side))
             continue;
@@ -71,7 +80,7 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         fill(hold, &hold->tables[side], DATA);
         fill(hold, &hold->tables[side], PAD);
         if (has_agent(hold) && !is_agent(hold, side))
-            wf_futex_ring(&hold->team->posting);
+            wf_engine_wake(hold->team);
     }
     return WEFT_OK;
 }
@@ -97,6 +106,7 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
     plan->kind = options->memory;
     plan->multicast = options->multicast;
     plan->fabric = options->fabric;
+    plan->network_only = options->network_only;
     plan->sparse = options->sparse && !registered;
     if (plan->sparse && plan->kind == WEFT_MEMORY_DEFAULT)
         plan->kind = WEFT_MEMORY_HOST;
@@ -190,9 +200,10 @@ static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *o
     WF_TRY(wf_check_rank(hold->team, rank));
     const wf_region *region = hold->region;
     const weft_window *theirs = (const weft_window *)region->holds[rank];
-    weft_window_peer peer = {.route = WEFT_ROUTE_DIRECT,
-                             .pointer = (void *)wf_part(region, DATA, rank)->base,
-                             .pad = (void *)wf_part(region, PAD, rank)->base,
+    void *pointer = (void *)wf_direct_base(hold, DATA, rank);
+    weft_window_peer peer = {.route = pointer ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY,
+                             .pointer = pointer,
+                             .pad = (void *)wf_direct_base(hold, PAD, rank),
                              .bytes = wf_part(region, DATA, rank)->offer.bytes,
                              .payload = theirs ? theirs->payload : NULL};
     return wf_struct_out("weft_window_peer", out, &peer, sizeof peer);
@@ -221,7 +232,7 @@ static weft_status view_of(const wf_hold *hold, uint32_t part, weft_side side, w
     view->id = wf_hold_id(hold, on_gpu) | (is_agent(hold, on_gpu) ? 0 : WF_ID_FOREIGN) |
                (has_agent(hold) ? 0 : WF_ID_NO_AGENT);
     for (int rank = 0; rank < hold->region->size; rank++)
-        view->id |= wf_part(hold->region, part, rank)->base << WF_ID_SKEW_SHIFT;
+        view->id |= wf_part(hold->region, part, rank)->offer.address << WF_ID_SKEW_SHIFT;
     return WEFT_OK;
 }
 
@@ -243,7 +254,8 @@ static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
         for (uint32_t part = 0; part < WF_PARTS; part++) {
             int rank = (hold->rank + step) % region->size;
             const wf_memory *memory = wf_part(region, part, rank);
-            uint64_t base = step < region->size ? memory->base : hold->multicast[part];
+            uint64_t base =
+                step < region->size ? wf_direct_base(hold, part, rank) : hold->multicast[part];
             if (!base || address - base >= memory->offer.bytes)
                 continue;
             *location = (weft_location){.rank = step < region->size ? rank : WEFT_ANY,

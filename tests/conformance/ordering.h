@@ -245,7 +245,12 @@ WEFT_FN void age(const stage *s, uint32_t index, uint64_t count)
     }
     if (weft_group_rank(s->g) == 0) {
         for (uint64_t slot = 0; slot < table->depth; slot++)
-            wf_store(table->ring + sizeof(wf_ring) + slot * sizeof(wf_descriptor), count << 32);
+            wf_store(wf_descriptor_at(table->ring, table->depth, slot), count << 32);
+        for (uint64_t slot = 0; slot < WF_REPLIES; slot++)
+            wf_store(table->ring + WF_FIELD(wf_ring, replies) + slot * sizeof(wf_reply) + 8,
+                     count * WF_STAMP_STEP);
+        wf_store(table->local + WF_FIELD(wf_local, claimed), count);
+        wf_store(table->local + WF_FIELD(wf_local, room), count);
         wf_store(table->ring + WF_FIELD(wf_ring, flushed), count);
         wf_store(table->ring + WF_FIELD(wf_ring, done), count);
         wf_store(table->local + WF_FIELD(wf_local, head), count);

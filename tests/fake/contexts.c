@@ -121,6 +121,13 @@ int cuCtxSetFlags(unsigned flags)
     return 0;
 }
 
+int cuFlushGPUDirectRDMAWrites(int target, int scope)
+{
+    FK_CALL(cuFlushGPUDirectRDMAWrites, FK_CONTEXT);
+    FK_NEED(target == CU_FLUSH_THIS_CONTEXT && scope >= CU_FLUSH_TO_OWNER, CU_INVALID_VALUE);
+    return 0;
+}
+
 int cuCtxSynchronize(void)
 {
     FK_CALL(cuCtxSynchronize, FK_CONTEXT);

@@ -15,7 +15,10 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
 {
     wf_observe(g, ch, WEFT_OP_ATOMIC, bytes);
     bool ours = wf_both(wf_is_agent(word.view, flags), op <= WF_COMPARE_SWAP);
-    uint64_t at = wf_reach_direct(ch, peer, word, bytes, bytes, flags, ours);
+    /* The engine is not atomic with GPUs, so where they are the agent, the lane has no say. */
+    uint64_t at =
+        WF_SIDE ? wf_reach(ch, peer, word, bytes, bytes, wf_both(wf_flags_fit(ch, flags), ours))
+                : wf_reach_direct(ch, peer, word, bytes, bytes, flags, ours);
     bool fetch = old != WF_NULL;
     wf_result result = wf_result_of(WEFT_OK, 0);
     if (WF_UNLIKELY(!at)) {

@@ -27,6 +27,7 @@ typedef struct wf_view_table {
     uint64_t multicast; /* the switch's address for offset 0, or 0 */
     uint64_t least;     /* the smallest rank's bytes */
     uint64_t skew;      /* the bits in which the ranks' bases differ */
+    uint64_t whole;     /* this rank's base if every copy is mapped, or else 0 */
 } wf_view_table;
 
 typedef struct wf_extent {
@@ -62,11 +63,15 @@ typedef struct wf_channel_table {
 
     uint64_t ring; /* wf_ring, in host memory */
     uint64_t depth;
-    uint64_t local; /* wf_local, in this side's own memory */
+    uint64_t local;      /* wf_local, in this side's own memory */
+    uint64_t trays;      /* in host memory; the set's channels share them */
+    uint64_t trays_held; /* a word for each, in this side's own memory */
+    uint64_t inbox;      /* a wf_inbox, or 0 */
 
     /* CPU only. */
     uint64_t (*clock)(void);
     void (*idle)(void *context, uint64_t waited);
+    void (*posted)(void *context, uint32_t haste);
     void *context;
 } wf_channel_table;
 
@@ -149,35 +154,81 @@ typedef struct wf_lookout {
     uint64_t troubled; /* each wait must look for itself */
 } wf_lookout;
 
-/* One operation, for a CPU thread to carry out. */
-typedef struct wf_descriptor {
-    /* Written last. Op, detail << 8, signal's `how` << 12, weak << 15, (counter + 1) or reply slot
-     * << 16, and (ticket + 1) << 32. */
-    uint64_t control;
-    uint64_t target; /* peer, then the remote, the local and the signal's window */
-    uint64_t remote;
-    uint64_t local; /* an offset, or a value */
-    uint64_t bytes;
-    uint64_t signal_at;
-    uint64_t signal_value; /* or what a compare-swap expects, or a reduce's type */
-    uint64_t site;
-} wf_descriptor;
+/* The words of a descriptor: one operation, for a CPU thread to carry out. */
+enum {
+    /* Written last. Op, WF_AWAITED, detail << 8, signal's `how` << 12, weak << 15, (counter + 1) or
+     * (reply + 1) << 16, and (ticket + 1) << 32. */
+    WF_CONTROL,
+    WF_TARGET, /* peer, then the remote, the local and the signal's window */
+    WF_REMOTE,
+    WF_LOCAL, /* an offset, a value, or a tray */
+    WF_BYTES,
+    WF_SIGNAL_AT,
+    WF_OPERAND, /* the signal's value, what a compare-swap expects, or the elements' type */
+    WF_CALLER,  /* the site */
+    WF_DESCRIPTOR_WORDS
+};
 
+#define WF_AWAITED 0x80U /* someone waits until this and all before it are done */
 #define WF_WINDOW_BITS 14
 #define WF_REPLIES 32U
+#define WF_TRAYS 32U
+#define WF_TRAY_BYTES 8192U
 
-/* The counts are of descriptors, and only the CPU thread writes them. Descriptors follow. */
+/* A tile holds the first words of this many descriptors, then their second words, and so on. A
+ * warp's stores then cross PCIe as whole lines. */
+#define WF_TILE 32U
+#define WF_WORD_STEP (8 * (uint64_t)WF_TILE)
+
+/* `stamp` is written last: the descriptor's ticket + 1, times WF_STAMP_STEP, plus its status. */
+#define WF_STAMP_STEP 32U
+typedef struct wf_reply {
+    uint64_t value;
+    uint64_t stamp;
+} wf_reply;
+
+/* The counts are of descriptors, and only the CPU thread writes them. Tiles follow. */
 typedef struct wf_ring {
     uint64_t taken;   /* their slots are free */
     uint64_t flushed; /* their sources are free, and their gets have landed */
     uint64_t done;    /* they are visible at their targets */
-    uint64_t unused[5];
-    uint64_t replies[WF_REPLIES];
+    uint64_t lost;    /* 0, or 1 + a rank that some could not reach */
+    uint64_t unused[28];
+    wf_reply replies[WF_REPLIES];
 } wf_ring;
+
+/* The first word of the descriptor with this ticket. */
+WF_FN uint64_t wf_descriptor_at(uint64_t ring, uint64_t depth, uint64_t ticket)
+{
+    uint64_t slot = ticket & (depth - 1);
+    return ring + sizeof(wf_ring) + slot / WF_TILE * WF_DESCRIPTOR_WORDS * WF_WORD_STEP +
+           slot % WF_TILE * 8;
+}
+
+/* How soon a CPU's descriptor should leave. */
+enum {
+    WF_WITH_OTHERS,
+    WF_SIGNALLED,
+    WF_AT_ONCE
+};
+
+/* Words for GPU memory, which a waiting kernel stores far sooner than the driver does. It is in GPU
+ * memory. Entries follow: an address, plus 1 for a release, and a value. */
+#define WF_INBOX_STEP 4U /* the count of entries is a multiple of this */
+typedef struct wf_inbox {
+    uint64_t offer;   /* a serial << 32, and the count; or 0 */
+    uint64_t served;  /* the last offer that was taken up */
+    uint64_t lock;    /* a thread is at the offer */
+    uint64_t receipt; /* the address, in host memory, that `served` is copied to */
+    uint64_t spare;   /* where entries that only fill a step go */
+    uint64_t unused[3];
+} wf_inbox;
 
 /* What only one side of one rank writes. */
 typedef struct wf_local {
-    uint64_t head; /* the next ticket */
+    uint64_t head;    /* the next ticket */
+    uint64_t claimed; /* as `head`, but with the tickets that are about to be taken */
+    uint64_t room;    /* the first ticket whose slot is not known to be free */
     uint64_t reply_held[WF_REPLIES];
     uint64_t calls[WF_OPS];
     uint64_t bytes[WF_OPS];

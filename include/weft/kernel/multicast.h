@@ -45,7 +45,8 @@ WF_FN bool wf_all_take(weft_channel ch, weft_signal signal, weft_flags flags)
 WF_FN bool wf_signals_singly(weft_channel ch, weft_signal signal, weft_flags flags)
 {
     if (signal.how & WF_SIGNAL_WORD)
-        return (ch.id & WF_ID_POSTS) || !wf_is_agent(signal.at.view, flags);
+        return (ch.id & WF_ID_POSTS) || !wf_is_agent(signal.at.view, flags) ||
+               !WF_VIEW(signal.at.view, whole);
     return signal.how && (ch.id & (WF_ID_POSTS | (signal.how == WF_SIGNAL_SET ? WF_ID_PLANES : 0)));
 }
 
@@ -134,23 +135,82 @@ WF_FN weft_status wf_conclude_all(weft_group g, weft_channel ch, bool switched, 
     return WEFT_OK;
 }
 
-/* Has the engine do a checked reduce, and waits for it: later direct operations could overtake it.
- */
-WF_COLD weft_status wf_post_reduce(wf_call *call, uint32_t phase, const char *data)
+/* The group copies `bytes` between a tray and any memory. */
+WF_FN void wf_copy_tray(weft_group g, uint64_t tray, char *data, uint32_t bytes, bool out)
 {
-    uint32_t most =
-        (uint32_t)WF_VIEW(call->remote.view, skew) | wf_atomic_bytes((uint32_t)call->expected);
     WF_NO_UNROLL
-    for (uint64_t done = 0, bytes = call->bytes; data && done < bytes; done += call->bytes) {
-        call->bytes = wf_unit_at(phase + (uint32_t)done, most, bytes - done);
-        call->value = wf_take_words(data + done, (uint32_t)call->bytes).low;
-        weft_status status = wf_post_word(call);
-        if (status != WEFT_OK)
-            return status;
+    for (uint32_t i = 4 * weft_group_rank(g); data && i < bytes; i += 4 * weft_group_size(g)) {
+        if (out)
+            wf_unpack(data + i, bytes - i, (uint32_t)wf_acquire_small(tray + i, 4));
+        else
+            wf_store_small(tray + i, 4, wf_pack(data + i, bytes - i));
+    }
+    weft_group_sync(g);
+}
+
+/* An operation on its way through the ring. It stays in memory, as a wf_vigil does. */
+typedef struct wf_errand {
+    wf_call call;
+    weft_group g;
+    char *data;
+    uint64_t left;
+} wf_errand;
+
+/* Has the engine move the data, a tray at a time. After a failure but a lost rank it may still use
+ * the tray, which then stays held. */
+WF_FN weft_status wf_carry_trays(wf_errand *errand)
+{
+    wf_call *call = &errand->call;
+    wf_result held = wf_result_of(WEFT_OK, 0);
+    if (wf_leads(errand->g))
+        held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS);
+    weft_status status = wf_agree(errand->g, held.status);
+    if (status != WEFT_OK)
+        return status;
+    call->value = wf_share(errand->g, held.value);
+    call->expected = call->slot;
+    WF_NO_UNROLL
+    for (errand->left = call->bytes; errand->left && status == WEFT_OK;) {
+        call->bytes = errand->left < WF_TRAY_BYTES ? errand->left : WF_TRAY_BYTES;
+        WF_NO_UNROLL
+        for (uint32_t out = 0; out < 2 && status == WEFT_OK; out++) {
+            if (out)
+                status = wf_agree(errand->g, wf_leads(errand->g) ? wf_ask(call).status : WEFT_OK);
+            if (status == WEFT_OK && out == (call->op == WEFT_OP_MULTICAST_LOAD_REDUCE))
+                wf_copy_tray(errand->g, wf_table(call->ch)->trays + call->value * WF_TRAY_BYTES,
+                             errand->data, (uint32_t)call->bytes, out);
+        }
+        errand->left -= call->bytes;
+        errand->data += call->bytes;
         call->remote.offset += call->bytes;
         call->flags = wf_undated(call->flags);
     }
-    return wf_drain(call, WF_FIELD(wf_ring, done));
+    if (wf_leads(errand->g) && (status == WEFT_OK || status == WEFT_PEER_LOST))
+        wf_release(wf_table(call->ch)->trays_held + 8 * call->value, 0);
+    return status;
+}
+
+/* Checks an operation that this side cannot do by itself, and has the engine do it. It is done on
+ * return, so that direct operations cannot overtake it. */
+WF_COLD weft_status wf_run_errand(wf_errand *errand)
+{
+    wf_call *call = &errand->call;
+    weft_status status =
+        wf_agree(errand->g, wf_leads(errand->g) ? wf_admit_multicast(call) : WEFT_OK);
+    if (status != WEFT_OK || (status = wf_carry_trays(errand)) != WEFT_OK)
+        return status;
+    if (wf_leads(errand->g) && call->op != WEFT_OP_MULTICAST_LOAD_REDUCE)
+        status = wf_drain(call, WF_FIELD(wf_ring, done));
+    if (wf_leads(errand->g) && status == WEFT_OK) {
+        wf_count_directly(call->ch, call->flags);
+        call->op = WEFT_OP_NOTIFY;
+        call->peer = 0;
+        call->detail = 0;
+        call->flags = wf_uncounted(call->flags) & ~WEFT_WEAK;
+        if (call->signal.how)
+            status = wf_notify_each(call);
+    }
+    return wf_agree(errand->g, status);
 }
 
 /* Of `data`, it keeps only what the rules need, so that a local variable can stay in registers. */
@@ -195,23 +255,31 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
 {
     const bool loads = kind == WEFT_OP_MULTICAST_LOAD_REDUCE;
     const bool reduces = kind == WEFT_OP_MULTICAST_REDUCE;
-    const bool posts = reduces && !wf_is_agent(ref.view, flags);
     /* A lone thread holds this much in registers. */
     const bool held = wf_alone(g) && data && bytes - 1 < 16 && !(bytes & (bytes - 1));
-    bool ok = wf_both(wf_is_reduction(type, op), !reduces || wf_has_agent(ref.view, flags));
+    bool ok = wf_both(wf_is_reduction(type, op), !reduces || wf_is_agent(ref.view, flags));
     ok = wf_both(ok, data ? (uintptr_t)data % wf_type_bytes(type) == 0 : !bytes);
     ok = wf_both(ok, wf_all_take(ch, signal, flags));
-    uint64_t through = wf_switch_has(kind, type, op) && !posts ? WF_VIEW(ref.view, multicast) : 0;
+    uint64_t through = wf_switch_has(kind, type, op) ? WF_VIEW(ref.view, multicast) : 0;
     /* Either address tells how the place is aligned. */
-    uint64_t at =
-        wf_reach_all(ch, wf_either(through, (uint64_t)weft_pointer(ref.view, weft_rank(ch))), ref,
-                     bytes, wf_type_bytes(type), ok);
+    uint64_t at = wf_reach_all(ch, wf_either(through, WF_VIEW(ref.view, whole)), ref, bytes,
+                               wf_type_bytes(type), ok);
     weft_status status = WEFT_OK;
     if (WF_UNLIKELY(!wf_both(at, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
         wf_observe(g, ch, kind, bytes);
-        if (!at)
-            return wf_refuse_multicast(
-                g, wf_multicast_call(kind, ch, ref, data, bytes, type, op, signal, flags, site));
+        if (!at) {
+            /* The copy, and not the caller's variable, is what this forces into memory. */
+            wf_wide copy = {0, 0};
+            if (held && !loads)
+                copy = wf_take_words((const char *)data, (uint32_t)bytes);
+            wf_errand errand = {
+                wf_multicast_call(kind, ch, ref, data, bytes, type, op, signal, flags, site), g,
+                held ? (char *)&copy : (char *)data, 0};
+            status = wf_run_errand(&errand);
+            if (held && loads && status == WEFT_OK)
+                wf_give_words((char *)data, (uint32_t)bytes, copy);
+            return status;
+        }
         /* The data does not go by the ring, and must not overtake what did. */
         if ((status = wf_settle(kind, g, ch, flags, site)) != WEFT_OK)
             return status;
@@ -228,18 +296,8 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
     wf_wide value = {0, 0};
     if (held && !loads)
         value = wf_take_words((const char *)data, (uint32_t)bytes);
-    if (WF_UNLIKELY(posts)) {
-        /* The copy, and not the caller's variable, is what this forces into memory. */
-        wf_wide copy = value;
-        wf_call call = wf_call_at(kind, ch, weft_rank(ch), ref, bytes, flags, site);
-        call.detail = op;
-        call.expected = type;
-        if (wf_leads(g))
-            status = wf_post_reduce(&call, (uint32_t)at, held ? (char *)&copy : (char *)data);
-        if ((status = wf_agree(g, status)) != WEFT_OK)
-            return status;
-    } else if (held && wf_both(through, !(at & (bytes - 1))) && bytes >= 4 &&
-               bytes <= wf_widest(kind, true, type, op)) {
+    if (held && wf_both(through, !(at & (bytes - 1))) && bytes >= 4 &&
+        bytes <= wf_widest(kind, true, type, op)) {
         value = wf_switch_access(kind, at, (uint32_t)bytes, type, op, value);
     } else if (held) {
         value = wf_sweep_held(kind, wf_span_of(kind, ref, at, through, type, op), (uint32_t)bytes,

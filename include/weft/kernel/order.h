@@ -75,10 +75,12 @@ WF_COLD weft_status wf_meet_others(wf_call *call)
     for (; call->peer < ranks && status == WEFT_OK; call->peer += step) {
         uint64_t theirs = wf_lane_to(call->ch, call->peer).arrivals;
         if (!theirs)
-            status = wf_post(call, 0).status;
+            status = wf_post(call, wf_control_of(call)).status;
         else if (call->peer != first)
             wf_store(theirs + row + 8 * (uint64_t)weft_rank(call->ch), call->value);
     }
+    if (call->ch.id & WF_ID_POSTS)
+        wf_hasten(call, WF_AT_ONCE);
     WF_NO_UNROLL
     for (int peer = first + step; peer < ranks && status == WEFT_OK; peer += step) {
         wf_store_own(table->epochs + row + 8 * (uint64_t)peer, call->value);

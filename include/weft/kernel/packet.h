@@ -51,9 +51,14 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
          i += 4 * (uint64_t)weft_group_size(g)) {
         call.remote.offset = offset + 2 * i;
         call.value = stamp | wf_pack((const char *)data + i, bytes - i);
-        status = wf_post_word(&call);
+        status = wf_post(&call, WEFT_OP_PACKET_PUT).status;
     }
-    status = wf_agree(g, status);
+    if ((status = wf_agree(g, status)) != WEFT_OK)
+        return status;
+    wf_hasten(&call, WF_AT_ONCE);
+    /* As in wf_send. */
+    if (wf_lane_to(call.ch, call.peer).cells)
+        status = wf_agree(g, wf_leads(g) ? wf_drain(&call, WF_FIELD(wf_ring, done)) : WEFT_OK);
     if (status == WEFT_OK && wf_leads(g))
         wf_count_directly(call.ch, call.flags);
     return status;

@@ -12,6 +12,7 @@
  *   wf_compare_swap_small
  *   wf_fence_release, wf_fence_full
  *   wf_now, wf_relax, wf_idle
+ *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
  *   wf_read, wf_write              plain accesses of up to 16 aligned bytes
  *   wf_sum_f32, wf_sum_f64, wf_f32_of_f16   on the floats' bits; they keep subnormals
  * what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h has.

@@ -188,6 +188,31 @@ WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
     __builtin_memcpy((void *)at, &value, bytes);
 }
 
+/* Each thread is a crowd of its own. */
+WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
+{
+    (void)key;
+    (void)other;
+    (void)most;
+    return 1;
+}
+
+WF_FN uint32_t wf_crowd_size(uint32_t crowd)
+{
+    return crowd;
+}
+
+WF_FN uint32_t wf_crowd_place(uint32_t crowd)
+{
+    return crowd - 1;
+}
+
+WF_FN uint32_t wf_crowd_share(uint32_t crowd, uint32_t value)
+{
+    (void)crowd;
+    return value;
+}
+
 WF_FN void wf_fence_full(void)
 {
 #if defined(__SANITIZE_THREAD__)

@@ -324,6 +324,42 @@ WF_FN uint32_t wf_from_first_lane(weft_group g, uint32_t value)
     return value;
 }
 
+/* The lanes that are here now with the same two keys: at most `most`, a power of two. */
+WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
+{
+    uint32_t crowd, apart = most < 32 ? 0 - (uint32_t)most : 0;
+    __asm__ volatile("{ .reg .b32 here, same; activemask.b32 here; match.any.sync.b64 %0, %1, here;"
+                     "match.any.sync.b64 same, %2, here; and.b32 %0, %0, same;"
+                     "mov.u32 same, %%laneid; and.b32 same, same, %3;"
+                     "match.any.sync.b32 same, same, here; and.b32 %0, %0, same; }"
+                     : "=&r"(crowd)
+                     : "l"(key), "l"(other), "r"(apart));
+    return crowd;
+}
+
+WF_FN uint32_t wf_crowd_size(uint32_t crowd)
+{
+    __asm__("popc.b32 %0, %0;" : "+r"(crowd));
+    return crowd;
+}
+
+WF_FN uint32_t wf_crowd_place(uint32_t crowd)
+{
+    uint32_t below;
+    __asm__("mov.u32 %0, %%lanemask_lt;" : "=r"(below));
+    return wf_crowd_size(crowd & below);
+}
+
+/* The value of the crowd's first lane, whose acquires the others inherit. */
+WF_FN uint32_t wf_crowd_share(uint32_t crowd, uint32_t value)
+{
+    __asm__ volatile("bar.warp.sync %2; shfl.sync.idx.b32 %0, %0, %1, 31, %2;"
+                     : "+r"(value)
+                     : "r"(wf_crowd_size(~crowd & (crowd - 1))), "r"(crowd)
+                     : "memory");
+    return value;
+}
+
 typedef struct wf_wide {
     uint64_t low, high;
 } wf_wide;

@@ -149,6 +149,13 @@ WF_FN uint64_t wf_sum_planes(const wf_channel_table *table, uint64_t cell)
     return sum;
 }
 
+/* What this side's cell must hold for the planes to sum to `value`. */
+WF_COLD uint64_t wf_set_among_planes(const wf_channel_table *table, uint64_t cell, uint64_t value)
+{
+    return value - wf_sum_planes(table, cell - table->plane * wf_plane_bytes(table)) +
+           wf_load(cell);
+}
+
 WF_FN bool wf_waits_on_cell(weft_op op)
 {
     return op == WEFT_OP_WAIT || op == WEFT_OP_WAIT_COUNTER;
@@ -198,6 +205,40 @@ WF_FN bool wf_has_come(wf_vigil *vigil)
     return true;
 }
 
+/* Stores the words that the engine offers, unless another thread does, or the offer is withdrawn.
+ */
+WF_FN void wf_serve_inbox(uint64_t inbox)
+{
+    uint64_t offer = wf_load(inbox), served = wf_load(inbox + WF_FIELD(wf_inbox, served));
+    if (!offer || offer == served ||
+        wf_update(inbox + WF_FIELD(wf_inbox, lock), 8, WF_COMPARE_SWAP, 0, 1, true))
+        return;
+    /* Pairs with the engine's stream, which withdraws the offer and then reads the lock. */
+    wf_fence_full();
+    offer = wf_acquire(inbox);
+    if (offer && offer != wf_load(inbox + WF_FIELD(wf_inbox, served))) {
+        wf_store(inbox + WF_FIELD(wf_inbox, served), offer);
+        WF_NO_UNROLL
+        for (uint32_t at = 0, end = 16 * (uint32_t)offer; at < end; at += 16 * WF_INBOX_STEP) {
+            wf_wide entries[WF_INBOX_STEP];
+            WF_UNROLL
+            for (uint32_t i = 0; i < WF_INBOX_STEP; i++)
+                entries[i] = wf_read(inbox + sizeof(wf_inbox) + at + 16 * (uint64_t)i, 16);
+            WF_UNROLL
+            for (uint32_t i = 0; i < WF_INBOX_STEP; i++) {
+                /* Pairs with the acquire of whoever waits for that word. */
+                if (WF_UNLIKELY(entries[i].low & 1))
+                    wf_fence_release();
+                wf_store(entries[i].low & ~(uint64_t)1, entries[i].high);
+            }
+        }
+        /* Pairs with the engine's acquire of the receipt. */
+        wf_release(wf_load(inbox + WF_FIELD(wf_inbox, receipt)),
+                   wf_load(inbox + WF_FIELD(wf_inbox, served)));
+    }
+    wf_release(inbox + WF_FIELD(wf_inbox, lock), 0);
+}
+
 /* Sets `status` and `seen`. */
 WF_COLD void wf_keep_vigil(wf_vigil *vigil)
 {
@@ -215,6 +256,8 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
             break;
         /* Whoever waits makes progress here. */
         wf_idle(vigil->table, vigil->waited);
+        if (WF_SIDE && vigil->table->inbox)
+            wf_serve_inbox(vigil->table->inbox);
         wf_look_for_trouble(vigil);
     }
     if (vigil->shown)

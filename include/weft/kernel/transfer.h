@@ -2,7 +2,6 @@
 #ifndef WEFT_KERNEL_TRANSFER_H
 #define WEFT_KERNEL_TRANSFER_H
 
-#include "copy.h"
 #include "ring.h"
 
 WF_FN bool wf_takes_word(weft_channel ch, weft_signal signal, weft_flags flags)
@@ -24,13 +23,6 @@ WF_FN uint64_t wf_signal_word(weft_channel ch, int peer, weft_signal signal, wef
                      WF_CHANNEL(ch, signals), ok);
 }
 
-/* What this side's cell must hold for the planes to sum to `value`. */
-WF_COLD uint64_t wf_set_among_planes(const wf_channel_table *table, uint64_t cell, uint64_t value)
-{
-    return value - wf_sum_planes(table, cell - table->plane * wf_plane_bytes(table)) +
-           wf_load(cell);
-}
-
 /* Whether an operation needs wf_detour. It is one test, since each branch costs one thread about as
  * much as five instructions. */
 WF_FN bool wf_is_unusual(weft_channel ch, uint64_t at, weft_signal signal)
@@ -48,22 +40,6 @@ WF_FN void wf_detour(weft_op op, weft_group g, weft_channel ch, uint64_t bytes, 
         weft_group_sync(g);
         if (wf_leads(g))
             signal->value = wf_set_among_planes(wf_table(ch), word, signal->value);
-    }
-}
-
-/* One thread's direct update. A release pairs with the acquire in wf_spin, and carries whatever
- * this thread has synchronised with. */
-WF_FN void wf_raise(uint64_t word, weft_signal signal, bool release)
-{
-    if (signal.how & WF_SIGNAL_ADD) {
-        if (release)
-            wf_add_release(word, signal.value);
-        else
-            wf_add(word, signal.value);
-    } else if (release) {
-        wf_release(word, signal.value);
-    } else {
-        wf_store(word, signal.value);
     }
 }
 

@@ -106,9 +106,9 @@ WF_FN weft_status wf_reset(weft_op op, weft_group g, weft_channel ch, uint32_t s
         return wf_refuse_wait(g, wf_call_of(op, ch, weft_rank(ch), flags, site), slot, WEFT_EQ);
     if (wf_leads(g)) {
         const wf_channel_table *table = wf_table(ch);
-        WF_NO_UNROLL
-        for (uint64_t plane = 0; plane < table->planes; plane++)
-            wf_store(word + plane * wf_plane_bytes(table), plane ? 0 : value);
+        /* Other agents may keep a copy of their own cell, so this one makes up the difference. */
+        uint64_t cell = word + table->plane * wf_plane_bytes(table);
+        wf_store(cell, wf_set_among_planes(table, cell, value));
         wf_store(table->consumed + wf_cell_index(ch, counter, slot) * 8, value);
     }
     weft_group_sync(g);

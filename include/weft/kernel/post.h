@@ -1,0 +1,182 @@
+/* Putting descriptors into a channel's ring, and waiting for the engine that takes them out. */
+#ifndef WEFT_KERNEL_POST_H
+#define WEFT_KERNEL_POST_H
+
+#include "call.h"
+
+/* Waits for a word of the ring. The queue has a latch of its own, after the last rank's. Of
+ * `flags`, only the deadline counts. */
+WF_FN wf_result wf_await_ring(const wf_call *call, uint64_t word, uint32_t compare, uint64_t wanted,
+                              weft_flags flags)
+{
+    wf_vigil vigil;
+    wf_vigil_begin(&vigil, call->ch, word, wf_what(WEFT_OP_QUEUE, compare, 0, weft_size(call->ch)),
+                   wanted, flags >> WF_DEADLINE_SHIFT << WF_DEADLINE_SHIFT, call->site);
+    wf_keep_vigil(&vigil);
+    return wf_result_of(vigil.status, vigil.seen);
+}
+
+WF_FN uint64_t wf_local_word(const wf_call *call, uint64_t field)
+{
+    return wf_table(call->ch)->local + field;
+}
+
+/* Takes `count` tickets, and returns the first. Room is claimed first, and given back if there was
+ * none, so a poster that gives up leaves no hole. */
+WF_FN wf_result wf_claim(const wf_call *call, uint32_t count)
+{
+    WF_NO_UNROLL
+    for (;;) {
+        uint64_t claimed = wf_local_word(call, WF_FIELD(wf_local, claimed));
+        uint64_t head = wf_local_word(call, WF_FIELD(wf_local, head));
+        uint64_t last = wf_load(wf_local_word(call, WF_FIELD(wf_local, room))) - count;
+        /* Without this look, claims that are being given back could crowd out all others. */
+        if (wf_satisfies(wf_load(claimed), WEFT_LE, last)) {
+            if (wf_satisfies(wf_update(claimed, 8, WEFT_ADD, 0, count, true), WEFT_LE, last))
+                return wf_result_of(WEFT_OK, wf_update(head, 8, WEFT_ADD, 0, count, true));
+            wf_add(claimed, 0 - (uint64_t)count);
+        }
+        /* Pairs with the engine's release of `taken`: it has read the slots. */
+        wf_result taken =
+            wf_await_ring(call, wf_table(call->ch)->ring, WEFT_GE,
+                          wf_load(head) + count - wf_table(call->ch)->depth, call->flags);
+        if (taken.status != WEFT_OK)
+            return taken;
+        wf_store(wf_local_word(call, WF_FIELD(wf_local, room)),
+                 taken.value + wf_table(call->ch)->depth);
+    }
+}
+
+/* A warp's threads that post at the same moment get their tickets together. */
+WF_FN wf_result wf_take_ticket(const wf_call *call)
+{
+    uint32_t crowd = wf_crowd((uint64_t)call->ch.table, call->flags >> WF_DEADLINE_SHIFT,
+                              wf_table(call->ch)->depth);
+    wf_result first = wf_result_of(WEFT_OK, 0);
+    if (!wf_crowd_place(crowd))
+        first = wf_claim(call, wf_crowd_size(crowd));
+    return wf_result_of((weft_status)wf_crowd_share(crowd, first.status),
+                        wf_pair(wf_crowd_share(crowd, (uint32_t)first.value),
+                                wf_crowd_share(crowd, (uint32_t)(first.value >> 32))) +
+                            wf_crowd_place(crowd));
+}
+
+WF_FN uint64_t wf_window_number(weft_ref ref, uint32_t field)
+{
+    const wf_view_table *table = (const wf_view_table *)ref.view.table;
+    return (table ? table->number : 0) << (WF_ID_RANK_BITS + field * WF_WINDOW_BITS);
+}
+
+/* The low half of the control word, but for the signal and the tag. */
+WF_FN uint32_t wf_control_of(const wf_call *call)
+{
+    return (uint32_t)call->op | call->detail << 8 | (uint32_t)(call->flags & WEFT_WEAK) << 15;
+}
+
+/* Posts a checked call, and returns the count at which it is done. */
+WF_COLD wf_result wf_post(const wf_call *call, uint32_t control)
+{
+    wf_result ticket = wf_take_ticket(call);
+    if (ticket.status != WEFT_OK)
+        return ticket;
+    const wf_channel_table *table = wf_table(call->ch);
+    uint64_t at = wf_descriptor_at(table->ring, table->depth, ticket.value);
+    uint32_t how = control >> 12 & 7;
+    wf_store(at + WF_TARGET * WF_WORD_STEP,
+             (uint64_t)call->peer | wf_window_number(call->remote, 0) |
+                 wf_window_number(call->local, 1) |
+                 (how & WF_SIGNAL_WORD ? wf_window_number(call->signal.at, 2) : 0));
+    wf_store(at + WF_REMOTE * WF_WORD_STEP, call->remote.offset);
+    wf_store(at + WF_LOCAL * WF_WORD_STEP,
+             call->local.view.table ? call->local.offset : call->value);
+    wf_store(at + WF_BYTES * WF_WORD_STEP, call->bytes);
+    wf_store(at + WF_SIGNAL_AT * WF_WORD_STEP, call->signal.at.offset);
+    wf_store(at + WF_OPERAND * WF_WORD_STEP, how ? call->signal.value : call->expected);
+    wf_store(at + WF_CALLER * WF_WORD_STEP, (uint64_t)call->site);
+    /* Pairs with the engine's acquire: it finds the descriptor, and all that came earlier. */
+    wf_release(at, control | (ticket.value + 1) << 32);
+    return wf_result_of(WEFT_OK, ticket.value + 1);
+}
+
+/* A CPU thread may send what it has posted by itself. A GPU's descriptors are found by polling. */
+WF_FN void wf_hasten(const wf_call *call, uint32_t haste)
+{
+#if WF_SIDE
+    (void)call;
+    (void)haste;
+#else
+    wf_table(call->ch)->posted(wf_table(call->ch)->context, haste);
+#endif
+}
+
+/* Holds one of `count` words, and returns its number. */
+WF_FN wf_result wf_hold_one(const wf_call *call, uint64_t held, uint32_t count)
+{
+    uint64_t one = (wf_thread_index() + weft_block_index() + (uint64_t)call / 4096) % count;
+    WF_NO_UNROLL
+    while (wf_update(held + 8 * one, 8, WF_COMPARE_SWAP, 0, 1, true)) {
+        weft_status status = wf_await_ring(call, held + 8 * one, WEFT_EQ, 0, call->flags).status;
+        if (status != WEFT_OK)
+            return wf_result_of(status, 0);
+    }
+    return wf_result_of(WEFT_OK, one);
+}
+
+/* Fails if the ring has dropped something for the call's peer, or with `any`, for any rank; until
+ * that rank's latch is cleared. */
+WF_COLD weft_status wf_check_loss(const wf_call *call, bool any)
+{
+    const wf_channel_table *table = wf_table(call->ch);
+    int lost = (int)wf_acquire(table->ring + WF_FIELD(wf_ring, lost)) - 1;
+    if (lost < 0 || (!any && lost != call->peer))
+        return WEFT_OK;
+    wf_vigil failure;
+    wf_vigil_begin(&failure, call->ch, 0, wf_what(call->op, 0, 0, lost), 0, 0, call->site);
+    failure.seen = 0;
+    failure.status = (weft_status)wf_acquire_small(wf_latch_of(table, lost), 4);
+    if (failure.status != WEFT_OK)
+        wf_show_failure(&failure);
+    return failure.status;
+}
+
+/* Posts a checked call, and waits for its reply. Once it is posted it will be carried out, so a
+ * short deadline of the call's no longer counts. */
+WF_COLD wf_result wf_ask(const wf_call *call)
+{
+    wf_result reply =
+        wf_hold_one(call, wf_local_word(call, WF_FIELD(wf_local, reply_held)), WF_REPLIES);
+    if (reply.status != WEFT_OK)
+        return reply;
+    uint32_t slot = (uint32_t)reply.value;
+    reply = wf_post(call, wf_control_of(call) | (slot + 1) << 16);
+    uint64_t at = wf_table(call->ch)->ring + WF_FIELD(wf_ring, replies) + slot * sizeof(wf_reply);
+    if (reply.status == WEFT_OK)
+        reply = wf_await_ring(call, at + 8, WEFT_GE, reply.value * WF_STAMP_STEP, 0);
+    if (reply.status == WEFT_OK)
+        reply = wf_result_of((weft_status)(reply.value % WF_STAMP_STEP), wf_load(at));
+    /* Safe after a failure too: the engine answers only a slot's latest descriptor. */
+    wf_release(wf_local_word(call, WF_FIELD(wf_local, reply_held)) + 8 * (uint64_t)slot, 0);
+    if (reply.status == WEFT_PEER_LOST)
+        wf_check_loss(call, true);
+    return reply;
+}
+
+/* Waits until a count of the ring has passed everything posted so far. */
+WF_COLD weft_status wf_drain(const wf_call *call, uint64_t count)
+{
+    wf_result posted =
+        wf_result_of(WEFT_OK, wf_load(wf_local_word(call, WF_FIELD(wf_local, head))));
+    if (!wf_satisfies(wf_acquire(wf_table(call->ch)->ring + count), WEFT_GE, posted.value)) {
+        /* Peers say what has arrived only now and then, unless they are asked. */
+        if (count == WF_FIELD(wf_ring, done))
+            posted = wf_post(call, (uint32_t)WEFT_OP_QUIET | WF_AWAITED);
+        if (posted.status == WEFT_OK)
+            posted = wf_await_ring(call, wf_table(call->ch)->ring + count, WEFT_GE, posted.value,
+                                   call->flags);
+    }
+    return posted.status != WEFT_OK
+               ? posted.status
+               : wf_check_loss(call, call->op != WEFT_OP_FENCE && call->op != WEFT_OP_PACKET_PUT);
+}
+
+#endif

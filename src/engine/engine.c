@@ -1,0 +1,305 @@
+/* Who drives the engine, and when. */
+#include "engine/inside.h"
+
+#include <stdlib.h>
+
+/* How long the thread polls after work. A GPU cannot wake it. */
+#define SPIN (2 * WF_MILLISECOND)
+#define GPU_SPIN (20 * WF_MILLISECOND)
+/* Its naps: while the rank's own threads drive, and at the longest. */
+#define SHORT_NAP (250 * WF_MICROSECOND)
+#define LONG_NAP (4 * WF_MILLISECOND)
+#define WAITER_SPIN (200 * WF_MICROSECOND)
+#define PATROL_EVERY (100 * WF_MILLISECOND)
+/* A CPU's posts that follow each other this closely are a stream, */
+#define STREAM_GAP (2 * WF_MICROSECOND)
+/* which leaves in batches this far apart; but for its first few signals. */
+#define BATCH_EVERY (100 * WF_MICROSECOND)
+#define PROMPT_SIGNALS 8U
+
+#define PEEK(field) atomic_load_explicit(&(field), memory_order_relaxed)
+#define POKE(field, value) atomic_store_explicit(&(field), value, memory_order_relaxed)
+
+weft_status wf_engine_make(weft_team *team)
+{
+    if (team->engine)
+        return WEFT_OK;
+    wf_engine *engine = calloc(1, sizeof *engine);
+    if (!engine || !(engine->areas = calloc(WF_SLOTS, sizeof(wf_area *)))) {
+        free(engine);
+        return wf_no_memory();
+    }
+    pthread_mutex_init(&engine->lock, NULL);
+    engine->references = 1;
+    engine->team = team;
+    engine->rank = team->rank;
+    engine->size = team->size;
+    team->engine = engine;
+    return WEFT_OK;
+}
+
+void wf_engine_release(wf_engine *engine)
+{
+    if (--engine->references > 0)
+        return;
+    while (engine->spare_tasks) {
+        wf_task *task = engine->spare_tasks;
+        engine->spare_tasks = task->next;
+        free(task);
+    }
+    pthread_mutex_destroy(&engine->lock);
+    free(engine->areas);
+    free(engine);
+}
+
+void wf_engine_lock(wf_engine *engine)
+{
+    engine->wanted++;
+    pthread_mutex_lock(&engine->lock);
+    engine->wanted--;
+}
+
+void wf_engine_unlock(wf_engine *engine)
+{
+    if (engine->stage) {
+        wf_stage_rest(engine->stage);
+        if (!engine->broken && wf_stage_check(engine->stage) != WEFT_OK)
+            wf_engine_break(engine);
+    }
+    pthread_mutex_unlock(&engine->lock);
+}
+
+void wf_engine_break(wf_engine *engine)
+{
+    if (!engine->broken)
+        weft_team_abort(engine->team, weft_last_error());
+    engine->broken = true;
+}
+
+static bool take_events(wf_engine *engine)
+{
+    wf_net_event events[WF_NET_EVENTS];
+    size_t count = wf_net_poll(engine->net, events);
+    bool worked = false;
+    for (const wf_net_event *event = events; event < events + count; event++) {
+        bool is_task = (uintptr_t)event->token & WF_TASK_TOKEN;
+        wf_task *task = is_task ? (wf_task *)((char *)event->token - WF_TASK_TOKEN) : NULL;
+        wf_letter *letter = is_task ? NULL : event->token;
+        if (event->token && event->error) {
+            wf_say("%s", event->error);
+            wf_contact_fail(engine, task ? task->contact : letter->contact);
+        }
+        if (task)
+            wf_transfer_ended(engine, task);
+        else if (letter)
+            wf_letter_free(engine, letter);
+        worked |= event->token || (!event->error && wf_receive(engine, event->data, event->bytes));
+    }
+    return worked;
+}
+
+bool wf_engine_pass(wf_engine *engine, bool listen)
+{
+    bool taken[2] = {false, false};
+    engine->backlog = false;
+    for (wf_area *set = engine->sets; set; set = set->next_set)
+        for (uint32_t i = 0; !set->retired && i < set->queue_count; i++)
+            taken[set->queues[i].on_gpu] |= wf_queue_serve(engine, &set->queues[i]);
+    bool worked = wf_contacts_tend(engine) || taken[0] || taken[1];
+    wf_queues_publish(engine);
+    if (listen && engine->net && take_events(engine)) {
+        worked = true;
+        /* What a kernel waits for goes first. */
+        if (engine->stage)
+            wf_stage_rest(engine->stage);
+        wf_contacts_tend(engine);
+        wf_queues_publish(engine);
+    }
+    if (engine->retiring)
+        wf_areas_finish_retiring(engine, false);
+    if (worked) {
+        uint64_t now = wf_clock();
+        POKE(engine->worked_at, now);
+        if (taken[0])
+            POKE(engine->drained_at, now);
+        if (taken[1])
+            POKE(engine->gpu_worked_at, now);
+    }
+    return worked;
+}
+
+/* One pass, unless another thread is at it. That one then makes another if `again` is set. */
+static bool serve(wf_engine *engine, bool listen)
+{
+    bool worked = false;
+    do {
+        if (PEEK(engine->wanted) || pthread_mutex_trylock(&engine->lock) != 0)
+            break;
+        if (PEEK(engine->again))
+            engine->again = false;
+        worked |= !engine->broken && wf_engine_pass(engine, listen);
+        wf_engine_unlock(engine);
+    } while (engine->again);
+    return worked;
+}
+
+/* Tells the thread that it can stay out of the way, but not for long. */
+static void help(wf_engine *engine, bool worked)
+{
+    if (!PEEK(engine->helped))
+        POKE(engine->helped, true);
+    if (worked && PEEK(engine->dozing) && atomic_exchange(&engine->dozing, false))
+        wf_futex_ring(&engine->bell);
+}
+
+void wf_engine_idle(void *team, uint64_t waited)
+{
+    const weft_team *waiter = team;
+    wf_engine *engine = waiter->engine;
+    if (engine && PEEK(engine->awake)) {
+        bool worked = serve(engine, true);
+        help(engine, worked);
+        if (worked || (waited < WAITER_SPIN && !waiter->crowded))
+            return;
+        uint64_t worked_at = PEEK(engine->worked_at), quiet = wf_clock() - worked_at;
+        waited = quiet < waited ? quiet : waited;
+        if (waited < WAITER_SPIN && !waiter->crowded)
+            return;
+    }
+    wf_back_off(waited);
+}
+
+void wf_engine_posted(void *team, uint32_t haste)
+{
+    wf_engine *engine = ((const weft_team *)team)->engine;
+    uint64_t posted_at = PEEK(engine->posted_at), drained_at = PEEK(engine->drained_at);
+    uint64_t now = wf_clock();
+    bool lone =
+        haste == WF_AT_ONCE || now - (posted_at > drained_at ? posted_at : drained_at) > STREAM_GAP;
+    uint32_t streak = lone ? 0 : PEEK(engine->streak);
+    bool prompt = haste == WF_SIGNALLED && streak < PROMPT_SIGNALS + (uint32_t)engine->size;
+    POKE(engine->streak, streak + prompt);
+    POKE(engine->posted_at, now);
+    if (lone || prompt || now - drained_at > BATCH_EVERY) {
+        engine->again = true;
+        serve(engine, false);
+    }
+    help(engine, true);
+}
+
+static void patrol(wf_engine *engine, uint64_t now)
+{
+    if (now - engine->patrolled_at < PATROL_EVERY)
+        return;
+    engine->patrolled_at = now;
+    wf_engine_lock(engine);
+    if (engine->net && !engine->broken)
+        wf_contacts_patrol(engine);
+    wf_engine_unlock(engine);
+}
+
+static void *run(void *argument)
+{
+    wf_engine *engine = argument;
+    const weft_team *team = engine->team;
+    const uint64_t spin = team->gpu && !team->crowded ? GPU_SPIN : SPIN;
+    for (uint64_t busy_at = 0;;) {
+        uint32_t bell = engine->bell;
+        if (engine->stop)
+            return NULL;
+        if (!engine->awake) {
+            wf_futex_wait(&engine->bell, bell, 3600 * WF_SECOND);
+            continue;
+        }
+        bool worked = serve(engine, true);
+        uint64_t worked_at = PEEK(engine->worked_at), gpu_worked_at = PEEK(engine->gpu_worked_at);
+        uint64_t now = wf_clock();
+        patrol(engine, now);
+        busy_at = worked ? now : busy_at;
+        bool helped = PEEK(engine->helped) && atomic_exchange(&engine->helped, false) &&
+                      now - gpu_worked_at >= spin;
+        if (!helped && now - busy_at < spin) {
+            if (!worked && (team->crowded || !team->gpu || now - busy_at >= WAITER_SPIN))
+                sched_yield();
+            continue;
+        }
+        /* A nap adds at most about 3% to the pause so far. */
+        uint64_t nap = (now - worked_at) / 64;
+        engine->dozing = nap > SHORT_NAP;
+        wf_futex_wait(&engine->bell, bell,
+                      nap > LONG_NAP               ? LONG_NAP
+                      : nap > SHORT_NAP || !helped ? nap + 1
+                                                   : SHORT_NAP);
+    }
+}
+
+weft_status wf_engine_start(weft_team *team)
+{
+    WF_TRY(wf_engine_make(team));
+    wf_engine *engine = team->engine;
+    if (engine->running)
+        return WEFT_OK;
+    WF_TRY(wf_start_thread(&engine->thread, "weft-engine", run, engine));
+    engine->running = true;
+    return WEFT_OK;
+}
+
+void wf_engine_wake(weft_team *team)
+{
+    wf_engine *engine = team->engine;
+    POKE(engine->worked_at, wf_clock());
+    engine->awake = true;
+    wf_futex_ring(&engine->bell);
+}
+
+/* A rank that has yet to acknowledge or answer, or -1. */
+static int find_debtor(wf_engine *engine)
+{
+    int debtor =
+        wf_engine_pass(engine, true) || engine->backlog || engine->dirty ? engine->rank : -1;
+    for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next)
+        if (!contact->failed && (contact->sent != contact->acked || contact->parked.first ||
+                                 contact->unanswered.first || contact->flying)) {
+            wf_contact_ask(engine, contact);
+            debtor = contact->rank;
+        }
+    return debtor;
+}
+
+weft_status wf_engine_settle(weft_team *team)
+{
+    wf_engine *engine = team->engine;
+    for (uint64_t start = wf_clock(); engine && engine->awake;) {
+        WF_TRY(wf_check_aborted(team));
+        wf_engine_lock(engine);
+        int debtor = engine->broken ? engine->rank : find_debtor(engine);
+        wf_engine_unlock(engine);
+        uint64_t waited = wf_clock() - start;
+        if (debtor < 0)
+            break;
+        if (waited >= team->timeout / 2)
+            return wf_fail(WEFT_TIMEOUT, "operations to rank %d are still under way", debtor);
+        wf_back_off(waited);
+    }
+    return WEFT_OK;
+}
+
+void wf_engine_stop(weft_team *team)
+{
+    wf_engine *engine = team->engine;
+    if (!engine)
+        return;
+    engine->stop = true;
+    wf_futex_ring(&engine->bell);
+    if (engine->running)
+        pthread_join(engine->thread, NULL);
+    wf_engine_lock(engine);
+    while (engine->awake && !engine->broken && wf_engine_pass(engine, false) && engine->backlog)
+        ;
+    wf_network_close(engine);
+    wf_areas_finish_retiring(engine, true);
+    engine->team = NULL;
+    wf_engine_unlock(engine);
+    team->engine = NULL;
+    wf_engine_release(engine);
+}

@@ -1,0 +1,335 @@
+#include "engine/stage.h"
+
+#include "net/net.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <weft/kernel/platform.h>
+
+#define SHELVES 8U
+#define SHELF_BYTES (4 * WF_NET_BYTES)
+#define INBOX_WORDS (WF_NET_BYTES / sizeof(word))
+/* Fewer go faster as stream writes. */
+#define WORTH_AN_OFFER 16
+/* An offer stands for about as long as the stream would take. */
+#define PATIENCE_A_WORD WF_MICROSECOND
+#define SPIN (100 * WF_MICROSECOND)
+#define QUERY_EVERY WF_MILLISECOND
+
+typedef struct word {
+    uint64_t at, value;
+} word;
+
+/* The pinned memory. */
+typedef struct shelves {
+    _Alignas(64) uint64_t passed;
+    _Alignas(64) uint64_t receipt;
+    _Alignas(64) char bytes[SHELVES][SHELF_BYTES];
+} shelves;
+
+struct wf_stage_state {
+    weft_team *team;
+    void *stream;
+    wf_scope scope;
+    bool stream_writes;
+    bool ordered, flushes; /* NICs' writes */
+    weft_status status;
+    char message[WF_MESSAGE_BYTES];
+
+    wf_memory pinned;
+    uint32_t shelf;
+    size_t used;
+    uint64_t shelf_gates[SHELVES];
+
+    uint64_t marks, passed;
+    bool unmarked;
+    uint64_t moved_at, queried_at;
+
+    uint64_t inbox, offers;
+    size_t count;
+    word words[INBOX_WORDS];
+    uint8_t traits[INBOX_WORDS];
+};
+
+static shelves *shelves_of(const wf_stage_state *stage)
+{
+    return (shelves *)stage->pinned.base;
+}
+
+static void note(wf_stage_state *stage, weft_status status)
+{
+    if (status == WEFT_OK || stage->status != WEFT_OK)
+        return;
+    stage->status = status;
+    snprintf(stage->message, sizeof stage->message, "%s", weft_last_error());
+}
+
+/* Whether the driver may be called. */
+static bool enter(wf_stage_state *stage)
+{
+    if (stage->status == WEFT_OK && !stage->scope.entered)
+        note(stage, wf_gpu_enter(stage->team->gpu, &stage->scope));
+    return stage->status == WEFT_OK;
+}
+
+#define ISSUE(stage, ...)                    \
+    do {                                     \
+        if (enter(stage))                    \
+            note(stage, WF_CU(__VA_ARGS__)); \
+        (stage)->unmarked = true;            \
+    } while (0)
+
+static uint64_t mark(wf_stage_state *stage)
+{
+    if (!stage->unmarked)
+        return stage->marks;
+    if (stage->passed == stage->marks)
+        stage->moved_at = stage->queried_at = wf_clock();
+    stage->marks++;
+    if (stage->stream_writes)
+        ISSUE(stage, StreamWriteValue64, stage->stream, (uint64_t)&shelves_of(stage)->passed,
+              stage->marks, 0);
+    stage->unmarked = false;
+    return stage->marks;
+}
+
+static void note_stuck(wf_stage_state *stage)
+{
+    note(stage, wf_fail(WEFT_TIMEOUT, "the GPU does not run the proxy's copies; if streams share "
+                                      "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32"));
+}
+
+bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
+{
+    if (stage->passed >= gate || stage->status != WEFT_OK)
+        return stage->status == WEFT_OK;
+    uint64_t now = wf_clock(), passed = stage->passed;
+    /* Pairs with the barrier before the stream's write. */
+    if (stage->stream_writes)
+        passed = wf_acquire((uint64_t)&shelves_of(stage)->passed);
+    if (passed < gate && (!stage->stream_writes || now - stage->queried_at >= QUERY_EVERY) &&
+        enter(stage)) {
+        stage->queried_at = now;
+        int result = wf_cu.StreamQuery(stage->stream);
+        passed = result ? passed : stage->marks;
+        note(stage, wf_driver_status("cuStreamQuery", result == CU_NOT_READY ? 0 : result));
+    }
+    if (passed > stage->passed) {
+        stage->passed = passed;
+        stage->moved_at = now;
+    } else if (now - stage->moved_at >= stage->team->timeout) {
+        note_stuck(stage);
+    }
+    return stage->passed >= gate;
+}
+
+static void pause_after(const wf_stage_state *stage, uint64_t start)
+{
+    uint64_t waited = wf_clock() - start;
+    if (waited >= SPIN || stage->team->crowded)
+        wf_back_off(waited);
+}
+
+static void await(wf_stage_state *stage, uint64_t gate)
+{
+    if (stage->passed >= gate)
+        return;
+    for (uint64_t start = wf_clock(); !wf_stage_passed(stage, gate) && stage->status == WEFT_OK;)
+        pause_after(stage, start);
+}
+
+/* Pinned memory that is free until the shelves come round again. */
+static char *take(wf_stage_state *stage, size_t bytes)
+{
+    bytes = wf_round_up(bytes, 16);
+    if (stage->used + bytes > SHELF_BYTES) {
+        stage->shelf_gates[stage->shelf] = mark(stage);
+        stage->shelf = (stage->shelf + 1) % SHELVES;
+        stage->used = 0;
+        await(stage, stage->shelf_gates[stage->shelf]);
+    }
+    stage->used += bytes;
+    return shelves_of(stage)->bytes[stage->shelf] + stage->used - bytes;
+}
+
+static void copy_in(wf_stage_state *stage, uint64_t to, const void *from, size_t bytes)
+{
+    char *pinned = take(stage, bytes);
+    /* After a failure, the GPU may still be reading the shelf. */
+    if (stage->status == WEFT_OK)
+        ISSUE(stage, MemcpyHtoDAsync, to, memcpy(pinned, from, bytes), bytes, stage->stream);
+}
+
+static void *copy_out(wf_stage_state *stage, uint64_t from, size_t bytes)
+{
+    char *pinned = take(stage, bytes + 16) + from % 16;
+    ISSUE(stage, MemcpyDtoHAsync, pinned, from, bytes, stage->stream);
+    await(stage, mark(stage));
+    return pinned;
+}
+
+static void write_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits)
+{
+    if (!stage->stream_writes || traits & WF_MANAGED)
+        copy_in(stage, to, &value, sizeof value);
+    else
+        ISSUE(stage, StreamWriteValue64, stage->stream, to, value,
+              traits & WF_RELEASE ? 0 : CU_WRITE_NO_BARRIER);
+}
+
+/* Whether a waiting kernel has stored the words. If not, none will. */
+static bool offer_words(wf_stage_state *stage, size_t count)
+{
+    size_t padded = wf_round_up(count, WF_INBOX_STEP);
+    for (size_t i = count; i < padded; i++)
+        stage->words[i] = (word){stage->inbox + offsetof(wf_inbox, spare), 0};
+    uint64_t offer = ++stage->offers << 32 | padded;
+    uint64_t receipt = (uint64_t)&shelves_of(stage)->receipt;
+    copy_in(stage, stage->inbox + sizeof(wf_inbox), stage->words, padded * sizeof(word));
+    write_word(stage, stage->inbox, offer, WF_RELEASE);
+    await(stage, mark(stage));
+    uint64_t start = wf_clock();
+    /* Each pairs with the release in wf_serve_inbox. */
+    while (wf_acquire(receipt) != offer && wf_clock() - start < count * PATIENCE_A_WORD)
+        pause_after(stage, start);
+    if (wf_acquire(receipt) == offer)
+        return true;
+    /* A thread that takes the lock after this look finds no offer. */
+    write_word(stage, stage->inbox, 0, WF_RELEASE);
+    while (*(uint64_t *)copy_out(stage, stage->inbox + offsetof(wf_inbox, lock), 8) &&
+           stage->status == WEFT_OK && wf_acquire(receipt) != offer)
+        if (wf_clock() - start >= stage->team->timeout)
+            note_stuck(stage);
+    return wf_acquire(receipt) == offer;
+}
+
+static void issue_words(wf_stage_state *stage)
+{
+    size_t count = stage->count;
+    stage->count = 0;
+    if (count >= WORTH_AN_OFFER && offer_words(stage, count))
+        return;
+    for (size_t i = 0; i < count; i++)
+        write_word(stage, stage->words[i].at & ~(uint64_t)WF_RELEASE, stage->words[i].value,
+                   stage->traits[i]);
+}
+
+void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits)
+{
+    word next = {to | (traits & WF_RELEASE), value};
+    if (stage->count && stage->words[stage->count - 1].at == next.at)
+        stage->count--;
+    if (stage->count == INBOX_WORDS)
+        issue_words(stage);
+    stage->traits[stage->count] = (uint8_t)traits;
+    stage->words[stage->count++] = next;
+}
+
+void wf_stage_write(wf_stage_state *stage, uint64_t to, const void *from, size_t bytes)
+{
+    issue_words(stage);
+    copy_in(stage, to, from, bytes);
+}
+
+void wf_stage_read(wf_stage_state *stage, void *to, uint64_t from, size_t bytes)
+{
+    issue_words(stage);
+    ISSUE(stage, MemcpyDtoHAsync, to, from, bytes, stage->stream);
+}
+
+void *wf_stage_fetch(wf_stage_state *stage, uint64_t from, size_t bytes)
+{
+    issue_words(stage);
+    return copy_out(stage, from, bytes);
+}
+
+uint64_t wf_stage_mark(wf_stage_state *stage)
+{
+    issue_words(stage);
+    return mark(stage);
+}
+
+bool wf_stage_wait(wf_stage_state *stage)
+{
+    if (stage)
+        await(stage, wf_stage_mark(stage));
+    return !stage || stage->status == WEFT_OK;
+}
+
+weft_status wf_stage_can_admit(const wf_stage_state *stage)
+{
+    if (stage->ordered || stage->flushes)
+        return WEFT_OK;
+    return wf_fail(WEFT_UNSUPPORTED, "the GPU may reorder a NIC's writes, and cannot flush them");
+}
+
+void wf_stage_admit(wf_stage_state *stage)
+{
+    if (!stage->ordered && stage->flushes && enter(stage))
+        note(stage, WF_CU(FlushGPUDirectRDMAWrites, CU_FLUSH_THIS_CONTEXT, CU_FLUSH_TO_OWNER));
+}
+
+void wf_stage_rest(wf_stage_state *stage)
+{
+    issue_words(stage);
+    wf_gpu_leave(&stage->scope);
+}
+
+weft_status wf_stage_check(const wf_stage_state *stage)
+{
+    return stage->status == WEFT_OK ? WEFT_OK : wf_fail(stage->status, "%s", stage->message);
+}
+
+uint64_t wf_stage_inbox(const wf_stage_state *stage)
+{
+    return stage->inbox;
+}
+
+static weft_status equip(wf_stage_state *stage)
+{
+    wf_gpu *gpu = stage->team->gpu;
+    stage->stream_writes = wf_gpu_has(gpu, CU_HAS_STREAM_WRITES);
+    stage->ordered = wf_gpu_has(gpu, CU_NIC_ORDERING);
+    int flushes = 0;
+    wf_cu.DeviceGetAttribute(&flushes, CU_NIC_FLUSHES, gpu->device);
+    stage->flushes = wf_cu.recent && flushes & CU_FLUSH_BY_HOST;
+    WF_TRY(WF_CU(StreamCreate, &stage->stream, CU_NON_BLOCKING));
+    WF_TRY(wf_memory_scratch(&stage->pinned, gpu, sizeof(shelves)));
+    WF_TRY(wf_gpu_take(gpu, sizeof(wf_inbox) + sizeof stage->words, &stage->inbox));
+    /* This also gives the stream its first work, before any kernel waits for it. */
+    wf_inbox empty = {.receipt = (uint64_t)&shelves_of(stage)->receipt};
+    copy_in(stage, stage->inbox, &empty, sizeof empty);
+    copy_out(stage, stage->inbox, sizeof empty);
+    return WEFT_OK;
+}
+
+weft_status wf_stage_open(weft_team *team, wf_stage_state **made)
+{
+    wf_stage_state *stage = *made = calloc(1, sizeof *stage);
+    if (!stage)
+        return wf_no_memory();
+    stage->team = team;
+    if (enter(stage))
+        note(stage, equip(stage));
+    wf_stage_rest(stage);
+    return wf_stage_check(stage);
+}
+
+void wf_stage_close(wf_stage_state *stage)
+{
+    if (!stage)
+        return;
+    wf_stage_wait(stage);
+    wf_stage_rest(stage);
+    wf_gpu *gpu = stage->team->gpu;
+    if (stage->stream && wf_gpu_enter(gpu, &stage->scope) == WEFT_OK) {
+        wf_cu.StreamDestroy(stage->stream);
+        wf_gpu_leave(&stage->scope);
+    }
+    /* First, since it waits for the kernels that may be at the inbox. */
+    wf_memory_release(&stage->pinned);
+    if (stage->inbox)
+        wf_gpu_give(gpu, stage->inbox);
+    free(stage);
+}
