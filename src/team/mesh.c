@@ -5,8 +5,10 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-/* How often it looks at processes that have not called yet, and at how many. */
-#define LOOK_MILLISECONDS 50
+#define TURN_MILLISECONDS 50
+/* It looks at a few of the processes that have not called yet, less often the longer they live. */
+#define FIRST_PAUSE (50 * WF_MILLISECOND)
+#define LONGEST_PAUSE (16 * FIRST_PAUSE)
 #define PROBES 4
 /* Places for callers that have not shown the secret yet, beyond one for each rank. */
 #define STRANGERS 16
@@ -176,10 +178,17 @@ static void let_in(wf_mesh *mesh)
         mesh->accepts = !set_events(mesh, EPOLL_CTL_DEL, mesh->listener, 0, NULL);
 }
 
+static void look_after(wf_mesh *mesh, uint64_t pause)
+{
+    mesh->pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
+    mesh->look_at = wf_clock() + mesh->pause;
+}
+
 /* A process that dies before it calls shows only by its listener. Lower ones have called it, and
  * know; so the lowest that are awaited come first. */
 static void look_around(wf_mesh *mesh)
 {
+    int live = mesh->live;
     start_accepting(mesh);
     while (mesh->first_awaited < mesh->own && !is_awaited(mesh, (uint32_t)mesh->first_awaited))
         mesh->first_awaited++;
@@ -195,13 +204,14 @@ static void look_around(wf_mesh *mesh)
         if (refused || peer->wire.broken)
             lose(mesh, peer);
     }
+    look_after(mesh, mesh->live < live ? FIRST_PAUSE : 2 * mesh->pause);
 }
 
 void wf_mesh_turn(wf_mesh *mesh)
 {
     struct epoll_event events[BATCH];
     pthread_mutex_unlock(&mesh->lock);
-    int count = epoll_wait(mesh->poller, events, BATCH, LOOK_MILLISECONDS);
+    int count = epoll_wait(mesh->poller, events, BATCH, TURN_MILLISECONDS);
     if (count < 0)
         wf_nap(WF_MILLISECOND);
     pthread_mutex_lock(&mesh->lock);
@@ -216,10 +226,8 @@ void wf_mesh_turn(wf_mesh *mesh)
         else if (other->wire.fd >= 0)
             (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
     }
-    if (wf_clock() >= mesh->look_at) {
+    if (wf_clock() >= mesh->look_at)
         look_around(mesh);
-        mesh->look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
-    }
 }
 
 /* ---- Beginning and end ---- */
@@ -274,7 +282,7 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
         if (process > mesh->own)
             WF_TRY(call(mesh, &mesh->peers[process]));
     }
-    mesh->look_at = wf_clock() + LOOK_MILLISECONDS * WF_MILLISECOND;
+    look_after(mesh, FIRST_PAUSE);
     return WEFT_OK;
 }
 
@@ -288,6 +296,7 @@ void wf_mesh_listen(wf_mesh *mesh, int *listener)
 void wf_mesh_hang_up(wf_mesh *mesh)
 {
     mesh->closing = true;
+    look_after(mesh, FIRST_PAUSE);
     for (int process = 0; process < mesh->count; process++)
         wf_mesh_flush(mesh, process);
     eventfd_write(mesh->bell, 1);

@@ -58,7 +58,7 @@ typedef struct wf_mesh {
     int poller, bell, listener;
     bool accepts;
     int first_awaited;
-    uint64_t look_at;
+    uint64_t look_at, pause;
     wf_contact *callers, *free_callers;
     int callers_used, next_pushed_out;
 } wf_mesh;

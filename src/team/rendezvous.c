@@ -324,11 +324,12 @@ static weft_status be_host(wf_meeting *meeting, int listener, uint64_t start, wf
                            int *fd)
 {
     size_t size = (size_t)meeting->hello.size;
+    /* Not calloc, which may touch the many entries that are never used. */
     hosting host = {.meeting = meeting,
                     .size = (int)size,
-                    .sockets = calloc(ROOM, sizeof *host.sockets),
-                    .lines = calloc(ROOM, sizeof *host.lines),
-                    .ranks = calloc(ROOM, sizeof *host.ranks),
+                    .sockets = malloc(ROOM * sizeof *host.sockets),
+                    .lines = malloc(ROOM * sizeof *host.lines),
+                    .ranks = malloc(ROOM * sizeof *host.ranks),
                     .count = 1,
                     .members = calloc(size + 1, sizeof *host.members),
                     .present = calloc(size + 1, sizeof *host.present),

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -183,6 +184,35 @@ static void nobody_serves_many_and_nobody_waits_long(void)
     }
 }
 
+/* Up to the largest team, with a few regions in use. */
+static void a_board_takes_a_fixed_amount_for_each_rank(void)
+{
+    static wf_member members[WEFT_MAX_RANKS];
+    for (int size = 256; size <= WEFT_MAX_RANKS; size *= 4) {
+        for (int rank = 0; rank < size; rank++) {
+            memcpy(&members[rank].process, &rank, sizeof rank);
+            memcpy(&members[rank].host, &(int){rank / 8}, sizeof(int));
+        }
+        const wf_name name = {{1}};
+        wf_job *job = NULL;
+        wf_home *home;
+        struct stat file;
+        int fd;
+        CHECK_OK(wf_board_create(members, size, &name, NULL, &fd));
+        CHECK_OK(wf_home_open(&name, fd, size - 1, size, &job, &home));
+        for (int rank = 0; rank < size; rank++)
+            for (uint32_t slot = 0; slot < 8; slot++)
+                wf_mark_stage(home, rank, slot, 1);
+        size_t pinned = (size_t)((char *)home->seats - (char *)home->board);
+        CHECK(pinned <= 4 * (size_t)size + 8192 + wf_page_size());
+        /* The kernel may give it huge pages. */
+        CHECK(fstat(fd, &file) == 0 && file.st_blocks * 512 <= 1400 * size + (2 << 20));
+        CHECK(wf_home_release(home));
+        wf_home_destroy(home, NULL);
+        wf_close(&fd);
+    }
+}
+
 static void limit_descriptors(rlim_t soft, rlim_t hard)
 {
     CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){soft, hard}) == 0);
@@ -215,6 +245,7 @@ int main(int argc, char **argv)
         CASE(a_round_that_passed_survives_the_chair),
         CASE(a_source_of_the_members_that_dies_is_named),
         CASE(nobody_serves_many_and_nobody_waits_long),
+        CASE(a_board_takes_a_fixed_amount_for_each_rank),
         CASE(descriptors_are_found_or_asked_for),
     };
     return test_main(argc, argv, cases, COUNT(cases));

@@ -26,12 +26,12 @@ on() { nsenter -t "$(<"host$1")" -n -m -u "--wd=$PWD" "${@:2}"; }
 # make_hosts N: hosts 0 to N - 1, called node0 and so on, and one more that is the switch. They last
 # until the test ends. Each has the file names$I as its /etc/hosts.
 make_hosts() {
-    local host
+    local host test=$BASHPID
     for host in switch $(seq 0 $(($1 - 1))); do
         echo 127.0.0.1 localhost >"names$host"
         unshare -nmu sh -c 'hostname "node$1" && mount --bind "names$1" /etc/hosts &&
             ip link set lo up && echo $$ >"host$1" && exec tail --pid="$2" -s 0.2 -f /dev/null' \
-            sh "$host" "$BASHPID" >/dev/null &
+            sh "$host" "$test" >/dev/null &
         disown
     done
     for host in switch $(seq 0 $(($1 - 1))); do await "host$host"; done
