@@ -13,12 +13,12 @@
 /* The best first. tcp has reliable endpoints of its own from 1.18 on; 1.16 and 1.17 have the same
  * code as `net`. Over ofi_rxm, it needs tens of MiB more. */
 static const wf_provider providers[] = {
-    {"cxi", "cxi", "cxi", .own_keys = true, .copies = true},
-    {"efa", "efa", "infiniband", .copies = true},
-    {"verbs", "verbs;ofi_rxm", "infiniband", .in_order = true},
-    {"tcp", "tcp", "net", .sockets = true, .in_order = true},
-    {"tcp", "net", "net", .sockets = true, .in_order = true},
-    {"tcp", "tcp;ofi_rxm", "net", .sockets = true, .in_order = true},
+    {"cxi", "cxi", "cxi", "cxi", .own_keys = true, .copies = true},
+    {"efa", "efa", "efa", "infiniband", .copies = true},
+    {"verbs", "verbs;ofi_rxm", "verbs;ofi_rxm", "infiniband", .in_order = true},
+    {"tcp", "tcp", "tcp", "net", .sockets = true, .in_order = true},
+    {"tcp", "net", "tcp (net)", "net", .sockets = true, .in_order = true},
+    {"tcp", "tcp;ofi_rxm", "tcp;ofi_rxm", "net", .sockets = true, .in_order = true},
 };
 #define PROVIDERS (sizeof providers / sizeof *providers)
 

@@ -41,6 +41,7 @@ static inline weft_status wf_fabric_status(const char *call, ssize_t result)
 typedef struct wf_provider {
     const char *name;      /* the user's */
     const char *full_name; /* libfabric's */
+    const char *protocol;  /* for cards. It starts with `name`. */
     const char *devices;   /* the class of its NICs in sysfs */
     bool sockets;          /* no RDMA */
     bool own_keys;         /* it lets Weft pick keys only if Weft does not offer to take its own */

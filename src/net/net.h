@@ -24,7 +24,7 @@ typedef struct wf_net_wish {
 
 /* What peers need to reach a rank. Plain data. */
 typedef struct wf_net_card {
-    char provider[24];
+    char provider[24]; /* starts with its name in a `choice` */
     uint32_t rails;
     uint32_t format; /* of the addresses */
     unsigned char addresses[WF_RAILS][56];

@@ -136,7 +136,7 @@ static weft_status follow(const wf_plan *plan, void *argument)
     net->traits.sends_after_writes = plan->provider->in_order;
     snprintf(net->traits.name, sizeof net->traits.name, "%s", plan->provider->name);
     memset(out->card, 0, sizeof *out->card);
-    snprintf(out->card->provider, sizeof out->card->provider, "%s", plan->provider->full_name);
+    snprintf(out->card->provider, sizeof out->card->provider, "%s", plan->provider->protocol);
     out->card->rails = plan->rails;
     out->card->format = plan->infos[0]->addr_format;
 
@@ -205,11 +205,11 @@ weft_status wf_net_meet(wf_net *net, int rank, const wf_net_card *card)
 {
     if (rank < 0 || rank >= net->ranks || !card->rails || card->rails > WF_RAILS)
         return wf_fail(WEFT_INVALID, "rank %d gave no valid network address", rank);
-    if (strncmp(card->provider, net->provider->full_name, sizeof card->provider) != 0)
+    if (strncmp(card->provider, net->provider->protocol, sizeof card->provider) != 0)
         return wf_fail(WEFT_MISMATCH,
                        "rank %d uses libfabric's %.24s, and this one %s; give all the same "
                        "WEFT_NETWORK",
-                       rank, card->provider, net->provider->full_name);
+                       rank, card->provider, net->provider->protocol);
     if (card->format != net->rails[0].info->addr_format)
         return wf_fail(WEFT_MISMATCH,
                        "rank %d has another kind of network address than this one; use IPv4 on "

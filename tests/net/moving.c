@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FLOOD 1500
+#define FLOOD 600
 
 static size_t last_bytes;
 
