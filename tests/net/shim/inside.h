@@ -78,7 +78,8 @@ uint32_t shim_roll(rail *on, uint32_t sides);
 /* FI_THREAD_DOMAIN, until the end of the block. */
 rail *shim_enter(rail *on);
 void shim_leave(rail *const *on);
-#define ENTER(name, from) rail *const name __attribute__((cleanup(shim_leave))) = shim_enter(from)
+#define ENTER(name, from) \
+    rail *const name __attribute__((cleanup(shim_leave), unused)) = shim_enter(from)
 
 /* objects.c. Takes over `info` and `fabric`, which are tcp's. */
 struct fid_fabric *shim_wrap(const persona *is, struct fi_info *info, struct fid_fabric *fabric);
