@@ -6,8 +6,11 @@ if(WEFT_HAVE_CUDA)
   target_compile_definitions(weft-bench PRIVATE BENCH_GPU)
 endif()
 
-# `weft bench` finds it here, relative to itself.
+add_executable(weft-scale scale.c team.c)
+target_link_libraries(weft-scale PRIVATE weft ${CMAKE_DL_LIBS})
+
+# `weft bench` finds its program here, relative to itself.
 file(RELATIVE_PATH to_library ${CMAKE_INSTALL_PREFIX}/libexec/weft ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(weft-bench PROPERTIES INSTALL_RPATH $ORIGIN/${to_library}
+set_target_properties(weft-bench weft-scale PROPERTIES INSTALL_RPATH $ORIGIN/${to_library}
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/weft)
-install(TARGETS weft-bench DESTINATION libexec/weft)
+install(TARGETS weft-bench weft-scale DESTINATION libexec/weft)

@@ -222,10 +222,10 @@ static void be_short_of_descriptors(const test_rank *me)
 {
     weft_team_options options = on_cpu(PATIENT);
     weft_team *team;
-    limit_descriptors(MANY - 4, 2 * MANY);
+    limit_descriptors(MANY - 4, MANY + 20);
     weft_team_leave(join(me));
     if (me->rank == 7)
-        limit_descriptors(2 * MANY - 5, 2 * MANY - 5);
+        limit_descriptors(MANY + 15, MANY + 15);
     CHECK_FAILS(weft_team_join_id(&me->id, me->rank, me->size, &options, &team), WEFT_NO_MEMORY,
                 "rank 7: a team of 20 across hosts needs 36 descriptors, and `ulimit -Hn` is 35");
 }
