@@ -32,6 +32,7 @@ function(weft_fake_test name)
 endfunction()
 
 add_subdirectory(fake)
+add_subdirectory(fuzz)
 add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(host)

@@ -141,7 +141,7 @@ void wf_wire_queue(wf_wire *wire, const void *message, size_t bytes)
 weft_status wf_wire_receive(wf_wire *wire, void *message, size_t bytes)
 {
     wf_frame *frame = &wire->in;
-    bool begun = wire->fd >= 0 && take_challenge(wire) && pull(wire, HEADER);
+    bool begun = wire->fd >= 0 && !wire->forged && take_challenge(wire) && pull(wire, HEADER);
     bool fits = begun && frame->bytes <= WF_WIRE_BYTES;
     wire->broken |= begun && !fits;
     if (!fits || !pull(wire, HEADER + frame->bytes))
@@ -149,7 +149,7 @@ weft_status wf_wire_receive(wf_wire *wire, void *message, size_t bytes)
     uint64_t tag = frame->tag;
     wire->in_bytes = 0;
     if (tag != tag_of(wire, frame, wire->heard_count++, !wire->calls)) {
-        wire->broken = true;
+        wire->broken = wire->forged = true;
         return WEFT_PEER_LOST;
     }
     if (frame->bytes > bytes)

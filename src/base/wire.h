@@ -19,6 +19,7 @@ typedef struct wf_wire {
     bool calls; /* this end connected */
     bool keyed; /* the other end's challenge has come */
     bool broken;
+    bool forged; /* a frame had the wrong tag, so none after it counts */
     int error;   /* the errno that broke it, if one did */
     wf_name key; /* the secret, until it is keyed */
     wf_name challenge;

@@ -1,5 +1,4 @@
 #include "team/line.h"
-#include "team/roster.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -16,16 +15,6 @@
 #define ROOM (WEFT_MAX_RANKS + STRANGERS)
 #define UNNAMED (-1)
 
-/* WEFT_AGAIN greets a guest, and says who hosts. */
-typedef struct reply {
-    weft_status status;
-    int host;
-    wf_name board;
-    uint32_t spans_hosts;
-    wf_source source; /* of the members, if it does; they follow if its rank is -1 */
-    char message[WF_MESSAGE_BYTES];
-} reply;
-
 typedef struct hosting {
     const wf_meeting *meeting;
     int size;
@@ -41,7 +30,7 @@ typedef struct hosting {
     int arrivals;
     int expected; /* the largest size that any of them gave */
     uint64_t start, deadline;
-    reply outcome;
+    wf_reply outcome;
 } hosting;
 
 void wf_hello_note(wf_hello *hello, weft_status status)
@@ -140,7 +129,7 @@ static void hear(hosting *host, int guest)
     } else if (status == WEFT_OK &&
                (meeting->address.family ||
                 wf_same_secret(&hello.secret, &meeting->hello.secret, sizeof hello.secret))) {
-        reply greeting = {.status = WEFT_AGAIN, .host = meeting->hello.rank};
+        wf_reply greeting = {.status = WEFT_AGAIN, .host = meeting->hello.rank};
         wf_line_send(meeting, line, &greeting, sizeof greeting, -1);
         host->ranks[guest] = hello.rank == UNNAMED ? UNNAMED - 1 : hello.rank;
         fault(host, admit(host, &hello), GRACE);
@@ -251,7 +240,7 @@ static void answer(const hosting *host, int guest, int board)
 {
     const wf_meeting *meeting = host->meeting;
     wf_wire *line = &host->lines[guest];
-    reply outcome = host->outcome;
+    wf_reply outcome = host->outcome;
     outcome.spans_hosts = host->sources && outcome.status == WEFT_OK;
     outcome.source.rank = outcome.spans_hosts ? host->sources[host->ranks[guest]] : -1;
     if (outcome.source.rank >= 0)
@@ -370,7 +359,7 @@ static weft_status await(const wf_meeting *meeting, wf_wire *line, uint64_t dead
 
 /* From the line; or from a source, which has as long as the meeting had. */
 static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t deadline,
-                              const reply *heard, int *fd)
+                              const wf_reply *heard, int *fd)
 {
     int size = meeting->hello.size;
     wf_name secret = secret_of_board(meeting, &heard->board);
@@ -390,7 +379,7 @@ static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t
 }
 
 /* Whether this rank could have been given that WEFT_OK. */
-static bool can_accept(const wf_meeting *meeting, const reply *heard)
+static bool can_accept(const wf_meeting *meeting, const wf_reply *heard)
 {
     const wf_hello *own = &meeting->hello;
     const wf_source *source = &heard->source;
@@ -414,7 +403,7 @@ static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadlin
         return try_again(meeting, status);
     bool greeted = false;
     int host = 0;
-    reply heard;
+    wf_reply heard;
     while ((status = await(meeting, line, deadline, &heard, sizeof heard, fd)) == WEFT_OK &&
            heard.status == WEFT_AGAIN && !greeted) {
         greeted = true;

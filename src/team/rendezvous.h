@@ -2,7 +2,7 @@
 #ifndef WF_TEAM_RENDEZVOUS_H
 #define WF_TEAM_RENDEZVOUS_H
 
-#include "team/board.h"
+#include "team/roster.h"
 
 typedef struct wf_hello {
     uint32_t format;
@@ -14,6 +14,16 @@ typedef struct wf_hello {
     wf_member member;
     char message[WF_MESSAGE_BYTES];
 } wf_hello;
+
+/* WEFT_AGAIN greets a guest, and says who hosts. */
+typedef struct wf_reply {
+    weft_status status;
+    int host;
+    wf_name board;
+    uint32_t spans_hosts;
+    wf_source source; /* of the members, if it does; they follow if its rank is -1 */
+    char message[WF_MESSAGE_BYTES];
+} wf_reply;
 
 typedef struct wf_meeting {
     wf_name name;
