@@ -202,13 +202,29 @@ static void take_for_round(wf_mirror *mirror, const wf_news *news, uint64_t seen
     mirror->stirred |= verdict != 0;
 }
 
+static bool is_outcome(weft_status status)
+{
+    return status == WEFT_OK || status == wf_status_heard(status);
+}
+
+static bool is_sound(const wf_mesh *mesh, const wf_news *news)
+{
+    int size = mesh->home->size;
+    if (news->about == WF_NEWS_VERDICT &&
+        (mesh->own == CHAIR || !is_outcome(wf_verdict_status(news->value)) ||
+         (news->value & 0xffffff) >= (uint64_t)size))
+        return false;
+    return news->rank >= 0 && news->rank < size && is_outcome(news->status) &&
+           (news->about != WF_NEWS_BREAK || news->status != WEFT_OK);
+}
+
 static void take(wf_mesh *mesh, int process, wf_news *news)
 {
     wf_mirror *mirror = (wf_mirror *)mesh;
     const wf_home *home = mesh->home;
     uint64_t seen = home->board->verdict;
     bool whole = wf_verdict_status(seen) == WEFT_OK;
-    if (news->rank < 0 || news->rank >= home->size)
+    if (!is_sound(mesh, news))
         return;
     news->text[sizeof news->text - 1] = 0;
     if (news->about == WF_NEWS_STAGE && news->number < WF_SLOTS) {

@@ -30,7 +30,7 @@ typedef struct hosting {
     int arrivals;
     int expected; /* the largest size that any of them gave */
     uint64_t start, deadline;
-    wf_reply outcome;
+    wf_welcome outcome;
 } hosting;
 
 void wf_hello_note(wf_hello *hello, weft_status status)
@@ -129,7 +129,7 @@ static void hear(hosting *host, int guest)
     } else if (status == WEFT_OK &&
                (meeting->address.family ||
                 wf_same_secret(&hello.secret, &meeting->hello.secret, sizeof hello.secret))) {
-        wf_reply greeting = {.status = WEFT_AGAIN, .host = meeting->hello.rank};
+        wf_welcome greeting = {.status = WEFT_AGAIN, .host = meeting->hello.rank};
         wf_line_send(meeting, line, &greeting, sizeof greeting, -1);
         host->ranks[guest] = hello.rank == UNNAMED ? UNNAMED - 1 : hello.rank;
         fault(host, admit(host, &hello), GRACE);
@@ -240,7 +240,7 @@ static void answer(const hosting *host, int guest, int board)
 {
     const wf_meeting *meeting = host->meeting;
     wf_wire *line = &host->lines[guest];
-    wf_reply outcome = host->outcome;
+    wf_welcome outcome = host->outcome;
     outcome.spans_hosts = host->sources && outcome.status == WEFT_OK;
     outcome.source.rank = outcome.spans_hosts ? host->sources[host->ranks[guest]] : -1;
     if (outcome.source.rank >= 0)
@@ -359,7 +359,7 @@ static weft_status await(const wf_meeting *meeting, wf_wire *line, uint64_t dead
 
 /* From the line; or from a source, which has as long as the meeting had. */
 static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t deadline,
-                              const wf_reply *heard, int *fd)
+                              const wf_welcome *heard, int *fd)
 {
     int size = meeting->hello.size;
     wf_name secret = secret_of_board(meeting, &heard->board);
@@ -379,7 +379,7 @@ static weft_status copy_board(const wf_meeting *meeting, wf_wire *line, uint64_t
 }
 
 /* Whether this rank could have been given that WEFT_OK. */
-static bool can_accept(const wf_meeting *meeting, const wf_reply *heard)
+static bool can_accept(const wf_meeting *meeting, const wf_welcome *heard)
 {
     const wf_hello *own = &meeting->hello;
     const wf_source *source = &heard->source;
@@ -403,7 +403,7 @@ static weft_status be_guest(wf_meeting *meeting, wf_wire *line, uint64_t deadlin
         return try_again(meeting, status);
     bool greeted = false;
     int host = 0;
-    wf_reply heard;
+    wf_welcome heard;
     while ((status = await(meeting, line, deadline, &heard, sizeof heard, fd)) == WEFT_OK &&
            heard.status == WEFT_AGAIN && !greeted) {
         greeted = true;

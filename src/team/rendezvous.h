@@ -16,14 +16,14 @@ typedef struct wf_hello {
 } wf_hello;
 
 /* WEFT_AGAIN greets a guest, and says who hosts. */
-typedef struct wf_reply {
+typedef struct wf_welcome {
     weft_status status;
     int host;
     wf_name board;
     uint32_t spans_hosts;
     wf_source source; /* of the members, if it does; they follow if its rank is -1 */
     char message[WF_MESSAGE_BYTES];
-} wf_reply;
+} wf_welcome;
 
 typedef struct wf_meeting {
     wf_name name;

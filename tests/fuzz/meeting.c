@@ -36,8 +36,9 @@ void tape_compose(void *message, size_t bytes)
     else if (bytes == sizeof(wf_member))
         *(wf_member *)message = member_of(choice % SIZE);
     else
-        *(wf_reply *)message = (wf_reply){choice % 2 ? WEFT_AGAIN : WEFT_OK, .spans_hosts = true,
-                                          .source = {choice / 2 % 2 - 1, tape_address}};
+        *(wf_welcome *)message =
+            (wf_welcome){choice % 2 ? WEFT_AGAIN : WEFT_OK, .spans_hosts = true,
+                         .source = {choice / 2 % 2 - 1, tape_address}};
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
