@@ -61,7 +61,7 @@ WF_COLD weft_status wf_notify_each(wf_call *call)
         uint64_t word = wf_signal_word(call->ch, call->peer, call->signal, call->flags);
         weft_signal signal = call->signal;
         if (!word || ((signal.how & WF_SIGNAL_WORD) && !wf_is_agent(signal.at.view, call->flags))) {
-            status = wf_send(call, false).status;
+            status = wf_deliver(call);
             continue;
         }
         if (signal.how == WF_SIGNAL_SET)
@@ -135,82 +135,80 @@ WF_FN weft_status wf_conclude_all(weft_group g, weft_channel ch, bool switched, 
     return WEFT_OK;
 }
 
-/* The group copies `bytes` between a tray and any memory. */
-WF_FN void wf_copy_tray(weft_group g, uint64_t tray, char *data, uint32_t bytes, bool out)
-{
-    WF_NO_UNROLL
-    for (uint32_t i = 4 * weft_group_rank(g); data && i < bytes; i += 4 * weft_group_size(g)) {
-        if (out)
-            wf_unpack(data + i, bytes - i, (uint32_t)wf_acquire_small(tray + i, 4));
-        else
-            wf_store_small(tray + i, 4, wf_pack(data + i, bytes - i));
-    }
-    weft_group_sync(g);
-}
-
-/* An operation on its way through the ring. It stays in memory, as a wf_vigil does. */
+/* An operation that this side cannot do by itself, on its way through the ring a tray at a time.
+ * It stays in memory, as a wf_vigil does. The call's `value` is the tray. */
 typedef struct wf_errand {
     wf_call call;
-    weft_group g;
     char *data;
     uint64_t left;
 } wf_errand;
 
-/* Has the engine move the data, a tray at a time. After a failure but a lost rank it may still use
- * the tray, which then stays held. */
-WF_FN weft_status wf_carry_trays(wf_errand *errand)
+/* The leader checks the call, and holds a tray. */
+WF_COLD weft_status wf_begin_errand(wf_errand *errand)
 {
     wf_call *call = &errand->call;
-    wf_result held = wf_result_of(WEFT_OK, 0);
-    if (wf_leads(errand->g))
-        held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS);
-    weft_status status = wf_agree(errand->g, held.status);
+    weft_status status = wf_admit_multicast(call);
     if (status != WEFT_OK)
         return status;
-    call->value = wf_share(errand->g, held.value);
+    wf_result held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS);
+    call->value = held.value;
     call->expected = call->slot;
+    return held.status;
+}
+
+/* Thread `rank` of `size` does its part in filling the tray, or in emptying it. */
+WF_COLD void wf_copy_tray(const wf_errand *errand, uint32_t rank, uint32_t size)
+{
+    const wf_call *call = &errand->call;
+    uint64_t tray = wf_table(call->ch)->trays + call->value * WF_TRAY_BYTES;
+    uint32_t bytes = (uint32_t)call->bytes;
     WF_NO_UNROLL
-    for (errand->left = call->bytes; errand->left && status == WEFT_OK;) {
+    for (uint32_t i = 4 * rank; errand->data && i < bytes; i += 4 * size) {
+        if (call->op == WEFT_OP_MULTICAST_LOAD_REDUCE)
+            wf_unpack(errand->data + i, bytes - i, (uint32_t)wf_acquire_small(tray + i, 4));
+        else
+            wf_store_small(tray + i, 4, wf_pack(errand->data + i, bytes - i));
+    }
+}
+
+/* Gives the tray back, unless the engine may still use it, and says whether all is to be waited
+ * for: direct operations must not overtake it. */
+WF_FN bool wf_end_errand(wf_errand *errand, weft_status status)
+{
+    wf_call *call = &errand->call;
+    if (status == WEFT_OK || status == WEFT_PEER_LOST)
+        wf_release(wf_table(call->ch)->trays_held + 8 * call->value, 0);
+    return status == WEFT_OK && call->op != WEFT_OP_MULTICAST_LOAD_REDUCE;
+}
+
+/* Inline, since a group that is read from memory would take all of a block's named barriers. */
+WF_FN weft_status wf_run_errand(weft_group g, wf_errand *errand, bool loads)
+{
+    wf_call *call = &errand->call;
+    weft_status status = wf_agree(g, wf_leads(g) ? wf_begin_errand(errand) : WEFT_OK);
+    if (status != WEFT_OK)
+        return status;
+    call->value = wf_share(g, call->value);
+    WF_NO_UNROLL
+    while (errand->left && status == WEFT_OK) {
         call->bytes = errand->left < WF_TRAY_BYTES ? errand->left : WF_TRAY_BYTES;
-        WF_NO_UNROLL
-        for (uint32_t out = 0; out < 2 && status == WEFT_OK; out++) {
-            if (out)
-                status = wf_agree(errand->g, wf_leads(errand->g) ? wf_ask(call).status : WEFT_OK);
-            if (status == WEFT_OK && out == (call->op == WEFT_OP_MULTICAST_LOAD_REDUCE))
-                wf_copy_tray(errand->g, wf_table(call->ch)->trays + call->value * WF_TRAY_BYTES,
-                             errand->data, (uint32_t)call->bytes, out);
-        }
+        if (!loads)
+            wf_copy_tray(errand, weft_group_rank(g), weft_group_size(g));
+        weft_group_sync(g);
+        status = wf_agree(g, wf_leads(g) ? wf_ask(call).status : WEFT_OK);
+        if (loads && status == WEFT_OK)
+            wf_copy_tray(errand, weft_group_rank(g), weft_group_size(g));
         errand->left -= call->bytes;
         errand->data += call->bytes;
         call->remote.offset += call->bytes;
         call->flags = wf_undated(call->flags);
     }
-    if (wf_leads(errand->g) && (status == WEFT_OK || status == WEFT_PEER_LOST))
-        wf_release(wf_table(call->ch)->trays_held + 8 * call->value, 0);
-    return status;
-}
-
-/* Checks an operation that this side cannot do by itself, and has the engine do it. It is done on
- * return, so that direct operations cannot overtake it. */
-WF_COLD weft_status wf_run_errand(wf_errand *errand)
-{
-    wf_call *call = &errand->call;
-    weft_status status =
-        wf_agree(errand->g, wf_leads(errand->g) ? wf_admit_multicast(call) : WEFT_OK);
-    if (status != WEFT_OK || (status = wf_carry_trays(errand)) != WEFT_OK)
-        return status;
-    if (wf_leads(errand->g) && call->op != WEFT_OP_MULTICAST_LOAD_REDUCE)
+    weft_group_sync(g);
+    if (wf_leads(g) && wf_end_errand(errand, status))
         status = wf_drain(call, WF_FIELD(wf_ring, done));
-    if (wf_leads(errand->g) && status == WEFT_OK) {
+    if (wf_leads(g) && status == WEFT_OK)
         wf_count_directly(call->ch, call->flags);
-        call->op = WEFT_OP_NOTIFY;
-        call->peer = 0;
-        call->detail = 0;
-        call->flags = wf_uncounted(call->flags) & ~WEFT_WEAK;
-        if (call->signal.how)
-            status = wf_notify_each(call);
-    }
-    return wf_agree(errand->g, status);
+    return wf_agree(g, status);
 }
 
 /* Of `data`, it keeps only what the rules need, so that a local variable can stay in registers. */
@@ -273,12 +271,17 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
             if (held && !loads)
                 copy = wf_take_words((const char *)data, (uint32_t)bytes);
             wf_errand errand = {
-                wf_multicast_call(kind, ch, ref, data, bytes, type, op, signal, flags, site), g,
-                held ? (char *)&copy : (char *)data, 0};
-            status = wf_run_errand(&errand);
+                wf_multicast_call(kind, ch, ref, data, bytes, type, op, signal, flags, site),
+                held ? (char *)&copy : (char *)data, bytes};
+            status = wf_run_errand(g, &errand, loads);
             if (held && loads && status == WEFT_OK)
                 wf_give_words((char *)data, (uint32_t)bytes, copy);
-            return status;
+            if (!signal.how || status != WEFT_OK)
+                return status;
+            errand.call.op = WEFT_OP_NOTIFY;
+            errand.call.peer = 0;
+            errand.call.flags = wf_uncounted(wf_undated(flags)) & ~WEFT_WEAK;
+            return wf_agree(g, wf_leads(g) ? wf_notify_each(&errand.call) : WEFT_OK);
         }
         /* The data does not go by the ring, and must not overtake what did. */
         if ((status = wf_settle(kind, g, ch, flags, site)) != WEFT_OK)

@@ -52,7 +52,7 @@ WF_FN bool wf_meets_by_switch(weft_channel ch)
     return WF_MULTIMEM && (ch.id & (WF_ID_SWITCH | WF_ID_POSTS)) == WF_ID_SWITCH;
 }
 
-/* A thread's part of a meeting beyond its first peer, and what goes by the ring or the switch.
+/* A thread's part of a meeting beyond its first peer, and what goes by the switch.
  * `peer` is that first peer, `bytes` the step to the next, `slot` the index, `value` the epoch and
  * `expected` the time waited. */
 WF_COLD weft_status wf_meet_others(wf_call *call)
@@ -60,27 +60,19 @@ WF_COLD weft_status wf_meet_others(wf_call *call)
     const wf_channel_table *table = wf_table(call->ch);
     int first = call->peer, step = (int)call->bytes, ranks = weft_size(call->ch);
     uint64_t row = call->slot * wf_row_bytes((uint64_t)ranks);
-    weft_status status = WEFT_OK;
-    call->remote.offset = call->slot;
-    if (wf_meets_by_switch(call->ch)) {
-        if (first == 0) {
-            /* The peers read this word, and older GPUs' code writes it, at its own addresses. */
-            wf_fence_alias();
-            wf_multimem_raise(table->multicast_arrivals + row + 8 * (uint64_t)weft_rank(call->ch),
-                              false, call->value);
-        }
-        call->peer = ranks;
+    if (wf_meets_by_switch(call->ch) && first == 0) {
+        /* The peers read this word, and older GPUs' code writes it, at its own addresses. */
+        wf_fence_alias();
+        wf_multimem_raise(table->multicast_arrivals + row + 8 * (uint64_t)weft_rank(call->ch),
+                          false, call->value);
     }
     WF_NO_UNROLL
-    for (; call->peer < ranks && status == WEFT_OK; call->peer += step) {
-        uint64_t theirs = wf_lane_to(call->ch, call->peer).arrivals;
-        if (!theirs)
-            status = wf_post(call, wf_control_of(call)).status;
-        else if (call->peer != first)
+    for (int peer = first + step; peer < ranks && !wf_meets_by_switch(call->ch); peer += step) {
+        uint64_t theirs = wf_lane_to(call->ch, peer).arrivals;
+        if (theirs)
             wf_store(theirs + row + 8 * (uint64_t)weft_rank(call->ch), call->value);
     }
-    if (call->ch.id & WF_ID_POSTS)
-        wf_hasten(call, WF_AT_ONCE);
+    weft_status status = WEFT_OK;
     WF_NO_UNROLL
     for (int peer = first + step; peer < ranks && status == WEFT_OK; peer += step) {
         wf_store_own(table->epochs + row + 8 * (uint64_t)peer, call->value);
@@ -89,6 +81,19 @@ WF_COLD weft_status wf_meet_others(wf_call *call)
                          &call->expected, call->site)
                      .status;
     }
+    return status;
+}
+
+/* Before that, the same thread's arrivals that go by the ring. */
+WF_COLD weft_status wf_post_arrivals(wf_call *call)
+{
+    weft_status status = WEFT_OK;
+    call->remote.offset = call->slot;
+    WF_NO_UNROLL
+    for (; call->peer < weft_size(call->ch) && status == WEFT_OK; call->peer += (int)call->bytes)
+        if (!wf_lane_to(call->ch, call->peer).arrivals)
+            status = wf_post(call, (uint32_t)call->op).status;
+    wf_hasten(call, WF_AT_ONCE);
     return status;
 }
 
@@ -133,7 +138,11 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
             wf_call call = wf_call_at(op, ch, (int)first, wf_nowhere(0), step, flags, site);
             call.slot = index;
             call.value = epoch;
-            status = wf_meet_others(&call);
+            if (ch.id & WF_ID_POSTS)
+                status = wf_post_arrivals(&call);
+            call.peer = (int)first;
+            if (status == WEFT_OK)
+                status = wf_meet_others(&call);
             waited = call.expected;
         }
         if (status == WEFT_OK)

@@ -51,7 +51,7 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
          i += 4 * (uint64_t)weft_group_size(g)) {
         call.remote.offset = offset + 2 * i;
         call.value = stamp | wf_pack((const char *)data + i, bytes - i);
-        status = wf_post(&call, WEFT_OP_PACKET_PUT).status;
+        status = wf_post_apart(&call);
     }
     if ((status = wf_agree(g, status)) != WEFT_OK)
         return status;

@@ -74,7 +74,7 @@ WF_FN uint32_t wf_control_of(const wf_call *call)
 }
 
 /* Posts a checked call, and returns the count at which it is done. */
-WF_COLD wf_result wf_post(const wf_call *call, uint32_t control)
+WF_FN wf_result wf_post(const wf_call *call, uint32_t control)
 {
     wf_result ticket = wf_take_ticket(call);
     if (ticket.status != WEFT_OK)
@@ -96,6 +96,12 @@ WF_COLD wf_result wf_post(const wf_call *call, uint32_t control)
     /* Pairs with the engine's acquire: it finds the descriptor, and all that came earlier. */
     wf_release(at, control | (ticket.value + 1) << 32);
     return wf_result_of(WEFT_OK, ticket.value + 1);
+}
+
+/* The same, for callers that are inline themselves. */
+WF_COLD weft_status wf_post_apart(const wf_call *call)
+{
+    return wf_post(call, wf_control_of(call)).status;
 }
 
 /* A CPU thread may send what it has posted by itself. A GPU's descriptors are found by polling. */
@@ -124,7 +130,7 @@ WF_FN wf_result wf_hold_one(const wf_call *call, uint64_t held, uint32_t count)
 
 /* Fails if the ring has dropped something for the call's peer, or with `any`, for any rank; until
  * that rank's latch is cleared. */
-WF_COLD weft_status wf_check_loss(const wf_call *call, bool any)
+WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
 {
     const wf_channel_table *table = wf_table(call->ch);
     int lost = (int)wf_acquire(table->ring + WF_FIELD(wf_ring, lost)) - 1;

@@ -45,15 +45,32 @@ WF_FN uint64_t wf_own_signal(const wf_call *call)
     return call->signal.how && cells ? cells + at.offset * WF_LINE_BYTES : 0;
 }
 
-/* Sends a checked call, and waits until it is done, so that direct operations cannot overtake it.
- */
-WF_COLD weft_status wf_send_and_wait(wf_call *call)
+/* Whether the call must be done on return, so that direct operations cannot overtake it, and flush
+ * need not look at the ring. */
+WF_FN bool wf_is_awaited(const wf_call *call)
 {
-    uint32_t how = wf_own_signal(call) ? 0 : (uint32_t)call->signal.how;
-    wf_result result = wf_post(call, wf_control_of(call) | how << 12 | WF_AWAITED);
-    if (result.status == WEFT_OK)
-        result = wf_await_ring(call, wf_table(call->ch)->ring + WF_FIELD(wf_ring, done), WEFT_GE,
-                               result.value, 0);
+    return wf_lane_to(call->ch, call->peer).cells || wf_own_signal(call);
+}
+
+/* Whether the engine adds to the call's counter. */
+WF_FN bool wf_is_counted_there(const wf_call *call)
+{
+    return wf_uses_window(call->op) && !wf_is_awaited(call);
+}
+
+/* Sends a checked call that needs no reply. */
+WF_FN weft_status wf_deliver(wf_call *call)
+{
+    wf_result result =
+        wf_post(call, wf_control_of(call) | (wf_is_awaited(call) ? WF_AWAITED : 0) |
+                          (wf_own_signal(call) ? 0 : (uint32_t)call->signal.how << 12) |
+                          (wf_is_counted_there(call) ? wf_counter_of(call->flags) << 16 : 0));
+    if (result.status != WEFT_OK || !wf_is_awaited(call)) {
+        wf_hasten(call, call->signal.how ? WF_SIGNALLED : WF_WITH_OTHERS);
+        return result.status;
+    }
+    result = wf_await_ring(call, wf_table(call->ch)->ring + WF_FIELD(wf_ring, done), WEFT_GE,
+                           result.value, 0);
     if (result.status != WEFT_OK || (result.status = wf_check_loss(call, false)) != WEFT_OK)
         return result.status;
     uint64_t word = wf_own_signal(call);
@@ -65,8 +82,7 @@ WF_COLD weft_status wf_send_and_wait(wf_call *call)
     return WEFT_OK;
 }
 
-/* Checks a call and sends it by the ring. Where the lane is direct it is done on return, so that
- * flush need not look at the ring. */
+/* Checks a call and sends it by the ring. */
 WF_COLD wf_result wf_send(wf_call *call, bool fetch)
 {
     wf_result result = wf_result_of(wf_admit(call), 0);
@@ -80,18 +96,8 @@ WF_COLD wf_result wf_send(wf_call *call, bool fetch)
                                     (uint32_t)call->bytes);
         call->local.view.table = WF_NULL;
     }
-    if (fetch) {
-        result = wf_ask(call);
-    } else if (wf_lane_to(call->ch, call->peer).cells || wf_own_signal(call)) {
-        result.status = wf_send_and_wait(call);
-    } else {
-        uint32_t tag = wf_uses_window(call->op) ? wf_counter_of(call->flags) : 0;
-        result = wf_post(call, wf_control_of(call) | (uint32_t)call->signal.how << 12 | tag << 16);
-        wf_hasten(call, call->signal.how ? WF_SIGNALLED : WF_WITH_OTHERS);
-        if (wf_uses_window(call->op))
-            return result;
-    }
-    if (result.status == WEFT_OK)
+    result = fetch ? wf_ask(call) : wf_result_of(wf_deliver(call), 0);
+    if (result.status == WEFT_OK && wf_counter_of(call->flags) && !wf_is_counted_there(call))
         wf_count_directly(call->ch, call->flags);
     return result;
 }
