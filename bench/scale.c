@@ -204,24 +204,32 @@ static bool take_steps(starting *s, bool join_only, cost costs[STEPS])
     return true;
 }
 
-static bool report(weft_team *team, int hosts, bool join_only, cost costs[STEPS])
+/* `all` has each rank's costs in turn. */
+static void print_highest(const starting *s, bool join_only, const cost *all)
 {
-    if (weft_team_rank(team) == 0)
-        printf("%d ranks on %d hosts; each figure is the highest of any rank\n"
-               "step        elapsed ms   CPU ms  resident KiB  pinned KiB  descriptors\n",
-               weft_team_size(team), hosts);
+    size_t size = (size_t)weft_team_size(s->team);
+    printf("%zu ranks on %d hosts; each figure is the highest of any rank\n"
+           "step        elapsed ms   CPU ms  resident KiB  pinned KiB  descriptors\n",
+           size, s->hosts);
     for (size_t i = 0; i < STEPS; i++) {
-        double *of = costs[i].of;
-        if (join_only && steps[i].needs_network)
-            continue;
-        for (int figure = 0; figure < FIGURES; figure++)
-            if (!take_highest(team, &of[figure]))
-                return false;
-        if (weft_team_rank(team) == 0)
+        double of[FIGURES] = {0};
+        for (size_t at = i; at < size * STEPS; at += STEPS)
+            for (int figure = 0; figure < FIGURES; figure++)
+                of[figure] = all[at].of[figure] > of[figure] ? all[at].of[figure] : of[figure];
+        if (!join_only || !steps[i].needs_network)
             printf("%-10s %11.2f %8.2f %13.0f %11.0f %12.0f\n", steps[i].name, of[ELAPSED],
                    of[BUSY], of[RESIDENT], of[PINNED], of[DESCRIPTORS]);
     }
-    return true;
+}
+
+static bool report(const starting *s, bool join_only, const cost costs[STEPS])
+{
+    cost *all = calloc((size_t)weft_team_size(s->team) * STEPS, sizeof *all);
+    bool gathered = fine(weft_team_allgather(s->team, costs, all, STEPS * sizeof *all)) && all;
+    if (gathered && weft_team_rank(s->team) == 0)
+        print_highest(s, join_only, all);
+    free(all);
+    return gathered;
 }
 
 int main(int argc, char **argv)
@@ -240,9 +248,9 @@ int main(int argc, char **argv)
     }
     /* So that the GPU's context is there before anything is counted. */
     weft_team *alone = NULL;
-    cost costs[STEPS];
+    cost costs[STEPS] = {0};
     bool passed = fine(weft_team_join_key("scale", 0, 1, &s.options, &alone)) &&
-                  take_steps(&s, join_only, costs) && report(s.team, s.hosts, join_only, costs);
+                  take_steps(&s, join_only, costs) && report(&s, join_only, costs);
     if (!passed && s.team)
         weft_team_abort(s.team, "a benchmark failed");
     weft_team_leave(s.second);

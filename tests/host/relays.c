@@ -136,6 +136,47 @@ static void a_round_that_passed_survives_the_chair(void)
         run_ranks(RELAYING, 1, lose_the_chair);
 }
 
+static int victim;
+
+static void end_process(int signal)
+{
+    (void)signal;
+    vanish();
+}
+
+/* It dies some milliseconds into a run of votes, at whatever step it has reached. */
+static void vote_until_a_death(const test_rank *me)
+{
+    _Atomic uint32_t *last_round = scratch(), *ended = last_round + 1;
+    weft_team *team = join(me);
+    CHECK_OK(weft_team_meet(team));
+    if (me->rank == victim) {
+        signal(SIGALRM, end_process);
+        ualarm(1000 + (useconds_t)(wf_clock() % 20000), 0);
+    }
+    weft_status status;
+    for (uint32_t mine = team->round;
+         !(status = wf_vote(team, "test", WEFT_OK, &mine, sizeof mine)); mine++)
+        for (int rank = 0; rank < me->size; rank++)
+            CHECK_EQ(*(const uint32_t *)wf_payload(team, rank), mine);
+    CHECK_FAILS(status, WEFT_PEER_LOST, text("rank %d has left or died", victim));
+    /* A rank may learn of it before it begins the round that failed. */
+    uint32_t round = wf_verdict_round(team->home->board->verdict),
+             other = atomic_exchange(last_round, round);
+    CHECK(!other || other == round);
+    ++*ended;
+    for (double start = test_now(); *ended < (uint32_t)me->size - 1; test_sleep(1e-3))
+        CHECK(test_now() - start < PATIENT);
+    weft_team_leave(team);
+}
+
+static void a_death_at_any_moment_ends_one_round_for_all(void)
+{
+    test_spread(3);
+    for (victim = 1; victim <= 4; victim++)
+        run_ranks(RELAYING, 1, vote_until_a_death);
+}
+
 /* Rank 0 is the source of ranks 16 and up. It is a guest, and exits as it makes its board. */
 static void lose_a_source(const test_rank *me)
 {
@@ -243,6 +284,7 @@ int main(int argc, char **argv)
         CASE(a_round_passes_around_a_stalled_relay),
         CASE(a_round_that_passed_survives_its_relay),
         CASE(a_round_that_passed_survives_the_chair),
+        CASE(a_death_at_any_moment_ends_one_round_for_all),
         CASE(a_source_of_the_members_that_dies_is_named),
         CASE(nobody_serves_many_and_nobody_waits_long),
         CASE(a_board_takes_a_fixed_amount_for_each_rank),

@@ -11,6 +11,12 @@ expect_growth() {
         fail "column $2 of $1 went from $few to $many; a peer may add $3"
 }
 
+# measure RANKS ARGS...: runs the benchmark, with that many on each host. Leaves its table in 0.out.
+measure() {
+    launch "$1" "$SCALE" "${@:2}"
+    expect_all 0
+}
+
 measure_both() {
     ! grep -qs '^WEFT_SANITIZE:.*=.' "$build/CMakeCache.txt" || skip "a sanitizer has its own memory"
     lay_out 8 10.1.0.

@@ -38,9 +38,3 @@ expect_all() {
     [[ $1 != 0 ]] || ! grep -h -m 2 '^not ok' ./[0-9]*.out || fail
     for ((host = 0; host < hosts; host++)); do expect_end "$host" "$@"; done
 }
-
-# measure RANKS ARGS...: runs the benchmark, with that many on each host. Leaves its table in 0.out.
-measure() {
-    launch "$1" "$SCALE" "${@:2}"
-    expect_all 0
-}
