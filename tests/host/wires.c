@@ -1,5 +1,6 @@
 /* Wires and addresses, which ranks on different hosts talk through. */
 #include "base/address.h"
+#include "base/curve.h"
 #include "base/wire.h"
 #include "harness.h"
 
@@ -17,6 +18,27 @@ static void the_hash_is_siphash(void)
         key.bytes[i] = i;
     CHECK(wf_mac(&key, &key, 0) == 0x726fdb47dd0e0e31U);
     CHECK(wf_mac(&key, &key, 15) == 0xa129ca6149be45e5U);
+}
+
+static bool is_point(wf_point point, const char *first, const char *second)
+{
+    wf_name halves[2];
+    CHECK(wf_name_parse(first, &halves[0]) && wf_name_parse(second, &halves[1]));
+    return memcmp(&point, halves, sizeof point) == 0;
+}
+
+/* The iterated test of RFC 7748, section 5.2. */
+static void the_curve_is_x25519(void)
+{
+    wf_point key = {{9}}, other = key;
+    for (int round = 1; round <= 1000; round++) {
+        wf_point next = wf_curve(&key, round > 1 ? &other : NULL);
+        other = key;
+        key = next;
+        CHECK(round > 1 || is_point(key, "422c8e7a6227d7bca1350b3e2bb7279f",
+                                    "7897b87bb6854b783c60e80311ae3079"));
+    }
+    CHECK(is_point(key, "684cf59ba83309552800ef566f2f4d3c", "1c3887c49360e3875f2eb94d99532c51"));
 }
 
 /* Two wires, and the test between them. */
@@ -185,9 +207,12 @@ static void addresses_are_read_or_refused(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {
-        CASE(the_hash_is_siphash),       CASE(a_message_arrives_byte_by_byte),
-        CASE(a_changed_bit_is_noticed),  CASE(a_frame_counts_once_and_on_its_own_wire),
-        CASE(a_backlog_keeps_its_order), CASE(addresses_are_read_or_refused)};
+    static const test_case cases[] = {CASE(the_hash_is_siphash),
+                                      CASE(the_curve_is_x25519),
+                                      CASE(a_message_arrives_byte_by_byte),
+                                      CASE(a_changed_bit_is_noticed),
+                                      CASE(a_frame_counts_once_and_on_its_own_wire),
+                                      CASE(a_backlog_keeps_its_order),
+                                      CASE(addresses_are_read_or_refused)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -4,29 +4,12 @@ source "$(dirname "$0")/start.bash"
 isolate
 address=10.1.0.1:7000
 
-three_hosts() {
-    hosts=3
-    make_hosts 3
-    network lan 10.1.0. 0 1 2
-}
-
-two_hosts() {
-    hosts=2
-    make_hosts 2
-    network lan 10.1.0. 0 1
-}
-
 # launch HOST ARGS...: its name is the host's number.
 launch() { spawn_on "$1" "$1" "$WEFT" run --hosts "$hosts" --address "$address" "${@:2}"; }
 
 launch_all() {
     local host
     for ((host = 0; host < hosts; host++)); do launch "$host" --host "$host" "$@"; done
-}
-
-expect_all() {
-    local host
-    for ((host = 0; host < hosts; host++)); do expect_end "$host" "$@"; done
 }
 
 # Ranks that go on meeting. Rank R's process id is in the file rankR.
@@ -48,7 +31,7 @@ expect_addresses() {
 }
 
 test_ranks_are_numbered_across_hosts() {
-    three_hosts
+    lan 3
     launch 2 --host 1 -n 3 --tag "$MEMBER" join leave join
     launch 1 --host 2 -n 1 --tag "$MEMBER" join leave join
     launch 0 --host 0 -n 2 --tag "$MEMBER" join leave join
@@ -60,7 +43,7 @@ test_ranks_are_numbered_across_hosts() {
 }
 
 test_one_command_serves_every_host() {
-    three_hosts
+    lan 3
     for host in 2 1 0; do THREADS=2 launch "$host" -n 1 "$MEMBER" join; done
     expect_all 0
     expect_output '0/6 on 0' '1/6 on 0' '2/6 on 2' '3/6 on 2' '4/6 on 4' '5/6 on 4'
@@ -77,7 +60,7 @@ test_launchers_may_share_a_host() {
 }
 
 test_each_host_deals_out_its_own_gpus() {
-    two_hosts
+    lan 2
     local show='echo "$WEFT_RANK/$WEFT_SIZE $CUDA_VISIBLE_DEVICES"'
     launch 0 -n 1 --gpus 7 sh -c "$show"
     launch 1 -n 2 --gpus 4,5 sh -c "$show"
@@ -86,7 +69,7 @@ test_each_host_deals_out_its_own_gpus() {
 }
 
 test_only_rank_0_reads_input() {
-    two_hosts
+    lan 2
     for host in 0 1; do
         spawn_on "$host" "$host" sh -c 'echo "$0" | "$@"' "for $host" \
             "$WEFT" run --hosts 2 --address "$address" -n 1 cat
@@ -133,7 +116,7 @@ test_hosts_that_share_no_network() {
 }
 
 test_an_unreachable_address_is_named() {
-    two_hosts
+    lan 2
     export WEFT_TIMEOUT=0.5
     for address in 10.8.0.1:7000 '[fd08::1]:7000' 10.1.0.99:7000 10.1.0.1:7000; do
         launch 1 -n 1 true
@@ -147,7 +130,7 @@ test_an_unreachable_address_is_named() {
 }
 
 test_a_missing_host_is_named() {
-    three_hosts
+    lan 3
     launch 2 --host 2 -n 1 true
     await 2.pid
     WEFT_TIMEOUT=3 launch 0 --host 0 -n 1 true
@@ -156,7 +139,7 @@ test_a_missing_host_is_named() {
 }
 
 test_hosts_that_disagree() {
-    three_hosts
+    lan 3
     launch 0 -n 1 true
     launch 1 --host 1 -n 1 true
     launch 2 --host 1 -n 1 true
@@ -167,7 +150,7 @@ test_hosts_that_disagree() {
 }
 
 test_a_failure_ends_every_host() {
-    three_hosts
+    lan 3
     launch_all -n 1 sh -c '[ "$WEFT_RANK" = 2 ] && exit 7; exec sleep 100'
     expect_all 7
     expect_lines 0.out 'weft: host 2: rank 2 exited with status 7'
@@ -176,7 +159,7 @@ test_a_failure_ends_every_host() {
 }
 
 test_a_host_that_is_done_learns_of_a_later_failure() {
-    three_hosts
+    lan 3
     launch_all -n 1 sh -c 'echo $$ >"rank$WEFT_RANK"; [ "$WEFT_RANK" != 1 ] || { await go; exit 9; }'
     await rank0 rank2
     eventually is_dead "$(<rank0)"
@@ -186,21 +169,21 @@ test_a_host_that_is_done_learns_of_a_later_failure() {
 }
 
 test_a_missing_program_ends_every_host() {
-    two_hosts
+    lan 2
     launch 0 -n 1 sleep 100
     launch 1 -n 1 ./nothing
     expect_all 127 "cannot run './nothing'"
 }
 
 test_a_killed_rank_is_blamed_and_not_its_peers() {
-    three_hosts
+    lan 3
     start_meeting
     kill -KILL "$(<rank1)"
     expect_all 137 'rank 1 was killed by SIGKILL'
 }
 
 test_a_signal_ends_every_host() {
-    three_hosts
+    lan 3
     start_meeting
     kill -INT "$(<2.pid)"
     expect_all 130 'aborted: .*the job was ended by SIGINT'
@@ -208,7 +191,7 @@ test_a_signal_ends_every_host() {
 }
 
 test_a_signal_ends_the_wait_for_hosts() {
-    two_hosts
+    lan 2
     launch 0 -n 1 true
     eventually listens 0
     kill -TERM "$(<0.pid)"
@@ -216,7 +199,7 @@ test_a_signal_ends_the_wait_for_hosts() {
 }
 
 test_a_killed_launcher_ends_every_host() {
-    three_hosts
+    lan 3
     for victim in 0 2; do
         rm -f rank?
         launch_all -n 1 sh -c 'echo $$ >"rank$WEFT_RANK"; exec sleep 100'
@@ -229,7 +212,7 @@ test_a_killed_launcher_ends_every_host() {
 }
 
 test_a_cut_cable_ends_both_sides() {
-    two_hosts
+    lan 2
     WEFT_TIMEOUT=4 launch_all -n 1 sh -c 'echo $$ >"rank$WEFT_RANK"; exec sleep 100'
     await rank0 rank1
     on switch ip link set lan1 nomaster
@@ -237,8 +220,27 @@ test_a_cut_cable_ends_both_sides() {
     expect_end 1 1 'host 0: .* is cut off'
 }
 
+test_bad_usage() {
+    local pattern words
+    while read -r pattern words; do
+        # shellcheck disable=SC2086
+        weft run -n 1 $words true
+        expect_status 2
+        expect_match err "$pattern"
+    done <<END
+with.--hosts --address a:1
+with.--hosts --host 0
+with.--address --hosts 2
+needs.a.port --hosts 2 --address a
+is.not.HOST --hosts 2 --address [::1:5
+number.of.hosts --hosts 0
+host's.number --hosts 2 --host -1
+outside.a.job.of.2 --hosts 2 --host 2 --address a:1
+END
+}
+
 test_a_rank_exits_at_each_phase() {
-    two_hosts
+    lan 2
     for phase in start meeting vote; do
         for victim in 0 1; do
             QUIT=$phase launch "$victim" -n 1 "$MEMBER" join

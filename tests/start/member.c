@@ -7,7 +7,7 @@
  *   await=FILE, touch=FILE
  *
  * THREADS is the number of threads. QUIT is a phase of start-up at which the process exits, with 0.
- * A failure is printed, and the status is 3. */
+ * SECRETS is a file for those that it comes to know. A failure is printed, and the status is 3. */
 #include "team/exchange.h"
 #include "team/team.h"
 
@@ -22,27 +22,40 @@
 static char **actions;
 static int threads = 1;
 
-static void reach(const char *phase)
+static void reveal(const wf_name *secret)
+{
+    const char *name = getenv("SECRETS");
+    FILE *file = secret && name ? fopen(name, "a") : NULL;
+    char text[WF_NAME_TEXT_BYTES];
+    if (!file)
+        return;
+    wf_name_format(secret, text);
+    fprintf(file, "%s\n", text);
+    fclose(file);
+}
+
+static void reach(const char *phase, const wf_name *secret)
 {
     const char *quit = getenv("QUIT");
     if (quit && strcmp(quit, phase) == 0)
         exit(0);
+    reveal(secret);
 }
 
-#define PHASE(name, call, parameters, arguments) \
-    weft_status __real_##call parameters;        \
-    weft_status __wrap_##call parameters;        \
-    weft_status __wrap_##call parameters         \
-    {                                            \
-        reach(name);                             \
-        return __real_##call arguments;          \
+#define PHASE(name, secret, call, parameters, arguments) \
+    weft_status __real_##call parameters;                \
+    weft_status __wrap_##call parameters;                \
+    weft_status __wrap_##call parameters                 \
+    {                                                    \
+        reach(name, secret);                             \
+        return __real_##call arguments;                  \
     }
 
-PHASE("exchange", wf_exchange_run, (const wf_exchange *a, wf_venue *b, int *c), (a, b, c))
-PHASE("muster", wf_muster_lead, (wf_muster * a, const wf_doors *b), (a, b))
-PHASE("muster", wf_muster_attend, (wf_muster * a, const wf_addresses *b), (a, b))
-PHASE("meeting", wf_rendezvous, (wf_meeting * a, wf_name *b, int *c), (a, b, c))
-PHASE("vote", wf_topology_settle, (weft_team * a, weft_status b), (a, b))
+PHASE("exchange", NULL, wf_exchange_run, (const wf_exchange *a, wf_venue *b, int *c), (a, b, c))
+PHASE("muster", &a->secret, wf_muster_lead, (wf_muster * a, const wf_doors *b), (a, b))
+PHASE("muster", &a->secret, wf_muster_attend, (wf_muster * a, const wf_addresses *b), (a, b))
+PHASE("meeting", &a->hello.secret, wf_rendezvous, (wf_meeting * a, wf_name *b, int *c), (a, b, c))
+PHASE("vote", &a->home->board->secret, wf_topology_settle, (weft_team * a, weft_status b), (a, b))
 
 static weft_status join(int thread, weft_team **team)
 {
@@ -146,7 +159,7 @@ int main(int argc, char **argv)
     threads = count ? (int)strtol(count, NULL, 10) : 1;
     actions = argv + (argc > 0);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    reach("start");
+    reach("start", NULL);
     pthread_t others[MOST_THREADS];
     for (intptr_t thread = 1; thread < threads; thread++)
         if (thread == MOST_THREADS || pthread_create(&others[thread], NULL, run, (void *)thread))

@@ -78,6 +78,12 @@ expect_end() {
     (($# < 3)) || expect_match "$1.out" "$3"
 }
 
+# expect_all STATUS [PATTERN]: of those spawned with the names 0, 1 and so on, $each for a host.
+expect_all() {
+    local name
+    for ((name = 0; name < hosts * each; name++)); do expect_end "$name" "$@"; done
+}
+
 # expect_output LINE...: of all that were spawned.
 expect_output() {
     cat ./*.out >all
@@ -91,3 +97,36 @@ need_native() { [[ ! -e $MEMBER.arm64 ]] || skip "qemu-user lacks something that
 # The number of TCP sockets that listen on a host.
 listeners_on() { on "$1" ss -Hltn | wc -l; }
 listens() { (($(listeners_on "$1") > 0)); }
+
+# lan N: that many hosts, at 10.1.0.1 and on.
+lan() {
+    hosts=$1
+    make_hosts "$1"
+    # shellcheck disable=SC2046
+    network lan 10.1.0. $(seq 0 $(($1 - 1)))
+}
+
+# torch HOST RANK COMMAND...: with the variables that torchrun sets, for $hosts hosts of $each.
+torch() {
+    spawn_on "$1" "$2" env "RANK=$2" "WORLD_SIZE=$((hosts * each))" "LOCAL_WORLD_SIZE=$each" \
+        "MASTER_ADDR=$master" MASTER_PORT=29500 TORCHELASTIC_RUN_ID=none "${@:3}"
+}
+hosts=1 each=1 master=10.1.0.1
+
+need_mpi() {
+    need mpirun
+    need_native
+    export TMPDIR=$PWD LSAN_OPTIONS=suppressions=$here/leaks.txt:print_suppressions=0
+    export TSAN_OPTIONS=ignore_noninstrumented_modules=1:${TSAN_OPTIONS-}
+}
+
+# mpirun_across ARGS...: on host 0, with two slots on each host. A script takes ssh's place.
+mpirun_across() {
+    local host list=
+    printf '#!/bin/sh\nhost=${1#node}\nshift\nexec nsenter -t "$(cat "%s/host$host")" -n -m -u sh -c "$*"\n' \
+        "$PWD" >enter
+    chmod +x enter
+    for ((host = 0; host < hosts; host++)); do list+=,node$host:2; done
+    spawn_on 0 mpirun mpirun --mca plm_rsh_agent "$PWD/enter" --mca oob_tcp_if_include lan \
+        --mca plm_rsh_no_tree_spawn 1 --mca rtc ^hwloc --bind-to none --host "${list#,}" "$@"
+}
