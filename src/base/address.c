@@ -237,7 +237,9 @@ bool wf_site_is_loopback(const wf_site *site)
     wf_address address = {.family = strchr(site->host, ':') ? AF_INET6 : AF_INET};
     if (inet_pton(address.family, site->host, address.ip) == 1)
         return is_loopback(&address);
-    return strncmp(site->host, "localhost", 9) == 0 || strcmp(site->host, "ip6-localhost") == 0;
+    char label[sizeof site->host + 2];
+    snprintf(label, sizeof label, " %.*s ", (int)strcspn(site->host, "."), site->host);
+    return strstr(" localhost localhost4 localhost6 ip6-localhost ip6-loopback ", label);
 }
 
 static void add(wf_addresses *list, wf_address address, uint16_t port)

@@ -11,7 +11,9 @@
 #define LONGEST_PAUSE (16 * FIRST_PAUSE)
 #define PROBES 4
 /* Places for callers that have not shown the secret yet, beyond one for each rank. */
-#define STRANGERS 16
+#define STRANGERS 32
+/* How long a caller keeps its place. A process that is pushed out does not call again. */
+#define TENURE (250 * WF_MILLISECOND)
 /* Of events, and of one wire's messages, in a turn; so what is relayed flows on meanwhile. */
 #define BATCH 64
 
@@ -139,18 +141,35 @@ static void hear_caller(wf_mesh *mesh, wf_contact *caller)
     tend(mesh, caller);
 }
 
-/* Once all places are taken they go in turn, so silent strangers are pushed out. */
+/* Once all places are taken, silent strangers are pushed out in turn. False if none is due yet. */
+static bool make_room(wf_mesh *mesh)
+{
+    if (mesh->free_callers || mesh->callers_used < mesh->home->size + STRANGERS)
+        return true;
+    for (int tries = 0; tries < mesh->callers_used; tries++) {
+        mesh->next_pushed_out = (mesh->next_pushed_out + 1) % mesh->callers_used;
+        wf_contact *caller = &mesh->callers[mesh->next_pushed_out];
+        if (!caller->wire.heard_count && wf_clock() - caller->since >= TENURE) {
+            dismiss(mesh, caller);
+            return true;
+        }
+    }
+    return false;
+}
+
 static wf_contact *place_for_caller(wf_mesh *mesh)
 {
-    if (!mesh->free_callers && mesh->callers_used < mesh->home->size + STRANGERS)
-        return &mesh->callers[mesh->callers_used++];
-    if (!mesh->free_callers) {
-        mesh->next_pushed_out = (mesh->next_pushed_out + 1) % mesh->callers_used;
-        dismiss(mesh, &mesh->callers[mesh->next_pushed_out]);
-    }
     wf_contact *caller = mesh->free_callers;
+    if (!caller)
+        return &mesh->callers[mesh->callers_used++];
     mesh->free_callers = caller->next_free;
     return caller;
+}
+
+static void look_after(wf_mesh *mesh, uint64_t pause)
+{
+    mesh->pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
+    mesh->look_at = wf_clock() + mesh->pause;
 }
 
 static void start_accepting(wf_mesh *mesh)
@@ -164,24 +183,21 @@ static void let_in(wf_mesh *mesh)
     int fd;
     weft_status status = WEFT_OK;
     for (int taken = 0; taken < STRANGERS; taken++) {
-        if ((status = wf_tcp_accept(mesh->listener, &fd)) != WEFT_OK)
+        status = make_room(mesh) ? wf_tcp_accept(mesh->listener, &fd) : WEFT_NO_MEMORY;
+        if (status != WEFT_OK)
             break;
         wf_contact *caller = place_for_caller(mesh);
-        *caller = (wf_contact){.rank = -1, .wire = wf_no_wire()};
+        *caller = (wf_contact){.rank = -1, .since = wf_clock(), .wire = wf_no_wire()};
         wf_wire_open(&caller->wire, fd, false, &mesh->home->board->secret);
         tend(mesh, caller);
         if (!caller->events)
             dismiss(mesh, caller);
     }
     /* After a shortage, the callers wait until the next look. */
-    if (status != WEFT_OK && status != WEFT_AGAIN)
+    if (status != WEFT_OK && status != WEFT_AGAIN) {
         mesh->accepts = !set_events(mesh, EPOLL_CTL_DEL, mesh->listener, 0, NULL);
-}
-
-static void look_after(wf_mesh *mesh, uint64_t pause)
-{
-    mesh->pause = pause < LONGEST_PAUSE ? pause : LONGEST_PAUSE;
-    mesh->look_at = wf_clock() + mesh->pause;
+        look_after(mesh, FIRST_PAUSE);
+    }
 }
 
 /* A process that dies before it calls shows only by its listener. Lower ones have called it, and

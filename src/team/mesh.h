@@ -38,6 +38,7 @@ typedef struct wf_contact {
     bool lost;
     int owed;        /* members that a caller has asked for, and is yet to get */
     uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
+    uint64_t since; /* when a caller came */
     struct wf_contact *next_free;
     wf_wire wire;
 } wf_contact;

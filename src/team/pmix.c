@@ -122,9 +122,9 @@ static weft_status fetch(uint32_t rank)
                        "MPI_Init or all after it",
                        rank);
     bool object = value->type == WF_PMIX_BYTE_OBJECT;
-    bool fits = object && value->data.object.size == step.bytes;
+    bool fits = object && value->data.object.size - 1 < step.bytes;
     if (fits)
-        memcpy(step.all + rank * step.bytes, value->data.object.bytes, step.bytes);
+        memcpy(step.all + rank * step.bytes, value->data.object.bytes, value->data.object.size);
     if (object)
         free(value->data.object.bytes);
     free(value);
@@ -134,6 +134,9 @@ static weft_status fetch(uint32_t rank)
 static weft_status gather(void)
 {
     wf_pmix_value mine = {WF_PMIX_BYTE_OBJECT, .data.object = {step.mine, step.bytes}};
+    /* `all` has them already. Most parts are nearly all zeros. */
+    while (mine.data.object.size > 1 && !step.mine[mine.data.object.size - 1])
+        mine.data.object.size--;
     wf_pmix_info collect = {WF_PMIX_COLLECT_DATA, .value = {WF_PMIX_BOOL, .data.flag = true}};
     WF_TRY(check("Put", pmix.Put(WF_PMIX_GLOBAL, step.key, &mine)));
     WF_TRY(check("Commit", pmix.Commit()));

@@ -1,5 +1,5 @@
 /* What one host's `weft run` hears from the others while the job runs. */
-#include "hosts.h"
+#include "../../cli/hosts.h"
 #include "tape.h"
 
 #define HOSTS 3

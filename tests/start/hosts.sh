@@ -68,6 +68,16 @@ test_each_host_deals_out_its_own_gpus() {
     expect_output '0/3 7' '1/3 4,5' '2/3 5,4'
 }
 
+test_each_host_has_its_own_mps() {
+    lan 2
+    mkdir tmp
+    PATH=$here/../cli/mps:$PATH TMPDIR=$PWD/tmp launch_all -n 1 --mps --gpus 3 \
+        sh -c 'test -e "$CUDA_MPS_PIPE_DIRECTORY/listening" && echo "$CUDA_MPS_PIPE_DIRECTORY"'
+    expect_all 0 /weft-mps-
+    ! cmp -s 0.out 1.out || fail "they share one"
+    expect_equal "$(ls tmp)" ''
+}
+
 test_only_rank_0_reads_input() {
     lan 2
     for host in 0 1; do

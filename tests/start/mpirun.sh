@@ -16,7 +16,6 @@ compile() {
 
 test_the_declarations_match_pmix() {
     need pkg-config
-    need_native
     pkg-config --exists pmix || skip "there is no pmix.h; run make deps"
     # shellcheck disable=SC2046
     cc -fsyntax-only -D_GNU_SOURCE "-I$root/include" "-I$root/src" $(pkg-config --cflags pmix) \
@@ -73,7 +72,7 @@ test_a_rank_exits_at_each_phase() {
     for phase in start exchange muster meeting vote; do
         mpirun_across -n 1 env WEFT_TIMEOUT=2 "$MEMBER" join : \
             -n 1 env WEFT_TIMEOUT=2 "$MEMBER" join : -n 1 env "QUIT=$phase" "$MEMBER" join
-        expect_end mpirun 3 'team_join: .*rank 2'
+        expect_end mpirun 3 'team_join: .*ranks? [01, ]*2'
     done
 }
 
@@ -100,7 +99,6 @@ test_with_mpi_on_several_hosts() {
 
 test_the_header_is_cxx_too() {
     need mpicxx
-    need_native
     OMPI_CXX=c++ mpicxx -fsyntax-only -DOMPI_SKIP_MPICXX -Wall -Wextra -Werror "-I$root/include" \
         -x c++ - <<<'#include <weft/mpi.h>' || fail "mpicxx"
 }

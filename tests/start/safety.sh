@@ -40,34 +40,36 @@ test_another_secret_is_turned_away() {
     expect_all 0 '^./2 on .$'
 }
 
-# crowd NAME: 200 strangers at each port of host 0. They stay until the file `stop` exists.
+# crowd NAME HOST: 200 strangers at each of its ports. They stay until the file `stop` exists.
 crowd() {
     rm -f ready.call
     # shellcheck disable=SC2046
-    spawn_on 1 "$1" python3 "$here/network.py" call 200 $(on 0 ss -Hltn | awk '{ print $4 }')
+    spawn_on 2 "$1" python3 "$here/network.py" call 200 $(on "$2" ss -Hltn | awk '{ print $4 }')
     await ready.call
 }
 
-has_listeners() { (($(listeners_on 0) == $1)); }
+has_listeners() { (($(listeners_on "$1") == $2)); }
 
-# At the muster, at the meeting, and while the team runs; with fewer descriptors than strangers.
+# At the muster, at the meeting, ahead of a rank that calls another, and while the team runs. There
+# are fewer descriptors than strangers.
 test_strangers_disturb_nothing() {
     need python3
-    lan 2
-    spawn_on 0 0 prlimit --nofile=180 "$WEFT" run --hosts 2 --address 10.1.0.1:7000 -n 1 \
-        prlimit --nofile=48 "$MEMBER" join touch=joined meet
+    lan 3
+    local rank='[ "$WEFT_RANK" != 1 ] || await go; exec prlimit --nofile=60 "$@"' name
+    local job=(sh -c "$rank" sh "$MEMBER" join touch=joined meet)
+    spawn_on 0 0 prlimit --nofile=180 "$WEFT" run --hosts 2 --address 10.1.0.1:7000 -n 2 "${job[@]}"
     eventually listens 0
-    crowd at_muster
-    launch 1 "$MEMBER" touch=started await=go join meet
-    await started
-    eventually has_listeners 2
-    crowd at_meeting
+    crowd at_muster 0
+    launch 1 "${job[@]}"
+    eventually has_listeners 0 2
+    crowd at_meeting 0
+    eventually listens 1
+    crowd ahead 1
     echo >go
     await joined
-    crowd at_team
+    crowd at_team 0
     echo >stop
-    expect_all 0
-    for name in at_muster at_meeting at_team; do expect_end "$name" 0; done
+    for name in 0 1 at_muster at_meeting ahead at_team; do expect_end "$name" 0; done
 }
 
 # expect_unheard COMMAND...: it starts a job that leaves the file `secrets`, and waits for its end.

@@ -12,7 +12,8 @@ isolate() {
     ((EUID != 0)) || apart=(unshare -nm)
     if [[ ${ISOLATED-} ]]; then
         ip link set lo up
-    elif "${apart[@]}" ip link add name first type veth peer name second 2>/dev/null; then
+    elif "${apart[@]}" sh -c 'ip link add type veth && ip link add type bridge &&
+        mount --bind /dev/null /etc/hosts' 2>/dev/null; then
         ISOLATED=yes exec "${apart[@]}" bash "$0" "$build"
     else
         echo "skip ${0##*/}: there is no ip, or this user may not make network namespaces"
@@ -92,8 +93,6 @@ expect_output() {
 
 need() { command -v "$1" >/dev/null || skip "there is no $1; run make deps"; }
 
-need_native() { [[ ! -e $MEMBER.arm64 ]] || skip "qemu-user lacks something that this needs"; }
-
 # The number of TCP sockets that listen on a host.
 listeners_on() { on "$1" ss -Hltn | wc -l; }
 listens() { (($(listeners_on "$1") > 0)); }
@@ -115,7 +114,6 @@ hosts=1 each=1 master=10.1.0.1
 
 need_mpi() {
     need mpirun
-    need_native
     export TMPDIR=$PWD LSAN_OPTIONS=suppressions=$here/leaks.txt:print_suppressions=0
     export TSAN_OPTIONS=ignore_noninstrumented_modules=1:${TSAN_OPTIONS-}
 }
