@@ -305,9 +305,24 @@ WEFT_API void weft_channels_free(weft_channels *channels);
 WEFT_API weft_status weft_channels_get(const weft_channels *channels, uint32_t index,
                                        weft_side side, weft_channel *channel);
 WEFT_API weft_status weft_channels_paths(const weft_channels *channels, weft_paths *paths);
-/* What this rank has issued, if the requirements asked for statistics. */
-WEFT_API weft_status weft_channels_statistics(const weft_channels *channels, uint32_t index,
-                                              weft_op op, uint64_t *calls, uint64_t *bytes);
+
+typedef struct weft_statistics {
+    uint32_t struct_size;
+    uint64_t calls, bytes;
+    /* These have no route. Each thread's time counts, also where several wait at once. */
+    uint64_t waits, wait_nanoseconds;   /* a thread had to wait for a peer, or for the engine */
+    uint64_t stalls, stall_nanoseconds; /* it found the queue full; these are WEFT_OP_QUEUE's */
+} weft_statistics;
+
+/* What this rank has done on a channel, if its requirements asked for statistics. `op` is a weft_op
+ * and `route` a weft_route. WEFT_ANY, for either or for `index`, gives the sum of all. */
+WEFT_API weft_status weft_channels_statistics(const weft_channels *channels, int index, int op,
+                                              int route, weft_statistics *statistics);
+/* Starts this rank's counts anew. Kernels may be running, but no other thread may be reading. */
+WEFT_API weft_status weft_channels_reset_statistics(weft_channels *channels);
+/* Collective. Writes a table of all ranks' counts to `file`, a FILE *, on each rank that gives one.
+ */
+WEFT_API weft_status weft_channels_print_statistics(const weft_channels *channels, void *file);
 
 /* ---- Operations issued by the host ----
  *

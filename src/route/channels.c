@@ -66,14 +66,20 @@ static wf_shape shape_of(const weft_team *team, const design *made, wf_circle ci
     return shape;
 }
 
-/* A side's tables: one for each channel, then a wf_local for each, then the wf_lookout, and a
- * word for each tray. */
+/* A side's tables: one for each channel, then a wf_local for each, then the wf_lookout, a
+ * word for each tray, and with statistics a wf_tallies for each channel. */
 static size_t local_offset(const weft_channels *channels, uint32_t index)
 {
     size_t tables =
         channels->needs.channels * wf_channel_stride((uint64_t)channels->hold.region->size);
     return wf_round_up(tables, WF_LINE_BYTES) +
            index * wf_round_up(sizeof(wf_local), WF_LINE_BYTES);
+}
+
+size_t wf_tallies_offset(const weft_channels *channels, uint32_t index)
+{
+    return local_offset(channels, channels->needs.channels) + WF_LINE_BYTES + 8 * (size_t)WF_TRAYS +
+           index * sizeof(wf_tallies);
 }
 
 /* Where a rank's block of a channel is mapped, or 0. */
@@ -105,9 +111,10 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .signals = channels->needs.signals,
         .counters = channels->needs.counters,
         .barriers = channels->needs.barriers,
-        .spin = channels->posts || (team->crowded && !on_gpu) ? 0
-                : on_gpu                                      ? GPU_SPIN
-                                                              : CPU_SPIN,
+        /* Only the slow path serves the network, and times a wait. */
+        .spin = channels->posts || channels->needs.statistics || (team->crowded && !on_gpu) ? 0
+                : on_gpu ? GPU_SPIN
+                         : CPU_SPIN,
         .planes = shape->planes,
         .plane = on_gpu ? channels->plane : 0,
         .index = index,
@@ -124,6 +131,8 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .trays_held =
             tables->address + local_offset(channels, channels->needs.channels) + WF_LINE_BYTES,
         .inbox = on_gpu ? wf_engine_inbox(team) : 0,
+        .tallies =
+            channels->needs.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
         .clock = wf_clock,
         .idle = wf_engine_idle,
         .posted = wf_engine_posted,
@@ -176,8 +185,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     for (int side = 0; side < 2; side++) {
         if (!wf_side_reaches(hold, side))
             continue;
-        WF_TRY(wf_tables_make(
-            hold, side, local_offset(channels, count) + WF_LINE_BYTES + 8 * (size_t)WF_TRAYS));
+        WF_TRY(wf_tables_make(hold, side,
+                              wf_tallies_offset(channels, made->needs.statistics ? count : 0)));
         for (uint32_t index = 0; index < count; index++)
             fill(channels, side, index);
     }
@@ -191,7 +200,9 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
 
 static void undo(wf_hold *hold)
 {
-    wf_memory_release(&((weft_channels *)hold)->ring_memory);
+    weft_channels *channels = (weft_channels *)hold;
+    wf_memory_release(&channels->ring_memory);
+    free(channels->at_reset);
 }
 
 static weft_status check_version(uint32_t version, uint32_t layout)
@@ -326,41 +337,4 @@ weft_status weft_channels_paths(const weft_channels *channels, weft_paths *paths
 {
     return wf_finish("channels_paths",
                      wf_describe_paths((const wf_hold *)channels, "the set of channels", paths));
-}
-
-static weft_status statistics(const weft_channels *channels, uint32_t index, weft_op op,
-                              uint64_t *calls, uint64_t *bytes)
-{
-    WF_TRY(check_index(channels, index));
-    if (!channels->needs.statistics)
-        return wf_fail(WEFT_INVALID, "the requirements did not ask for `statistics`");
-    if ((unsigned)op >= WF_OPS)
-        return wf_fail(WEFT_INVALID, "operation %d is not a weft_op", (int)op);
-    const wf_hold *hold = &channels->hold;
-    size_t offset = local_offset(channels, index);
-    wf_local sum = {0};
-    if (hold->tables[1].address) {
-        wf_scope scope;
-        WF_TRY(wf_gpu_enter(hold->gpu, &scope));
-        weft_status status =
-            wf_gpu_read(hold->gpu, &sum, hold->tables[1].address + offset, sizeof sum);
-        wf_gpu_leave(&scope);
-        WF_TRY(status);
-    }
-    if (hold->tables[0].address) {
-        const wf_local *local = (const wf_local *)(hold->tables[0].copy + offset);
-        sum.calls[op] += __atomic_load_n(&local->calls[op], __ATOMIC_RELAXED);
-        sum.bytes[op] += __atomic_load_n(&local->bytes[op], __ATOMIC_RELAXED);
-    }
-    if (calls)
-        *calls = sum.calls[op];
-    if (bytes)
-        *bytes = sum.bytes[op];
-    return WEFT_OK;
-}
-
-weft_status weft_channels_statistics(const weft_channels *channels, uint32_t index, weft_op op,
-                                     uint64_t *calls, uint64_t *bytes)
-{
-    return wf_finish("channels_statistics", statistics(channels, index, op, calls, bytes));
 }

@@ -19,12 +19,21 @@ typedef struct wf_command {
     bool copied; /* a whole grid has moved the bytes already */
 } wf_command;
 
+/* Counts the bytes that a grid has moved, and returns the channel for the rest of the call. */
+WF_FN weft_channel wf_observe_copied(weft_group g, const wf_command *command)
+{
+    weft_channel ch = command->call.ch;
+    if (command->copied) {
+        wf_observe(g, ch, command->call.op, WEFT_ROUTE_DIRECT, command->call.bytes);
+        ch.id &= ~WF_ID_OBSERVED;
+    }
+    return ch;
+}
+
 WF_FN weft_status wf_execute_transfer(weft_group g, const wf_command *command)
 {
     const wf_call *c = &command->call;
-    weft_channel ch = c->ch;
-    wf_observe(g, ch, c->op, c->bytes);
-    ch.id &= ~WF_ID_OBSERVED;
+    weft_channel ch = wf_observe_copied(g, command);
     return wf_transfer(c->op, g, ch, c->peer, c->remote, c->local, command->copied ? 0 : c->bytes,
                        c->signal, c->flags, c->site);
 }
@@ -44,9 +53,7 @@ WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
     const wf_call *c = &command->call;
     if (c->op == WEFT_OP_MULTICAST_NOTIFY)
         return wf_multicast_notify(g, c->ch, c->signal, c->flags, c->site);
-    weft_channel ch = c->ch;
-    wf_observe(g, ch, c->op, c->bytes);
-    ch.id &= ~WF_ID_OBSERVED;
+    weft_channel ch = wf_observe_copied(g, command);
     uint64_t bytes = command->copied ? 0 : c->bytes;
     uint64_t start = wf_slice_start(c->remote, bytes, weft_block_index());
     uint64_t end = wf_slice_start(c->remote, bytes, weft_block_index() + 1);

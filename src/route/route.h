@@ -12,7 +12,11 @@ struct weft_channels {
     uint64_t plane; /* of the rank's GPU */
     wf_rings rings;
     wf_memory ring_memory;
+    wf_tallies *at_reset; /* of each channel, or null */
 };
+
+/* Where a channel's wf_tallies are in a side's tables. */
+size_t wf_tallies_offset(const weft_channels *channels, uint32_t index);
 
 /* Sends every operation of later channels in host memory by the ring, though it could go direct.
  * Set it before any team forms. */

@@ -66,10 +66,10 @@ static void expect_routes(const player *self, stage *s)
     s->posts = s->far || (how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too));
 }
 
-static void check_aftermath(const player *self, int number, const weft_channels *channels)
+static void check_aftermath(const player *self, int number, const weft_channels *channels,
+                            uint64_t direct)
 {
     weft_report report = {0};
-    uint64_t calls, bytes;
     int next = (weft_team_rank(self->team) + 1) % weft_team_size(self->team);
     if (number == CASE_mistakes_get_a_status_and_write_nothing) {
         CHECK_FAILS(weft_team_status(self->team, &report), WEFT_OUT_OF_BOUNDS,
@@ -93,19 +93,19 @@ static void check_aftermath(const player *self, int number, const weft_channels 
     }
     if (number == CASE_multicast_statistics_count_calls_and_bytes) {
         const uint64_t moved[] = {100, 24, 10, 0};
-        for (uint32_t i = 0; i < COUNT(moved); i++) {
-            CHECK_OK(weft_channels_statistics(channels, 1, (weft_op)(WEFT_OP_MULTICAST_STORE + i),
-                                              &calls, &bytes));
-            CHECK(calls == 1 && bytes == moved[i]);
+        for (int i = 0; i < (int)COUNT(moved); i++) {
+            weft_statistics all =
+                test_statistics(channels, 1, WEFT_OP_MULTICAST_STORE + i, WEFT_ANY);
+            CHECK(all.calls == 1 && all.bytes == moved[i]);
         }
-        CHECK_OK(weft_channels_statistics(channels, 1, WEFT_OP_NOTIFY, &calls, &bytes));
-        CHECK_EQ(calls, 0);
+        CHECK_EQ(test_statistics(channels, 1, WEFT_OP_NOTIFY, WEFT_ANY).calls, 0);
     }
     if (number == CASE_statistics_count_calls_and_bytes) {
-        CHECK_OK(weft_channels_statistics(channels, 1, WEFT_OP_PUT, &calls, &bytes));
-        CHECK(calls == 3 && bytes == 600);
-        CHECK_OK(weft_channels_statistics(channels, 1, WEFT_OP_WAIT, &calls, &bytes));
-        CHECK(calls == 1 && bytes == 0);
+        weft_statistics puts = test_statistics(
+            channels, 1, WEFT_OP_PUT, direct >> next & 1 ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
+        CHECK(puts.calls == 3 && puts.bytes == 600);
+        CHECK_EQ(test_statistics(channels, 1, WEFT_OP_WAIT, WEFT_ROUTE_NONE).calls, 1);
+        CHECK_EQ(test_statistics(channels, 1, WEFT_ANY, WEFT_ANY).calls, 4);
     }
     CHECK_EQ(weft_team_waiting(self->team, weft_team_rank(self->team), 0, &report), WEFT_AGAIN);
 }
@@ -176,7 +176,7 @@ static uint64_t play(const player *self, int number, shape form)
         return failed;
     }
     if (!failed)
-        check_aftermath(self, number, channels);
+        check_aftermath(self, number, channels, s.direct);
     CHECK_OK(weft_team_clear(self->team));
     /* What the rank has posted must be done before it frees the window. */
     for (uint32_t index = 0; (how->ring || s.far) && index < needs.channels; index++) {

@@ -71,9 +71,8 @@ static void copies(const bed *b)
         check_marks(b, get_to, bytes, b->next);
         CHECK_OK(weft_host_sync(b->when, b->ch, 1, 0));
     }
-    uint64_t calls, bytes;
-    CHECK_OK(weft_channels_statistics(b->channels, 0, WEFT_OP_GET, &calls, &bytes));
-    CHECK(calls == COUNT(sizes) && bytes == 5 + 4099 + 131072 + 131073 + (1 << 20) + 77);
+    weft_statistics gets = test_statistics(b->channels, 0, WEFT_OP_GET, WEFT_ANY);
+    CHECK(gets.calls == COUNT(sizes) && gets.bytes == 5 + 4099 + 131072 + 131073 + (1 << 20) + 77);
 }
 
 static void words(const bed *b)
@@ -146,9 +145,8 @@ static void multicasts(const bed *b)
         CHECK_EQ(read_word(b, b->me, place.offset + 4 * count, 4), 0);
         CHECK_OK(weft_host_sync(b->when, b->ch, 1, 0));
     }
-    uint64_t calls, bytes;
-    CHECK_OK(weft_channels_statistics(b->channels, 0, WEFT_OP_MULTICAST_REDUCE, &calls, &bytes));
-    CHECK(calls == COUNT(counts) && bytes == 4 * (counts[0] + counts[1] + counts[2]));
+    weft_statistics all = test_statistics(b->channels, 0, WEFT_OP_MULTICAST_REDUCE, WEFT_ANY);
+    CHECK(all.calls == COUNT(counts) && all.bytes == 4 * (counts[0] + counts[1] + counts[2]));
 }
 
 /* These are refused before anything runs, in a stream too. */

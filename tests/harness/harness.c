@@ -180,6 +180,13 @@ weft_team *test_join(const test_rank *me, int gpu, double timeout)
     return team;
 }
 
+weft_statistics test_statistics(const weft_channels *channels, int index, int op, int route)
+{
+    weft_statistics statistics = {0};
+    CHECK_OK(weft_channels_statistics(channels, index, op, route, &statistics));
+    return statistics;
+}
+
 static bool run_case(const char *program, const test_case *test)
 {
     memset(outcome, 0, sizeof *outcome);

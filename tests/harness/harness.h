@@ -59,6 +59,7 @@ void test_move_to_host(int number);
 void test_need_network(void);
 /* A `timeout` of 0 is one that no healthy test reaches. */
 weft_team *test_join(const test_rank *me, int gpu, double timeout);
+weft_statistics test_statistics(const weft_channels *channels, int index, int op, int route);
 void test_sleep(double seconds);
 double test_now(void);
 

@@ -57,7 +57,9 @@ RANKS(null_windows_and_channels, 1, 1)
     NULL_IS_REFUSED(weft_window_view(NULL, WEFT_SIDE_CPU, &view));
     NULL_IS_REFUSED(weft_window_pad_view(NULL, WEFT_SIDE_CPU, &view));
     NULL_IS_REFUSED(weft_channels_get(NULL, 0, WEFT_SIDE_CPU, &channel));
-    NULL_IS_REFUSED(weft_channels_statistics(NULL, 0, WEFT_OP_PUT, NULL, NULL));
+    NULL_IS_REFUSED(weft_channels_statistics(NULL, 0, 0, 0, &(weft_statistics){0}));
+    NULL_IS_REFUSED(weft_channels_reset_statistics(NULL));
+    NULL_IS_REFUSED(weft_channels_print_statistics(NULL, NULL));
     CHECK(!weft_window_pointer(NULL, 0));
     CHECK(strcmp(weft_last_error(), "window_pointer: the window is null") == 0);
     weft_window_free(NULL);

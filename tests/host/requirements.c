@@ -209,8 +209,8 @@ EVERYWHERE(handles_have_an_index_and_a_side)
     CHECK(!cpu.table && !cpu.id);
     CHECK_FAILS(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &cpu), WEFT_UNSUPPORTED, "no GPU");
     CHECK_FAILS(weft_channels_get(channels, 0, (weft_side)7, &cpu), WEFT_INVALID, "side 7");
-    CHECK_FAILS(weft_channels_statistics(channels, 0, WEFT_OP_PUT, NULL, NULL), WEFT_INVALID,
-                "did not ask for `statistics`");
+    CHECK_FAILS(weft_channels_statistics(channels, 0, WEFT_OP_PUT, WEFT_ANY, &(weft_statistics){0}),
+                WEFT_INVALID, "did not ask for `statistics`");
     CHECK_FAILS(weft_host_sync(weft_on(NULL), usual, 0, 0), WEFT_INVALID, "WEFT_SIDE_GPU");
     weft_channels_free(channels);
     CHECK_FAILS(weft_host_sync(weft_now(), usual, 0, 0), WEFT_INVALID, "freed");

@@ -1,5 +1,5 @@
 # The proxy route. The same cases run on the CPU, on the fake driver, and in ../gpu/network.cu.
-add_library(proxy-cases OBJECT bed.c lifetimes.c traffic.c)
+add_library(proxy-cases OBJECT bed.c lifetimes.c statistics.c traffic.c)
 target_link_libraries(proxy-cases PUBLIC harness)
 
 add_library(proxy-losses OBJECT losses.c)

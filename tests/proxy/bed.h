@@ -44,7 +44,10 @@ typedef struct box {
     X(a_freed_window_still_serves_a_slower_peer)   \
     X(a_leaving_rank_delivers_and_serves)          \
     X(windows_come_and_go_under_traffic)           \
-    X(suspended_windows_come_back)
+    X(suspended_windows_come_back)                 \
+    X(statistics_tell_kinds_and_routes_apart)      \
+    X(statistics_count_waits_and_stalls)           \
+    X(statistics_print_for_the_whole_team)
 #define LOSS_CASES(X)                     \
     X(a_sender_dies_and_the_others_go_on) \
     X(operations_towards_a_dead_rank_name_it)

@@ -107,8 +107,12 @@ static void lose_a_target(seat *s)
     if (s->rank == victim)
         vanish();
     CHECK_EQ(weft_team_meet(s->team), WEFT_PEER_LOST);
-    for (int turn = 0; turn < WAYS; turn++)
-        check_lost(s, depend_on(s, b, victim, (turn + s->rank) % WAYS), victim);
+    /* On a direct lane, only its deadline ends a barrier. */
+    weft_peer peer = {0};
+    CHECK_OK(weft_team_peer(s->team, victim, &peer));
+    int ways = WAYS - (peer.route == WEFT_ROUTE_DIRECT);
+    for (int turn = 0; turn < ways; turn++)
+        check_lost(s, depend_on(s, b, victim, (turn + s->rank) % ways), victim);
     go_on(s, b);
 }
 

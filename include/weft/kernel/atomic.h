@@ -13,7 +13,6 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
                             uint32_t op, uint64_t expected, uint64_t value, uint64_t *old,
                             weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, WEFT_OP_ATOMIC, bytes);
     bool ours = wf_both(wf_is_agent(word.view, flags), op <= WF_COMPARE_SWAP);
     /* The engine is not atomic with GPUs, so where they are the agent, the lane has no say. */
     uint64_t at =
@@ -28,6 +27,7 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
         call.value = value;
         result = wf_send_group(g, call, fetch);
     } else {
+        wf_observe(g, ch, WEFT_OP_ATOMIC, WEFT_ROUTE_DIRECT, bytes);
         if (wf_leads(g)) {
             result.value = wf_update(at, bytes, op, expected, value, fetch);
             wf_count_directly(ch, flags);

@@ -19,6 +19,7 @@
 
 #define WF_LINE_BYTES 64U
 #define WF_OPS ((unsigned)WEFT_OP_QUEUE + 1)
+#define WF_ROUTES ((unsigned)WEFT_ROUTE_PROXY + 1)
 
 /* A window's table: this, then a wf_extent per rank. */
 typedef struct wf_view_table {
@@ -67,6 +68,7 @@ typedef struct wf_channel_table {
     uint64_t trays;      /* in host memory; the set's channels share them */
     uint64_t trays_held; /* a word for each, in this side's own memory */
     uint64_t inbox;      /* a wf_inbox, or 0 */
+    uint64_t tallies;    /* wf_tallies, in this side's own memory; 0 without statistics */
 
     /* CPU only. */
     uint64_t (*clock)(void);
@@ -230,9 +232,19 @@ typedef struct wf_local {
     uint64_t claimed; /* as `head`, but with the tickets that are about to be taken */
     uint64_t room;    /* the first ticket whose slot is not known to be free */
     uint64_t reply_held[WF_REPLIES];
-    uint64_t calls[WF_OPS];
-    uint64_t bytes[WF_OPS];
 } wf_local;
+
+typedef struct wf_sum {
+    uint64_t count;
+    uint64_t amount; /* bytes, or nanoseconds */
+} wf_sum;
+
+/* The statistics of one side of one channel. They only grow. */
+typedef struct wf_tallies {
+    wf_sum issued[WF_OPS][WF_ROUTES];
+    wf_sum waits[WF_OPS];
+    wf_sum stalls; /* waits for room in the ring */
+} wf_tallies;
 
 /* Beyond weft_atomic and weft_compare. */
 #define WF_COMPARE_SWAP 5U

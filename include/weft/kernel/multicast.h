@@ -41,19 +41,27 @@ WF_FN bool wf_all_take(weft_channel ch, weft_signal signal, weft_flags flags)
     return wf_both(ok, signal.at.offset < WF_CHANNEL(ch, signals));
 }
 
-/* Whether the signal needs the ring, or a value for each rank. */
-WF_FN bool wf_signals_singly(weft_channel ch, weft_signal signal, weft_flags flags)
+WF_FN bool wf_signals_by_ring(weft_channel ch, weft_signal signal, weft_flags flags)
 {
     if (signal.how & WF_SIGNAL_WORD)
         return (ch.id & WF_ID_POSTS) || !wf_is_agent(signal.at.view, flags) ||
                !WF_VIEW(signal.at.view, whole);
-    return signal.how && (ch.id & (WF_ID_POSTS | (signal.how == WF_SIGNAL_SET ? WF_ID_PLANES : 0)));
+    return signal.how && (ch.id & WF_ID_POSTS);
+}
+
+/* Whether the signal needs the ring, or a value for each rank. */
+WF_FN bool wf_signals_singly(weft_channel ch, weft_signal signal, weft_flags flags)
+{
+    return wf_signals_by_ring(ch, signal, flags) ||
+           (signal.how == WF_SIGNAL_SET && (ch.id & WF_ID_PLANES));
 }
 
 /* Sends such a signal to one rank after another, from `peer` on. */
 WF_COLD weft_status wf_notify_each(wf_call *call)
 {
     weft_status status = WEFT_OK;
+    /* The multicast has been counted, as itself. */
+    call->ch.id &= ~WF_ID_OBSERVED;
     WF_NO_UNROLL
     for (; call->peer < weft_size(call->ch) && status == WEFT_OK; call->peer++) {
         if (call->peer > 0)
@@ -150,6 +158,7 @@ WF_COLD weft_status wf_begin_errand(wf_errand *errand)
     weft_status status = wf_admit_multicast(call);
     if (status != WEFT_OK)
         return status;
+    wf_observe_posting(call);
     wf_result held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS);
     call->value = held.value;
     call->expected = call->slot;
@@ -264,7 +273,6 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
                                wf_type_bytes(type), ok);
     weft_status status = WEFT_OK;
     if (WF_UNLIKELY(!wf_both(at, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
-        wf_observe(g, ch, kind, bytes);
         if (!at) {
             /* The copy, and not the caller's variable, is what this forces into memory. */
             wf_wide copy = {0, 0};
@@ -283,6 +291,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
             errand.call.flags = wf_uncounted(wf_undated(flags)) & ~WEFT_WEAK;
             return wf_agree(g, wf_leads(g) ? wf_notify_each(&errand.call) : WEFT_OK);
         }
+        wf_observe(g, ch, kind, WEFT_ROUTE_DIRECT, bytes);
         /* The data does not go by the ring, and must not overtake what did. */
         if ((status = wf_settle(kind, g, ch, flags, site)) != WEFT_OK)
             return status;
@@ -341,11 +350,12 @@ WF_FN weft_status wf_multicast_load_reduce(weft_group g, weft_channel ch, void *
 WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal signal,
                                       weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, WEFT_OP_MULTICAST_NOTIFY, 0);
     if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags)))
         return wf_refuse_multicast(g, wf_multicast_call(WEFT_OP_MULTICAST_NOTIFY, ch, wf_nowhere(0),
                                                         WF_NULL, 0, WF_RAW, WEFT_SUM, signal, flags,
                                                         site));
+    wf_observe(g, ch, WEFT_OP_MULTICAST_NOTIFY,
+               wf_signals_by_ring(ch, signal, flags) ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT, 0);
     return wf_conclude_all(g, ch, false, signal, flags, site);
 }
 

@@ -24,9 +24,9 @@ WF_FN weft_status wf_settle(weft_op op, weft_group g, weft_channel ch, weft_flag
 WF_FN weft_status wf_complete(weft_op op, weft_group g, weft_channel ch, weft_flags flags,
                               const char *site)
 {
-    wf_observe(g, ch, op, 0);
     if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_usable(ch.id)))
         return wf_refuse(g, wf_call_of(op, ch, weft_rank(ch), flags, site));
+    wf_observe(g, ch, op, WEFT_ROUTE_NONE, 0);
     weft_status status = wf_settle(op, g, ch, flags, site);
     if (op == WEFT_OP_QUIET)
         wf_fence_full();
@@ -36,9 +36,9 @@ WF_FN weft_status wf_complete(weft_op op, weft_group g, weft_channel ch, weft_fl
 WF_FN weft_status wf_fence(weft_group g, weft_channel ch, int peer, weft_flags flags,
                            const char *site)
 {
-    wf_observe(g, ch, WEFT_OP_FENCE, 0);
     if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_reaches(ch.id, peer)))
         return wf_refuse(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site));
+    wf_observe(g, ch, WEFT_OP_FENCE, WEFT_ROUTE_NONE, 0);
     /* Later stores through window pointers could overtake the ring, so it is drained. */
     weft_status status = wf_settle(WEFT_OP_FENCE, g, ch, flags, site);
     /* In every thread, since any may make the later access, and full, since that may be a get. */
@@ -114,12 +114,12 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
                   count, wf_both(ok, !wf_meets_by_switch(ch)));
     weft_status status = WEFT_OK;
     if (WF_UNLIKELY(!wf_both(epochs, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
-        wf_observe(g, ch, op, 0);
         if (!epochs) {
             wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
             call.slot = index;
             return wf_refuse(g, call);
         }
+        wf_observe(g, ch, op, ch.id & WF_ID_POSTS ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT, 0);
         if (op == WEFT_OP_BARRIER && (status = wf_settle(op, g, ch, flags, site)) != WEFT_OK)
             return status;
     }

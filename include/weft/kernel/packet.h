@@ -45,6 +45,8 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
 {
     uint64_t bytes = call.bytes, stamp = call.value << 32, offset = call.remote.offset;
     weft_status status = wf_admit_group(g, call);
+    if (status == WEFT_OK)
+        wf_observe(g, call.ch, WEFT_OP_PACKET_PUT, WEFT_ROUTE_PROXY, bytes);
     call.bytes = 8;
     WF_NO_UNROLL
     for (uint64_t i = 4 * (uint64_t)weft_group_rank(g); data && i < bytes && status == WEFT_OK;
@@ -75,11 +77,11 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
     /* The stores come first, since they are what the peer waits for. */
     for (uint64_t i = first; direct && data && i < bytes; i += step)
         wf_store(at + 2 * i, (uint64_t)epoch << 32 | wf_pack((const char *)data + i, bytes - i));
-    wf_observe(g, ch, WEFT_OP_PACKET_PUT, bytes);
     if (WF_UNLIKELY(!direct))
         return wf_post_packets(
             g, wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site),
             data);
+    wf_observe(g, ch, WEFT_OP_PACKET_PUT, WEFT_ROUTE_DIRECT, bytes);
     /* The group's threads may reuse `data` as soon as they return. */
     weft_group_sync(g);
     if (wf_leads(g))
@@ -90,12 +92,12 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
 WF_FN weft_status wf_packet_wait(weft_group g, weft_channel ch, int from, void *data, weft_ref ref,
                                  uint64_t bytes, uint32_t epoch, weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, WEFT_OP_PACKET_WAIT, bytes);
     uint64_t at = wf_reach(ch, weft_rank(ch), ref, weft_packet_bytes(bytes), 8,
                            wf_may_wait(ch, from, flags, data || !bytes));
     if (WF_UNLIKELY(!wf_both(at, epoch)))
         return wf_refuse(
             g, wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site));
+    wf_observe(g, ch, WEFT_OP_PACKET_WAIT, WEFT_ROUTE_NONE, bytes);
     uint64_t what = wf_what(WEFT_OP_PACKET_WAIT, WF_EPOCH, 0, from), waited = 0;
     uint64_t first = 4 * (uint64_t)weft_group_rank(g), step = 4 * (uint64_t)weft_group_size(g);
     weft_status status = WEFT_OK;

@@ -177,17 +177,33 @@ WF_FN uint64_t wf_plane_bytes(const wf_channel_table *table)
     return (table->signals + table->counters) * WF_LINE_BYTES;
 }
 
-WF_COLD void wf_observe_slowly(const wf_channel_table *table, weft_op op, uint64_t bytes)
+WF_FN void wf_add_to_tally(uint64_t tally, uint64_t amount)
 {
-    wf_add(table->local + WF_FIELD(wf_local, calls) + 8 * (uint64_t)op, 1);
-    wf_add(table->local + WF_FIELD(wf_local, bytes) + 8 * (uint64_t)op, bytes);
+    wf_add(tally + WF_FIELD(wf_sum, count), 1);
+    wf_add(tally + WF_FIELD(wf_sum, amount), amount);
 }
 
-/* The one test that statistics and tracing cost when they are off. */
-WF_FN void wf_observe(weft_group g, weft_channel ch, weft_op op, uint64_t bytes)
+WF_FN uint32_t wf_row_of(weft_op op, weft_route route)
 {
-    if (WF_UNLIKELY(ch.id & WF_ID_OBSERVED) && wf_leads(g) && wf_usable(ch.id))
-        wf_observe_slowly(wf_table(ch), op, bytes);
+    return (uint32_t)op * WF_ROUTES + (uint32_t)route;
+}
+
+WF_FN uint64_t wf_issued_at(const wf_channel_table *table, uint32_t row)
+{
+    return table->tallies + WF_FIELD(wf_tallies, issued) + row * sizeof(wf_sum);
+}
+
+WF_COLD void wf_observe_slowly(const wf_channel_table *table, uint32_t row, uint64_t bytes)
+{
+    wf_add_to_tally(wf_issued_at(table, row), bytes);
+}
+
+/* Counts a call that has passed its checks. The one test that statistics and tracing cost when they
+ * are off. */
+WF_FN void wf_observe(weft_group g, weft_channel ch, weft_op op, weft_route route, uint64_t bytes)
+{
+    if (WF_UNLIKELY(ch.id & WF_ID_OBSERVED) && wf_leads(g))
+        wf_observe_slowly(wf_table(ch), wf_row_of(op, route), bytes);
 }
 
 #endif

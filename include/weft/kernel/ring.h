@@ -88,6 +88,7 @@ WF_COLD wf_result wf_send(wf_call *call, bool fetch)
     wf_result result = wf_result_of(wf_admit(call), 0);
     if (result.status != WEFT_OK)
         return result;
+    wf_observe_posting(call);
     /* A small value travels inside the descriptor. */
     if (call->op == WEFT_OP_PUT && call->bytes - 1 < 8) {
         call->op = WEFT_OP_PUT_VALUE;

@@ -9,6 +9,8 @@
 #define WF_LOOK_EVERY (WF_SIDE ? 100000U : 1U)
 #define WF_SHOW_AFTER 10000000U
 
+#define WF_NOT_IDLE (~(uint64_t)0)
+
 WF_FN bool wf_satisfies(uint64_t seen, uint32_t compare, uint64_t wanted)
 {
     int64_t distance = (int64_t)(seen - wanted);
@@ -42,6 +44,7 @@ typedef struct wf_vigil {
     weft_flags flags;
     uint64_t waited; /* by the whole call, of which this may be one wait of many */
     uint64_t start, shown;
+    uint64_t earlier; /* `waited` before this wait, or WF_NOT_IDLE */
     weft_status status;
 } wf_vigil;
 
@@ -239,11 +242,21 @@ WF_FN void wf_serve_inbox(uint64_t inbox)
     wf_release(inbox + WF_FIELD(wf_inbox, lock), 0);
 }
 
+WF_FN void wf_observe_wait(const wf_vigil *vigil)
+{
+    bool stalled = vigil->word == vigil->table->ring + WF_FIELD(wf_ring, taken);
+    uint64_t tally = stalled
+                         ? WF_FIELD(wf_tallies, stalls)
+                         : WF_FIELD(wf_tallies, waits) + wf_what_op(vigil->what) * sizeof(wf_sum);
+    wf_add_to_tally(vigil->table->tallies + tally, vigil->waited - vigil->earlier);
+}
+
 /* Sets `status` and `seen`. */
 WF_COLD void wf_keep_vigil(wf_vigil *vigil)
 {
     vigil->start = wf_now(vigil->table) - vigil->waited;
     vigil->shown = 0;
+    vigil->earlier = WF_NOT_IDLE;
     vigil->status = WEFT_OK;
     WF_NO_UNROLL
     for (;;) {
@@ -254,12 +267,16 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
         }
         if (vigil->status != WEFT_OK)
             break;
+        if (vigil->earlier == WF_NOT_IDLE)
+            vigil->earlier = vigil->waited;
         /* Whoever waits makes progress here. */
         wf_idle(vigil->table, vigil->waited);
         if (WF_SIDE && vigil->table->inbox)
             wf_serve_inbox(vigil->table->inbox);
         wf_look_for_trouble(vigil);
     }
+    if (vigil->earlier != WF_NOT_IDLE && vigil->table->tallies && !(vigil->flags & WEFT_TRY))
+        wf_observe_wait(vigil);
     if (vigil->shown)
         wf_add(vigil->shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
     if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN) {

@@ -31,11 +31,12 @@ WF_FN bool wf_is_unusual(weft_channel ch, uint64_t at, weft_signal signal)
     return !wf_both(at, !(ch.id & flags));
 }
 
-/* Counts the operation, and readies the signal of one that goes direct. */
+/* Counts an operation that goes direct, and readies its signal. */
 WF_FN void wf_detour(weft_op op, weft_group g, weft_channel ch, uint64_t bytes, uint64_t at,
                      uint64_t word, weft_signal *signal)
 {
-    wf_observe(g, ch, op, bytes);
+    if (at)
+        wf_observe(g, ch, op, WEFT_ROUTE_DIRECT, bytes);
     if (at && signal->how == WF_SIGNAL_SET && (ch.id & WF_ID_PLANES)) {
         weft_group_sync(g);
         if (wf_leads(g))
@@ -121,13 +122,13 @@ WF_FN weft_status wf_put_value(weft_group g, weft_channel ch, int peer, weft_ref
 WF_FN weft_status wf_get_value(weft_group g, weft_channel ch, int peer, weft_ref from,
                                uint32_t bytes, uint64_t *value, weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, WEFT_OP_GET_VALUE, bytes);
     uint64_t at = wf_reach_direct(ch, peer, from, bytes, 1, flags, bytes - 1 < 8);
     wf_result result = wf_result_of(WEFT_OK, 0);
     if (WF_UNLIKELY(!at)) {
         result = wf_send_group(g, wf_call_at(WEFT_OP_GET_VALUE, ch, peer, from, bytes, flags, site),
                                true);
     } else {
+        wf_observe(g, ch, WEFT_OP_GET_VALUE, WEFT_ROUTE_DIRECT, bytes);
         weft_group_sync(g);
         if (wf_leads(g)) {
             result.value = wf_load_value(at, bytes);
@@ -145,7 +146,9 @@ WF_FN weft_status wf_notify(weft_group g, weft_channel ch, int peer, weft_signal
 {
     uint64_t word = wf_signal_word(ch, peer, signal, flags);
     if (WF_UNLIKELY(wf_is_unusual(ch, word, signal))) {
-        wf_detour(WEFT_OP_NOTIFY, g, ch, 0, word, word, &signal);
+        /* What wf_conclude sends by the ring is counted there. */
+        bool ours = !(signal.how & WF_SIGNAL_WORD) || wf_is_agent(signal.at.view, flags);
+        wf_detour(WEFT_OP_NOTIFY, g, ch, 0, ours ? word : 0, word, &signal);
         if (!word) {
             wf_call call = wf_call_of(WEFT_OP_NOTIFY, ch, peer, flags, site);
             call.signal = signal;

@@ -10,7 +10,7 @@ WF_FN weft_status wf_watch(weft_group g, weft_channel ch, uint64_t word, uint64_
                            uint64_t what, uint64_t value, uint64_t *seen, weft_flags flags,
                            const char *site)
 {
-    wf_observe(g, ch, wf_what_op(what), 0);
+    wf_observe(g, ch, wf_what_op(what), WEFT_ROUTE_NONE, 0);
     wf_result result = wf_result_of(WEFT_OK, 0);
     if (wf_leads(g)) {
         bool more = wf_what_compare(what) == WEFT_MORE;
@@ -99,11 +99,11 @@ WF_FN weft_status wf_wait_word(weft_group g, weft_channel ch, int from, weft_ref
 WF_FN weft_status wf_reset(weft_op op, weft_group g, weft_channel ch, uint32_t slot, uint64_t value,
                            weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, op, 0);
     bool counter = op == WEFT_OP_COUNTER_RESET;
     uint64_t word = wf_own_cell(ch, counter, slot, wf_flags_fit(ch, flags));
     if (WF_UNLIKELY(!word))
         return wf_refuse_wait(g, wf_call_of(op, ch, weft_rank(ch), flags, site), slot, WEFT_EQ);
+    wf_observe(g, ch, op, WEFT_ROUTE_NONE, 0);
     if (wf_leads(g)) {
         const wf_channel_table *table = wf_table(ch);
         /* Other agents may keep a copy of their own cell, so this one makes up the difference. */
