@@ -21,6 +21,26 @@ test_blocks_share_channels_and_scatter() {
     expect_match out '"scatter": true, "blocks": 3, .*"channels": 2, "signals": "weak", "depth": 4'
 }
 
+test_over_the_network() {
+    need_network
+    weft bench "${quick[@]}" --json --route proxy latency rate --bytes 8,256K --blocks 2 --depth 8
+    expect_points cpu proxy "latency rate" "$operations" "8 262144"
+}
+
+test_through_the_ring() {
+    need_network
+    weft bench "${quick[@]}" --json --route ring rate --bytes 64 --signals weak
+    expect_points cpu ring rate "$operations" 64
+}
+
+test_peers_that_need_pointers_are_left_out_over_the_network() {
+    need_network
+    weft bench --cpu --route proxy put
+    expect_status 0
+    expect_match out "^cpu +put +1 MiB put( +[0-9.]+){3}$"
+    expect_equal "$(wc -l <out)" 2
+}
+
 test_table() {
     weft bench "${quick[@]}" rate --op put --bytes 2K --blocks 2
     expect_status 0

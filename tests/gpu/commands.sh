@@ -83,4 +83,11 @@ test_bench_sweeps() {
     expect_points gpu direct bandwidth "put get signal" 1048576
 }
 
+test_bench_over_the_network() {
+    need_gpu
+    need_network
+    weft bench --gpu --json --seconds 0.001 --route proxy latency rate --bytes 8,64K --threads 32
+    expect_points gpu proxy "latency rate" "$operations" "8 65536"
+}
+
 run_tests
