@@ -219,7 +219,8 @@ static weft_status set_up(member *me)
     weft_window_options options = {
         .memory = plan->memory,
         .multicast = plan->by_switch ? WEFT_NEED_PREFERRED : WEFT_NEED_DECLINED,
-        .fabric = plan->by_fabric ? WEFT_NEED_REQUIRED : WEFT_NEED_DEFAULT};
+        .fabric = plan->by_fabric ? WEFT_NEED_REQUIRED : WEFT_NEED_DEFAULT,
+        .network_only = plan->by_network};
     size_t bytes = (size_t)(INBOX + me->size) * CHUNK;
     trial_doing("making a window");
     if (plan->registered && me->gpu) {
@@ -234,8 +235,10 @@ static weft_status set_up(member *me)
         return WEFT_OK;
 
     trial_doing("making channels");
-    weft_requirements needs = {
-        .memory = plan->memory, .multicast = options.multicast, .fabric = options.fabric};
+    weft_requirements needs = {.memory = plan->memory,
+                               .multicast = options.multicast,
+                               .fabric = options.fabric,
+                               .network_only = plan->by_network};
     weft_side side = host->kernels ? WEFT_SIDE_DEFAULT : WEFT_SIDE_CPU;
     WF_TRY(weft_channels_create(me->team, &needs, &me->channels));
     WF_TRY(weft_channels_get(me->channels, 0, side, &me->ch));

@@ -18,6 +18,7 @@ typedef struct exchange_plan {
     bool every_gpu;  /* or there are two ranks: on two GPUs if they are peers, else on one */
     bool registered; /* the memory is from cuMemAlloc */
     bool by_fabric, by_switch; /* WEFT_UNSUPPORTED, with the reason, if the window lacks it */
+    bool by_network;           /* the window and the channels are network-only */
     unsigned steps;
 } exchange_plan;
 

@@ -11,7 +11,7 @@
 
 typedef struct path {
     const char *key, *name;
-    check_id needs[2];
+    check_id needs[3];
     exchange_plan team; /* if it has steps */
     weft_need gdrcopy;  /* if not, for a buffer */
 } path;
@@ -40,6 +40,11 @@ static const path paths[] = {
      .team = {ON_GPUS, .processes = true, .by_switch = true}},
     {"switch_fabric", "switch, fabric", {CHECK_MULTICAST, CHECK_FABRIC},
      .team = {ON_GPUS, .processes = true, .by_switch = true, .by_fabric = true}},
+    {"network_host", "network, host", {CHECK_LIBFABRIC},
+     .team = {.memory = WEFT_MEMORY_HOST, .processes = true, .by_network = true,
+              .steps = OPERATIONS}},
+    {"network_gpu", "network, GPU", {CHECK_VIRTUAL_MEMORY, CHECK_KERNELS, CHECK_LIBFABRIC},
+     .team = {ON_GPUS, .processes = true, .by_network = true}},
     {"buffer_gdrcopy", "buffer, GDRCopy", {CHECK_GDRCOPY}, .gdrcopy = WEFT_NEED_REQUIRED},
     {"buffer_pinned", "buffer, pinned", {CHECK_GPUS}, .gdrcopy = WEFT_NEED_DECLINED},
 };
@@ -51,8 +56,9 @@ finding path_test(int index)
 {
     const path *own = &paths[index];
     finding found = {.key = own->key, .name = own->name};
-    if (!check_allows(own->needs[0], &found) || !check_allows(own->needs[1], &found))
-        return found;
+    for (size_t i = 0; i < sizeof own->needs / sizeof *own->needs; i++)
+        if (!check_allows(own->needs[i], &found))
+            return found;
     weft_status status =
         own->team.steps ? exchange_in_team(&own->team) : exchange_by_buffer(own->gdrcopy);
     found.verdict = status == WEFT_OK ? VERDICT_YES : VERDICT_NO;

@@ -185,7 +185,7 @@ static void list(char *text, size_t room)
 weft_status wf_net_survey(wf_net_offers *offers)
 {
     *offers = (wf_net_offers){0};
-    WF_TRY(wf_fabric_enter(1));
+    WF_TRY(wf_fabric_enter());
     offers->major = FI_MAJOR(wf_fi.version());
     offers->minor = FI_MINOR(wf_fi.version());
     list(offers->choices, sizeof offers->choices);

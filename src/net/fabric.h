@@ -24,7 +24,7 @@ extern wf_libfabric wf_fi;
 
 /* Brackets looking for providers and opening them, one thread at a time. Entering loads libfabric.
  * Do not leave if it fails. */
-weft_status wf_fabric_enter(int ranks);
+weft_status wf_fabric_enter(void);
 void wf_fabric_leave(void);
 
 static inline weft_status wf_fabric_status(const char *call, ssize_t result)

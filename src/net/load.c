@@ -11,7 +11,6 @@
 #define OLDEST FI_VERSION(1, 15)
 /* From this one on, efa uses its NIC's own reads and writes. Later ones enlarge structs. */
 #define WANTED FI_VERSION(1, 18)
-#define SMALL_TEAM 32
 
 wf_libfabric wf_fi;
 
@@ -21,7 +20,7 @@ enum {
     ALWAYS = 1,
     WITH_CXI = 2,
     WITHOUT_CXI = 4,
-    LARGE_TEAM = 8
+    WITH_VERBS = 8
 };
 
 /* These have no other way in. Each is in the environment only between entering and leaving, and
@@ -49,9 +48,13 @@ static struct setting {
     SETTING("FI_EFA_FORK_SAFE", "1", ALWAYS),
     /* tcp would set 16 MiB aside for tagged messages, which Weft does not send. */
     SETTING("FI_TCP_MAX_RX_SIZE", "256", ALWAYS),
-    /* The peers of verbs then share 64 MiB of receive buffers, in place of 2 MiB each. */
-    SETTING("FI_OFI_RXM_USE_SRX", "1", LARGE_TEAM),
+    /* When a connection ends, ofi_rxm uses it once more for each message that is still unread, and
+     * crashes: unless the peers share their buffers, and each message fits in one. */
+    SETTING("FI_OFI_RXM_USE_SRX", "1", ALWAYS),
+    SETTING("FI_OFI_RXM_BUFFER_SIZE", "65536", WITH_VERBS),
+    SETTING("FI_OFI_RXM_MSG_RX_SIZE", "256", WITH_VERBS),
 };
+_Static_assert(WF_NET_BYTES == 65536, "ofi_rxm's buffers hold a message");
 #define SETTINGS (sizeof settings / sizeof *settings)
 
 /* setenv may free the array that another thread's getenv is reading. These are never freed. */
@@ -61,7 +64,7 @@ static struct environment {
     char *entries[];
 } * environment;
 
-static weft_status lend_settings(int ranks)
+static weft_status lend_settings(void)
 {
     size_t count = 0;
     while (environ && environ[count])
@@ -80,7 +83,7 @@ static weft_status lend_settings(int ranks)
         __atomic_store_n(&environ, fresh->entries, __ATOMIC_RELEASE);
     }
     unsigned now = ALWAYS | (access("/sys/class/cxi", F_OK) == 0 ? WITH_CXI : WITHOUT_CXI) |
-                   (ranks > SMALL_TEAM ? LARGE_TEAM : 0);
+                   (access("/sys/class/infiniband", F_OK) == 0 ? WITH_VERBS : 0);
     for (struct setting *s = settings; s < settings + SETTINGS; s++) {
         s->lent = (s->when & now) && !getenv(s->name);
         if (s->lent) {
@@ -152,12 +155,12 @@ static weft_status load(void)
     return WEFT_OK;
 }
 
-weft_status wf_fabric_enter(int ranks)
+weft_status wf_fabric_enter(void)
 {
     pthread_mutex_lock(&lock);
     for (int number = 1; number <= SIGSYS; number++)
         sigaction(number, NULL, &handlers[number]);
-    weft_status status = lend_settings(ranks);
+    weft_status status = lend_settings();
     if (status == WEFT_OK && !wf_fi.api)
         status = load();
     if (status != WEFT_OK)

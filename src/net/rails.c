@@ -156,7 +156,7 @@ weft_status wf_net_open(const wf_net_wish *wish, wf_net **net, wf_net_card *card
     /* A provider tries GPU memory as it starts, on whichever GPU is current. */
     wf_scope scope;
     WF_TRY(wf_gpu_enter(wish->gpu, &scope));
-    weft_status status = wf_fabric_enter(wish->ranks);
+    weft_status status = wf_fabric_enter();
     if (status == WEFT_OK) {
         status = wf_plan_each(wish, follow, &(opening){wish->ranks, net, card});
         wf_fabric_leave();

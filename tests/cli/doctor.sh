@@ -24,7 +24,7 @@ examine() {
     doctor --json "${@:2}"
     expect_status "$1"
     read_report
-    sed -Ei '/^(libfabric|rdma|pmix)\|/d' checks
+    sed -Ei '/^(libfabric|rdma|pmix|network_[a-z]+)\|/d' checks tests
 }
 
 # The limits are the host's, and have cases of their own.
@@ -109,7 +109,7 @@ test_under_the_launcher() {
     weft run -n 1 "$WEFT" doctor --test
     expect_status 0
     expect_match out '^variables +yes'
-    expect_match out '^3 passed, 0 failed, 11 not tried'
+    expect_match out '^3 passed, 0 failed, 13 not tried'
 }
 
 test_no_gpu_is_visible() {

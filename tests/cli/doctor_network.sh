@@ -25,8 +25,9 @@ use_shim() {
 test_tcp_alone() {
     need_shim
     hide libcuda.so.1
-    examine 0
+    examine 0 --test
     expect_empty err
+    expect_test network_host yes '2 processes: put.signal, barrier'
     expect_check libfabric yes '^$|[12]\.[0-9]+; carried data over tcp:lo; it has tcp:.*lo'
     expect_check rdma no 'no NIC for verbs, efa or cxi' 'over tcp' 'fi_info'
 }
@@ -61,7 +62,10 @@ test_each_gpu_has_a_nic() {
     unset CUDA_VISIBLE_DEVICES
     export LD_LIBRARY_PATH=$build/tests/fake/lib:$LD_LIBRARY_PATH
     export FAKE_MACHINE="gpu_bytes=$(((4 << 30) + BASHPID)) gpus=2"
-    SHIM=hmem examine 0
+    SHIM=hmem WEFT=$build/tests/cli/fake-doctor weft --json --test
+    expect_status 0
+    read_report
+    expect_test network_gpu yes '2 processes, a GPU each: put.signal, barrier, .*suspend'
     expect_check libfabric yes 'over tcp:lo; it has cxi:cxi0,cxi1 efa:rdmap0s6,rdmap0s7 tcp:'
     expect_check rdma yes 'NIC: cxi:cxi0 cxi1; GPU memory is offered to the NIC'
     WEFT_NETWORK=efa:rdmap0s7 examine 0

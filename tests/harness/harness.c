@@ -24,6 +24,17 @@ static struct outcome {
     char why[640];
 } * outcome;
 
+/* For the leak sanitizer: an endpoint that closes leaks the connections that are half open. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+    return "leak:libfabric.so";
+}
+
+__attribute__((visibility("default"))) const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+
 static bool first_to_end(void)
 {
     return !atomic_exchange(&outcome->ended, 1);

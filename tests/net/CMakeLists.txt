@@ -23,3 +23,5 @@ set_target_properties(shim PROPERTIES OUTPUT_NAME fabric SUFFIX .so.1
 
 weft_fake_test(net-fabrics fabrics.c $<TARGET_OBJECTS:net-bed>)
 target_link_libraries(test-net-fabrics PRIVATE shim)
+weft_fake_test(net-routes routes.c)
+target_link_libraries(test-net-routes PRIVATE shim)

@@ -233,6 +233,9 @@ static void closing_ends_what_is_under_way(void)
     bed_on_message = NULL;
     bed_do((bed_move){BED_WRITE, 1, 1, .here = BED_BYTES - 8, .there = BED_BYTES / 2, .bytes = 8});
     CHECK(bed_holds(bed[1].memory + BED_BYTES / 2, 1, BED_BYTES - 8, 8));
+    /* The other closes with messages unread, too. */
+    for (int i = 0; i < 8; i++)
+        bed_start((bed_move){BED_SEND, 1, 1, .bytes = i % 2 ? 8 : WF_NET_BYTES});
     bed_close();
 }
 
