@@ -105,7 +105,7 @@ test_report_for_a_bug_has_no_secret() {
 }
 
 test_under_the_launcher() {
-    hide libcuda.so.1
+    hide libcuda.so.1 libfabric.so.1
     weft run -n 1 "$WEFT" doctor --test
     expect_status 0
     expect_match out '^variables +yes'
