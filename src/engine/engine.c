@@ -5,10 +5,10 @@
 
 /* How long the thread polls after work. A GPU cannot wake it. */
 #define SPIN (2 * WF_MILLISECOND)
-#define GPU_SPIN (20 * WF_MILLISECOND)
+#define GPU_SPIN (4 * WF_MILLISECOND)
 /* Its naps: while the rank's own threads drive, and at the longest. */
 #define SHORT_NAP (250 * WF_MICROSECOND)
-#define LONG_NAP (4 * WF_MILLISECOND)
+#define LONG_NAP (8 * WF_MILLISECOND)
 #define WAITER_SPIN (200 * WF_MICROSECOND)
 #define PATROL_EVERY (100 * WF_MILLISECOND)
 /* A CPU's posts that follow each other this closely are a stream, */
@@ -224,7 +224,7 @@ static void *run(void *argument)
             continue;
         }
         /* A nap adds at most about 3% to the pause so far. */
-        uint64_t nap = (now - worked_at) / 64;
+        uint64_t nap = (now - worked_at) / 32;
         engine->dozing = nap > SHORT_NAP;
         wf_futex_wait(&engine->bell, bell,
                       nap > LONG_NAP               ? LONG_NAP

@@ -174,8 +174,7 @@ static void write_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsig
     if (!stage->stream_writes || traits & WF_MANAGED)
         copy_in(stage, to, &value, sizeof value);
     else
-        ISSUE(stage, StreamWriteValue64, stage->stream, to, value,
-              traits & WF_RELEASE ? 0 : CU_WRITE_NO_BARRIER);
+        ISSUE(stage, StreamWriteValue64, stage->stream, to, value, 0);
 }
 
 /* Whether a waiting kernel has stored the words. If not, none will. */

@@ -325,7 +325,7 @@ int cuStreamWriteValue64(void *handle, uint64_t to, uint64_t value, unsigned fla
     fk_stream *stream;
     FK_TRY(find_stream(handle, &stream));
     FK_NEED(!fk->machine.no_stream_writes, CU_NOT_SUPPORTED);
-    FK_NEED(to % 8 == 0 && flags <= 1 && fk_can_copy(stream->context, to, 8, true),
+    FK_NEED(to % 8 == 0 && !flags && fk_can_copy(stream->context, to, 8, true),
             CU_INVALID_VALUE);
     enqueue(stream, (work){.run = run_write, .to = (void *)to, .value = value}, 0);
     return 0;
