@@ -54,7 +54,7 @@ static weft_status compare_cards(const weft_team *team, kit *parts)
     for (int rank = 0; rank < team->size; rank++) {
         const wf_net_card *theirs = wf_payload(team, rank);
         const int most = sizeof first->provider;
-        if (strncmp(theirs->provider, first->provider, most) != 0 ||
+        if (strncmp(theirs->provider, first->provider, (size_t)most) != 0 ||
             theirs->format != first->format || !theirs->rails)
             return wf_fail(WEFT_MISMATCH,
                            "rank %d has the provider %.*s, with addresses of format %u, rank 0 has "
