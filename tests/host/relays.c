@@ -138,10 +138,10 @@ static void a_round_that_passed_survives_the_chair(void)
 
 static int victim;
 
-static void end_process(int signal)
+static void end_process(int number)
 {
-    (void)signal;
-    vanish();
+    (void)number;
+    _exit(0);
 }
 
 /* It dies some milliseconds into a run of votes, at whatever step it has reached. */
