@@ -6,6 +6,12 @@ root=$here/../..
 
 mpirun_here() { spawn mpirun mpirun --bind-to none "$@"; }
 
+# Open MPI may add warnings of its own.
+expect_said() {
+    grep '^[0-9]' mpirun.out >said
+    expect_lines said "$@"
+}
+
 # Makes ./with_mpi, against libweft.so.
 compile() {
     need mpicc
@@ -26,7 +32,7 @@ test_threads_join_twice_and_listen_nowhere() {
     need_mpi
     THREADS=2 mpirun_here -n 2 "$MEMBER" join leave join listeners
     expect_end mpirun 0
-    expect_output {0,1,2,3,0,1,2,3}'/4 on 0' {0,0,0,0}' listeners'
+    expect_said {0,1,2,3,0,1,2,3}'/4 on 0' {0,0,0,0}' listeners'
 }
 
 # As under srun, which sets no OMPI_ variable.
@@ -34,7 +40,7 @@ test_pmix_alone_is_enough() {
     need_mpi
     mpirun_here -n 2 env -u OMPI_COMM_WORLD_SIZE SLURM_STEP_NUM_TASKS=2 "$MEMBER" join
     expect_end mpirun 0
-    expect_output {0,1}'/2 on 0'
+    expect_said {0,1}'/2 on 0'
 }
 
 test_a_server_that_has_gone() {
@@ -57,7 +63,7 @@ test_several_hosts_and_interfaces() {
     hosts=2
     mpirun_across -n 4 "$MEMBER" join leave join address
     expect_end mpirun 0
-    expect_output {0,1,0,1}'/4 on 0' {2,3,2,3}'/4 on 2' {0,1}' at 10.1.0.1' {2,3}' at 10.1.0.2'
+    expect_said {0,1,0,1}'/4 on 0' {2,3,2,3}'/4 on 2' {0,1}' at 10.1.0.1' {2,3}' at 10.1.0.2'
     mpirun_across -n 3 -x WEFT_ADDRESS=fd01::1 "$MEMBER" join address
     expect_end mpirun 0 '2 at \[fd01::2\]'
     mpirun_across -n 3 -x WEFT_ADDRESS=10.7.0.1 "$MEMBER" join
@@ -82,7 +88,7 @@ test_before_and_after_mpi_init() {
     for order in before after; do
         mpirun_here -n 3 ./with_mpi "$order"
         expect_end mpirun 0
-        expect_output {0,1,2}'/3 is right'
+        expect_said {0,1,2}'/3 is right'
     done
 }
 
@@ -93,7 +99,7 @@ test_with_mpi_on_several_hosts() {
     for order in before after; do
         mpirun_across -n 4 --mca btl tcp,self "$PWD/with_mpi" "$order"
         expect_end mpirun 0
-        expect_output {0,1,2,3}'/4 is right'
+        expect_said {0,1,2,3}'/4 is right'
     done
 }
 
