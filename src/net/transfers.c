@@ -144,6 +144,8 @@ size_t wf_net_poll(wf_net *net, wf_net_event events[WF_NET_EVENTS])
         net->first_rail = net->first_rail + 1 == net->rail_count ? 0 : net->first_rail + 1;
         wf_rail_post(rail);
         struct fi_cq_msg_entry entries[WF_NET_EVENTS];
+        /* tcp takes an old EAGAIN for that of a caller who has hung up, and keeps its socket. */
+        errno = 0;
         ssize_t got = fi_cq_read(rail->queue, entries, WF_NET_EVENTS - count);
         /* There is room for one error's text. */
         if (got == -FI_EAVAIL && take_error(net, rail, &events[count]))

@@ -163,6 +163,21 @@ static void strangers_do_not_disturb(void)
     bed_close();
 }
 
+static void strangers_who_hang_up_leave_no_descriptor(void)
+{
+    bed_open((wf_net_wish){.choice = "tcp", .ranks = 2});
+    int descriptors = count_entries("/proc/self/fd"), fd = call_rank_1();
+    BED_AWAIT(count_entries("/proc/self/fd") == descriptors + 2);
+    close(fd);
+    for (int polls = 0; count_entries("/proc/self/fd") > descriptors; polls++) {
+        CHECK(polls < 1000);
+        test_sleep(0.001);
+        errno = EAGAIN;
+        wf_net_poll(bed[1].net, (wf_net_event[WF_NET_EVENTS]){0});
+    }
+    bed_close();
+}
+
 /* More of them than there are buffers, each of which must be posted again. */
 static void messages_that_are_too_long_are_dropped(void)
 {
@@ -305,6 +320,7 @@ int main(int argc, char **argv)
         CASE(a_bad_choice_lists_what_there_is),
         CASE(a_libfabric_with_no_provider_says_so),
         CASE(strangers_do_not_disturb),
+        CASE(strangers_who_hang_up_leave_no_descriptor),
         CASE(messages_that_are_too_long_are_dropped),
         CASE(other_kinds_of_traffic_are_ignored),
         CASE(a_peer_that_closes_fails_what_is_under_way),
