@@ -65,8 +65,8 @@ void wf_area_withdraw(wf_area *area);
 weft_status wf_engine_connect(weft_team *team, const char *step, weft_status status);
 /* The provider and NICs, or "". */
 const char *wf_engine_network(const weft_team *team);
-/* For the tables of the rank's GPU; 0 until the network is open. */
-uint64_t wf_engine_inbox(const weft_team *team);
+/* Adds to a table of the rank's GPU what its waits need once the network is open. */
+void wf_engine_fill(const weft_team *team, wf_channel_table *table);
 /* Makes sure that the engine has a thread. It sleeps until wf_engine_wake. */
 weft_status wf_engine_start(weft_team *team);
 /* From now on, descriptors can appear in the rank's rings. */

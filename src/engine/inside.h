@@ -254,8 +254,11 @@ void wf_queues_publish(wf_engine *engine);
 
 /* Carries out an order, or begins to. `whole` may be null. */
 void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, wf_task *whole);
-/* The same for aligned 8 bytes with no signal, if that is quickly done. */
-bool wf_order_word(wf_engine *engine, wf_queue *queue, int peer, wf_spot to, uint64_t value);
+/* Whether the engine reaches that place itself, and would overtake nothing. */
+bool wf_can_store_here(const wf_engine *engine, int peer, wf_spot to);
+/* Adds 8 bytes to the letter that the queue is filling, if there is one with room. */
+bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf_spot *window,
+                    uint64_t offset, uint64_t value);
 /* Sends what the contact's parked tasks and owed answers can send now. */
 void wf_contact_advance(wf_engine *engine, wf_contact *contact);
 void wf_transfer_ended(wf_engine *engine, wf_task *task);

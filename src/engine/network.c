@@ -224,7 +224,8 @@ const char *wf_engine_network(const weft_team *team)
     return team->networked ? wf_net_traits_of(team->engine->net)->name : "";
 }
 
-uint64_t wf_engine_inbox(const weft_team *team)
+void wf_engine_fill(const weft_team *team, wf_channel_table *table)
 {
-    return team->networked && team->gpu ? wf_stage_inbox(team->engine->stage) : 0;
+    if (team->networked)
+        wf_stage_fill(team->engine->stage, table);
 }

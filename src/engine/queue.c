@@ -111,18 +111,48 @@ static void take(wf_engine *engine, wf_queue *queue, uint64_t descriptor, uint32
     }
 }
 
-/* The commonest descriptor, which must cost only nanoseconds. */
-static bool take_word(wf_engine *engine, wf_queue *queue, uint64_t descriptor, uint32_t control)
+/* A tile has as many lines as descriptors. Two ahead, since a GPU's writes may be far from any
+ * cache. */
+static uint64_t find(uint64_t ring, uint64_t depth, uint64_t ticket)
 {
-    if ((control != WEFT_OP_PUT_VALUE && control != WEFT_OP_PACKET_PUT) ||
-        word_of(descriptor, WF_BYTES) != 8)
-        return false;
-    uint64_t target = word_of(descriptor, WF_TARGET);
-    int peer = wf_id_rank(target);
+    uint64_t place = ticket % WF_TILE;
+    if (place < (WF_BYTES + 1) * WF_WORD_STEP / WF_LINE_BYTES)
+        __builtin_prefetch(
+            (char *)wf_descriptor_at(ring, depth, ticket - place + 2 * (uint64_t)WF_TILE) +
+                place * WF_LINE_BYTES,
+            0, 2);
+    return wf_descriptor_at(ring, depth, ticket);
+}
+
+/* The commonest descriptors, which must cost only nanoseconds: a run of 8-byte values for one rank
+ * and window. Takes the first, which is there, and up to `end`. Returns whether it took any. */
+static bool take_words(wf_engine *engine, wf_queue *queue, uint32_t control, uint64_t end)
+{
+    const uint64_t ring = (uint64_t)queue->ring, depth = queue->area->layout.rings.depth;
+    uint64_t ticket = queue->taken, descriptor = wf_descriptor_at(ring, depth, ticket);
+    const uint64_t target = word_of(descriptor, WF_TARGET);
+    const int peer = wf_id_rank(target);
     wf_spot to;
-    return peer < engine->size &&
-           resolve(engine, target, 0, peer, word_of(descriptor, WF_REMOTE), 8, &to) &&
-           wf_order_word(engine, queue, peer, to, word_of(descriptor, WF_LOCAL));
+    if ((control != WEFT_OP_PUT_VALUE && control != WEFT_OP_PACKET_PUT) || peer >= engine->size ||
+        !resolve(engine, target, 0, peer, 0, 8, &to))
+        return false;
+    const uint64_t last = wf_extent_of(to.area, to.part, peer)->bytes - 8;
+    const uint64_t here = wf_can_store_here(engine, peer, to) ? wf_address_of(to, peer) : 0;
+    do {
+        uint64_t offset = word_of(descriptor, WF_REMOTE), value = word_of(descriptor, WF_LOCAL);
+        if (word_of(descriptor, WF_TARGET) != target || word_of(descriptor, WF_BYTES) != 8 ||
+            offset > last)
+            break;
+        if (here)
+            wf_store_value(here + offset, 8, value);
+        else if (!wf_append_word(engine, queue, peer, &to, offset, value))
+            break;
+        descriptor = find(ring, depth, ++ticket);
+        /* Pairs with the release in wf_post. */
+    } while (ticket != end && wf_acquire(descriptor) == ((ticket + 1) << 32 | control));
+    bool took = ticket != queue->taken;
+    queue->taken = ticket;
+    return took;
 }
 
 static void hurry(wf_engine *engine, wf_queue *queue)
@@ -137,7 +167,7 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
     const uint64_t ring = (uint64_t)queue->ring, depth = queue->area->layout.rings.depth;
     const uint64_t first = queue->taken = wf_acquire(ring);
     bool awaited = false;
-    for (; !engine->broken; queue->taken++) {
+    while (!engine->broken) {
         uint64_t descriptor = wf_descriptor_at(ring, depth, queue->taken);
         /* Pairs with the release in wf_post. */
         uint64_t control = wf_acquire(descriptor);
@@ -147,11 +177,7 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
             engine->backlog = true;
             break;
         }
-        /* A tile has as many lines as descriptors. */
-        __builtin_prefetch(
-            (char *)wf_descriptor_at(ring, depth, queue->taken / WF_TILE * WF_TILE + WF_TILE) +
-            queue->taken % WF_TILE * WF_LINE_BYTES);
-        if (take_word(engine, queue, descriptor, (uint32_t)control))
+        if (take_words(engine, queue, (uint32_t)control, first + MOST_AT_ONCE))
             continue;
         if (control & WF_AWAITED) {
             awaited = queue->awaited = true;
@@ -159,6 +185,7 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
         }
         if ((control & (WF_AWAITED - 1)) != WEFT_OP_QUIET)
             take(engine, queue, descriptor, (uint32_t)control);
+        find(ring, depth, ++queue->taken);
     }
     if (queue->taken == first)
         return false;

@@ -94,13 +94,17 @@ static bool is_at_hand(wf_spot spot, int rank)
     return !spot.area || (!spot.area->on_gpu && wf_address_of(spot, rank));
 }
 
+bool wf_can_store_here(const wf_engine *engine, int peer, wf_spot to)
+{
+    return is_at_hand(to, peer) && is_quiet(engine, peer);
+}
+
 static bool can_do_here(const wf_engine *engine, const wf_queue *queue, const wf_order *order)
 {
     bool uses_set = arrives(order) || (order->how && !order->signal.area);
-    return is_at_hand(order->remote, order->peer) && is_at_hand(order->signal, order->peer) &&
-           !wf_is_on_gpu(order->local) &&
-           (!uses_set || is_at_hand((wf_spot){queue->area, 0, 0}, order->peer)) &&
-           is_quiet(engine, order->peer);
+    return wf_can_store_here(engine, order->peer, order->remote) &&
+           is_at_hand(order->signal, order->peer) && !wf_is_on_gpu(order->local) &&
+           (!uses_set || is_at_hand((wf_spot){queue->area, 0, 0}, order->peer));
 }
 
 static void do_here(wf_engine *engine, wf_queue *queue, const wf_order *order)
@@ -162,13 +166,10 @@ static void owe(wf_engine *engine, wf_queue *queue, wf_contact *contact)
         await_ack(engine, debt);
 }
 
-bool wf_order_word(wf_engine *engine, wf_queue *queue, int peer, wf_spot to, uint64_t value)
+bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf_spot *window,
+                    uint64_t offset, uint64_t value)
 {
-    uint64_t at = wf_address_of(to, peer);
-    if (at && at % 8 == 0 && !to.area->on_gpu && is_quiet(engine, peer)) {
-        wf_store(at, value);
-        return true;
-    }
+    wf_spot to = {window->area, window->part, offset};
     wf_contact *contact = engine->contacts ? engine->contacts[peer] : NULL;
     wf_letter *letter = contact ? contact->open : NULL;
     if (!letter || letter->debtor != queue || contact->parked.first ||

@@ -5,15 +5,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <weft/kernel/platform.h>
+#include <weft/kernel/listen.h>
 
 #define SHELVES 8U
 #define SHELF_BYTES (4 * WF_NET_BYTES)
 #define INBOX_WORDS (WF_NET_BYTES / sizeof(word))
-/* Fewer go faster as stream writes. */
-#define WORTH_AN_OFFER 16
-/* An offer stands for about as long as the stream would take. */
-#define PATIENCE_A_WORD WF_MICROSECOND
+#define OFFER_EVERY (4 * (size_t)WF_INBOX_STEP)
 #define SPIN (100 * WF_MICROSECOND)
 #define QUERY_EVERY WF_MILLISECOND
 
@@ -23,8 +20,8 @@ typedef struct word {
 
 /* The pinned memory. */
 typedef struct shelves {
-    _Alignas(64) uint64_t passed;
-    _Alignas(64) uint64_t receipt;
+    wf_hatch hatch;
+    _Alignas(WF_HATCH_STEP) uint64_t passed;
     _Alignas(64) char bytes[SHELVES][SHELF_BYTES];
 } shelves;
 
@@ -46,7 +43,8 @@ struct wf_stage_state {
     bool unmarked;
     uint64_t moved_at, queried_at;
 
-    uint64_t inbox, offers;
+    uint64_t inbox;
+    uint16_t serial;
     size_t count;
     word words[INBOX_WORDS];
     uint8_t traits[INBOX_WORDS];
@@ -94,10 +92,12 @@ static uint64_t mark(wf_stage_state *stage)
     return stage->marks;
 }
 
-static void note_stuck(wf_stage_state *stage)
+/* Whether the stream is empty. It is also how a fault of the GPU is seen. */
+static bool query(wf_stage_state *stage)
 {
-    note(stage, wf_fail(WEFT_TIMEOUT, "the GPU does not run the proxy's copies; if streams share "
-                                      "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32"));
+    int result = enter(stage) ? wf_cu.StreamQuery(stage->stream) : CU_NOT_READY;
+    note(stage, wf_driver_status("cuStreamQuery", result == CU_NOT_READY ? 0 : result));
+    return result == 0;
 }
 
 bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
@@ -108,18 +108,17 @@ bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
     /* Pairs with the barrier before the stream's write. */
     if (stage->stream_writes)
         passed = wf_acquire((uint64_t)&shelves_of(stage)->passed);
-    if (passed < gate && (!stage->stream_writes || now - stage->queried_at >= QUERY_EVERY) &&
-        enter(stage)) {
+    if (passed < gate && (!stage->stream_writes || now - stage->queried_at >= QUERY_EVERY)) {
         stage->queried_at = now;
-        int result = wf_cu.StreamQuery(stage->stream);
-        passed = result ? passed : stage->marks;
-        note(stage, wf_driver_status("cuStreamQuery", result == CU_NOT_READY ? 0 : result));
+        passed = query(stage) ? stage->marks : passed;
     }
     if (passed > stage->passed) {
         stage->passed = passed;
         stage->moved_at = now;
     } else if (now - stage->moved_at >= stage->team->timeout) {
-        note_stuck(stage);
+        note(stage,
+             wf_fail(WEFT_TIMEOUT, "the GPU does not run the proxy's copies; if streams share "
+                                   "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32"));
     }
     return stage->passed >= gate;
 }
@@ -177,41 +176,70 @@ static void write_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsig
         ISSUE(stage, StreamWriteValue64, stage->stream, to, value, 0);
 }
 
-/* Whether a waiting kernel has stored the words. If not, none will. */
-static bool offer_words(wf_stage_state *stage, size_t count)
+/* Pairs with the release in wf_give_receipt. */
+static uint64_t listener_of(const wf_stage_state *stage)
+{
+    return wf_acquire((uint64_t)&shelves_of(stage)->hatch.status);
+}
+
+/* Whether the listener has stored the words. If not, none will. The stream must be empty. */
+static bool offer(wf_stage_state *stage, const word *words, size_t count)
+{
+    wf_hatch *hatch = &shelves_of(stage)->hatch;
+    uint64_t status = listener_of(stage), session = status >> 32;
+    if (session % 2 == 0 || stage->status != WEFT_OK)
+        return false;
+    /* The tags tell an offer from the one before it; the serial, from the last that was taken. */
+    stage->serial =
+        (uint16_t)(stage->serial + 1 + ((uint16_t)(stage->serial + 1) == (uint16_t)status));
+    for (size_t i = 0; i < WF_HATCH_WORDS; i++) {
+        word next = i < count ? words[i] : (word){0, 0};
+        wf_store((uint64_t)&hatch->lines[i + 1][1], next.value);
+        wf_release((uint64_t)hatch->lines[i + 1],
+                   next.at | ((uint64_t)stage->serial << 1 & WF_HATCH_TAG));
+    }
+    wf_release((uint64_t)hatch->lines[0], session << 32 | (uint64_t)stage->serial << 16 | count);
+    for (uint64_t start = wf_clock(), was = status; (status = listener_of(stage)) == was;) {
+        if (wf_clock() - start >= stage->team->timeout)
+            note(stage, wf_fail(WEFT_TIMEOUT, "a waiting kernel has stopped running"));
+        else if (wf_clock() - start >= QUERY_EVERY)
+            query(stage);
+        if (stage->status != WEFT_OK)
+            break;
+        pause_after(stage, start);
+    }
+    /* So that it cannot match again when the sessions wrap. */
+    wf_store((uint64_t)hatch->lines[0], 0);
+    return (uint16_t)status == stage->serial;
+}
+
+static bool offer_many(wf_stage_state *stage, word *words, size_t count)
 {
     size_t padded = wf_round_up(count, WF_INBOX_STEP);
     for (size_t i = count; i < padded; i++)
-        stage->words[i] = (word){stage->inbox + offsetof(wf_inbox, spare), 0};
-    uint64_t offer = ++stage->offers << 32 | padded;
-    uint64_t receipt = (uint64_t)&shelves_of(stage)->receipt;
-    copy_in(stage, stage->inbox + sizeof(wf_inbox), stage->words, padded * sizeof(word));
-    write_word(stage, stage->inbox, offer, WF_RELEASE);
+        words[i] = (word){stage->inbox + offsetof(wf_inbox, spare), 0};
+    copy_in(stage, stage->inbox + sizeof(wf_inbox), words, padded * sizeof *words);
     await(stage, mark(stage));
-    uint64_t start = wf_clock();
-    /* Each pairs with the release in wf_serve_inbox. */
-    while (wf_acquire(receipt) != offer && wf_clock() - start < count * PATIENCE_A_WORD)
-        pause_after(stage, start);
-    if (wf_acquire(receipt) == offer)
-        return true;
-    /* A thread that takes the lock after this look finds no offer. */
-    write_word(stage, stage->inbox, 0, WF_RELEASE);
-    while (*(uint64_t *)copy_out(stage, stage->inbox + offsetof(wf_inbox, lock), 8) &&
-           stage->status == WEFT_OK && wf_acquire(receipt) != offer)
-        if (wf_clock() - start >= stage->team->timeout)
-            note_stuck(stage);
-    return wf_acquire(receipt) == offer;
+    return offer(stage, words, count);
 }
 
+/* A kernel may begin to listen at any time. */
 static void issue_words(wf_stage_state *stage)
 {
-    size_t count = stage->count;
+    size_t count = stage->count, done = 0;
     stage->count = 0;
-    if (count >= WORTH_AN_OFFER && offer_words(stage, count))
+    if (!count || (count <= WF_HATCH_WORDS && !stage->unmarked &&
+                   wf_stage_passed(stage, stage->marks) && offer(stage, stage->words, count)))
         return;
-    for (size_t i = 0; i < count; i++)
-        write_word(stage, stage->words[i].at & ~(uint64_t)WF_RELEASE, stage->words[i].value,
-                   stage->traits[i]);
+    for (; done < count; done++) {
+        word *next = &stage->words[done];
+        if (done % OFFER_EVERY == 0 && count - done > WF_HATCH_WORDS &&
+            listener_of(stage) & WF_SESSION_STEP && offer_many(stage, next, count - done))
+            return;
+        write_word(stage, next->at & ~(uint64_t)WF_RELEASE, next->value, stage->traits[done]);
+    }
+    /* So that the next few can tell that the stream is empty. */
+    mark(stage);
 }
 
 void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits)
@@ -280,9 +308,10 @@ weft_status wf_stage_check(const wf_stage_state *stage)
     return stage->status == WEFT_OK ? WEFT_OK : wf_fail(stage->status, "%s", stage->message);
 }
 
-uint64_t wf_stage_inbox(const wf_stage_state *stage)
+void wf_stage_fill(const wf_stage_state *stage, wf_channel_table *table)
 {
-    return stage->inbox;
+    table->inbox = stage->inbox;
+    table->hatch = (uint64_t)&shelves_of(stage)->hatch;
 }
 
 static weft_status equip(wf_stage_state *stage)
@@ -297,7 +326,7 @@ static weft_status equip(wf_stage_state *stage)
     WF_TRY(wf_memory_scratch(&stage->pinned, gpu, sizeof(shelves)));
     WF_TRY(wf_gpu_take(gpu, sizeof(wf_inbox) + sizeof stage->words, &stage->inbox));
     /* This also gives the stream its first work, before any kernel waits for it. */
-    wf_inbox empty = {.receipt = (uint64_t)&shelves_of(stage)->receipt};
+    wf_inbox empty = {0};
     copy_in(stage, stage->inbox, &empty, sizeof empty);
     copy_out(stage, stage->inbox, sizeof empty);
     return WEFT_OK;

@@ -12,7 +12,8 @@ typedef struct wf_stage_state wf_stage_state;
 weft_status wf_stage_open(weft_team *team, wf_stage_state **stage);
 /* Accepts null. */
 void wf_stage_close(wf_stage_state *stage);
-uint64_t wf_stage_inbox(const wf_stage_state *stage);
+/* Lets the waits on a channel listen. */
+void wf_stage_fill(const wf_stage_state *stage, wf_channel_table *table);
 /* Issues what has been gathered, and gives the thread its own GPU context back. */
 void wf_stage_rest(wf_stage_state *stage);
 weft_status wf_stage_check(const wf_stage_state *stage);

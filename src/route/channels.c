@@ -130,7 +130,7 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .trays = wf_trays_of(&channels->rings, on_gpu),
         .trays_held =
             tables->address + local_offset(channels, channels->needs.channels) + WF_LINE_BYTES,
-        .inbox = on_gpu ? wf_engine_inbox(team) : 0,
+
         .tallies =
             channels->needs.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
         .clock = wf_clock,
@@ -138,6 +138,8 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .posted = wf_engine_posted,
         .context = team,
     };
+    if (on_gpu)
+        wf_engine_fill(team, table);
     if (channels->hold.multicast[0]) {
         uint64_t all = channels->hold.multicast[0] + index * shape->bytes;
         table->multicast_cells = all + table->plane * shape->plane_bytes;

@@ -68,7 +68,8 @@ typedef struct wf_channel_table {
     uint64_t trays;      /* in host memory; the set's channels share them */
     uint64_t trays_held; /* a word for each, in this side's own memory */
     uint64_t inbox;      /* a wf_inbox, or 0 */
-    uint64_t tallies;    /* wf_tallies, in this side's own memory; 0 without statistics */
+    uint64_t hatch;
+    uint64_t tallies; /* wf_tallies, in this side's own memory; 0 without statistics */
 
     /* CPU only. */
     uint64_t (*clock)(void);
@@ -214,16 +215,29 @@ enum {
     WF_AT_ONCE
 };
 
-/* Words for GPU memory, which a waiting kernel stores far sooner than the driver does. It is in GPU
- * memory. Entries follow: an address, plus 1 for a release, and a value. */
-#define WF_INBOX_STEP 4U /* the count of entries is a multiple of this */
+/* The engine offers words for GPU memory to the listener: one waiting thread of a kernel, which
+ * stores them far sooner than the driver does. A word is an address, plus 1 for a release, and a
+ * value. An offer is for one session, from a listener's coming to its going, so once that has ended
+ * the engine knows whether it has to store the words itself. */
+#define WF_HATCH_WORDS 3U
+#define WF_HATCH_STEP 128U /* reads of host memory overlap only if they are of different lines */
+#define WF_HATCH_TAG 6U    /* the bits of an address in the hatch that repeat the offer's serial */
+#define WF_INBOX_STEP 4U
+
+/* In host memory. */
+typedef struct wf_hatch {
+    uint64_t status; /* the session << 32, odd while it lasts; the last serial that was taken up */
+    uint64_t unused[WF_HATCH_STEP / 8 - 1];
+    /* The first is the offer: the session << 32, the serial << 16, and the count of words. The
+     * others are those words, if they are few enough. */
+    uint64_t lines[1 + WF_HATCH_WORDS][WF_HATCH_STEP / 8];
+} wf_hatch;
+
+/* In GPU memory. The words of a larger offer follow, in whole steps. */
 typedef struct wf_inbox {
-    uint64_t offer;   /* a serial << 32, and the count; or 0 */
-    uint64_t served;  /* the last offer that was taken up */
-    uint64_t lock;    /* a thread is at the offer */
-    uint64_t receipt; /* the address, in host memory, that `served` is copied to */
-    uint64_t spare;   /* where entries that only fill a step go */
-    uint64_t unused[3];
+    uint64_t status; /* as in the hatch; and the listeners' lock */
+    uint64_t spare;  /* where words that only fill a step go */
+    uint64_t unused[6];
 } wf_inbox;
 
 /* What only one side of one rank writes. */

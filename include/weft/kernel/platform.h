@@ -4,7 +4,8 @@
  *   wf_inside       base + offset, if `ok`, `base` is not 0 and `need` is within `limit`; else 0
  *   wf_gate         `at`, or 0 if `other` is 0
  *   wf_either       `at`, or `other` if that is 0
- *   wf_load, wf_store, wf_add      whole words, with no order promised
+ *   wf_load, wf_store, wf_add, wf_fetch_add   whole words, with no order promised
+ *   wf_load_pair    two aligned words, of which the second is no older than the first
  *   wf_load_own, wf_store_own      a word that only the calling group uses; these may be cached
  *   wf_acquire, wf_release, wf_add_release
  *   wf_acquire_small, wf_store_small   1, 2, 4 or 8 aligned bytes

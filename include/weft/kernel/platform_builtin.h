@@ -58,6 +58,11 @@ WF_FN void wf_add(uint64_t at, uint64_t value)
     __atomic_fetch_add((uint64_t *)at, value, WF_LOOSE_STORE);
 }
 
+WF_FN uint64_t wf_fetch_add(uint64_t at, uint64_t value)
+{
+    return __atomic_fetch_add((uint64_t *)at, value, __ATOMIC_ACQ_REL);
+}
+
 WF_FN void wf_add_release(uint64_t at, uint64_t value)
 {
     __atomic_fetch_add((uint64_t *)at, value, __ATOMIC_RELEASE);
@@ -170,6 +175,13 @@ WF_FN uint32_t wf_f32_of_f16(uint32_t half)
 typedef struct __attribute__((aligned(16))) wf_wide {
     uint64_t low, high;
 } wf_wide;
+
+WF_FN wf_wide wf_load_pair(uint64_t at)
+{
+    wf_wide pair = {wf_acquire(at), 0};
+    pair.high = wf_load(at + 8);
+    return pair;
+}
 
 /* Two variables, so that a whole one can stay in registers. */
 WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)

@@ -128,6 +128,15 @@ WF_FN void wf_add(uint64_t at, uint64_t value)
     WF_PTX_STORE("red.relaxed.sys.global.add.u64", wf_unshared(at), value);
 }
 
+WF_FN uint64_t wf_fetch_add(uint64_t at, uint64_t value)
+{
+    __asm__ volatile("atom.relaxed.sys.global.add.u64 %0, [%1], %0;"
+                     : "+l"(value)
+                     : "l"(wf_unshared(at))
+                     : "memory");
+    return value;
+}
+
 WF_FN void wf_add_release(uint64_t at, uint64_t value)
 {
     WF_PTX_STORE("red.release.sys.global.add.u64", wf_unshared(at), value);
@@ -363,6 +372,16 @@ WF_FN uint32_t wf_crowd_share(uint32_t crowd, uint32_t value)
 typedef struct wf_wide {
     uint64_t low, high;
 } wf_wide;
+
+WF_FN wf_wide wf_load_pair(uint64_t at)
+{
+    wf_wide pair;
+    __asm__ volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
+                     : "=l"(pair.low), "=l"(pair.high)
+                     : "l"(at)
+                     : "memory");
+    return pair;
+}
 
 /* 1, 2, 4, 8 or 16 aligned bytes of a bulk copy. */
 WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)

@@ -40,8 +40,8 @@ WF_FN wf_result wf_claim(const wf_call *call, uint32_t count)
         uint64_t last = wf_load(wf_local_word(call, WF_FIELD(wf_local, room))) - count;
         /* Without this look, claims that are being given back could crowd out all others. */
         if (wf_satisfies(wf_load(claimed), WEFT_LE, last)) {
-            if (wf_satisfies(wf_update(claimed, 8, WEFT_ADD, 0, count, true), WEFT_LE, last))
-                return wf_result_of(WEFT_OK, wf_update(head, 8, WEFT_ADD, 0, count, true));
+            if (wf_satisfies(wf_fetch_add(claimed, count), WEFT_LE, last))
+                return wf_result_of(WEFT_OK, wf_fetch_add(head, count));
             wf_add(claimed, 0 - (uint64_t)count);
         }
         /* Pairs with the engine's release of `taken`: it has read the slots. */

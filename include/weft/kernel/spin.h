@@ -2,12 +2,15 @@
 #ifndef WEFT_KERNEL_SPIN_H
 #define WEFT_KERNEL_SPIN_H
 
-#include "reach.h"
+#include "listen.h"
 
 /* In nanoseconds. A wait that is busy with these sees its word late, and makes its peers wait in
  * turn, so they must stay rare. */
 #define WF_LOOK_EVERY (WF_SIDE ? 100000U : 1U)
 #define WF_SHOW_AFTER 10000000U
+/* Listening slows a wait by a read of host memory, so one for a direct rank puts it off. */
+#define WF_LISTEN_AFTER 20000U
+#define WF_LISTENS_A_TURN 3
 
 #define WF_NOT_IDLE (~(uint64_t)0)
 
@@ -44,6 +47,8 @@ typedef struct wf_vigil {
     weft_flags flags;
     uint64_t waited; /* by the whole call, of which this may be one wait of many */
     uint64_t start, shown;
+    uint64_t listening; /* the status of its session, or 0 */
+    bool owes_receipt;
     uint64_t earlier; /* `waited` before this wait, or WF_NOT_IDLE */
     weft_status status;
 } wf_vigil;
@@ -208,38 +213,31 @@ WF_FN bool wf_has_come(wf_vigil *vigil)
     return true;
 }
 
-/* Stores the words that the engine offers, unless another thread does, or the offer is withdrawn.
- */
-WF_FN void wf_serve_inbox(uint64_t inbox)
+/* A GPU's turn between two looks. The receipt waits for a look, since the wait may be over. */
+WF_FN void wf_idle_on_gpu(wf_vigil *vigil)
 {
-    uint64_t offer = wf_load(inbox), served = wf_load(inbox + WF_FIELD(wf_inbox, served));
-    if (!offer || offer == served ||
-        wf_update(inbox + WF_FIELD(wf_inbox, lock), 8, WF_COMPARE_SWAP, 0, 1, true))
+    const wf_channel_table *table = vigil->table;
+    int peer = wf_what_peer(vigil->what);
+    bool far = wf_what_op(vigil->what) != WEFT_OP_QUEUE && peer != WEFT_ANY &&
+               !wf_load_own((uint64_t)table + wf_channel_stride((uint32_t)peer));
+    if (!vigil->listening && !(vigil->flags & WEFT_TRY) &&
+        (far || vigil->waited >= WF_LISTEN_AFTER))
+        vigil->listening = wf_begin_listening(table);
+    if (!vigil->listening) {
+        wf_idle(table, vigil->waited);
         return;
-    /* Pairs with the engine's stream, which withdraws the offer and then reads the lock. */
-    wf_fence_full();
-    offer = wf_acquire(inbox);
-    if (offer && offer != wf_load(inbox + WF_FIELD(wf_inbox, served))) {
-        wf_store(inbox + WF_FIELD(wf_inbox, served), offer);
-        WF_NO_UNROLL
-        for (uint32_t at = 0, end = 16 * (uint32_t)offer; at < end; at += 16 * WF_INBOX_STEP) {
-            wf_wide entries[WF_INBOX_STEP];
-            WF_UNROLL
-            for (uint32_t i = 0; i < WF_INBOX_STEP; i++)
-                entries[i] = wf_read(inbox + sizeof(wf_inbox) + at + 16 * (uint64_t)i, 16);
-            WF_UNROLL
-            for (uint32_t i = 0; i < WF_INBOX_STEP; i++) {
-                /* Pairs with the acquire of whoever waits for that word. */
-                if (WF_UNLIKELY(entries[i].low & 1))
-                    wf_fence_release();
-                wf_store(entries[i].low & ~(uint64_t)1, entries[i].high);
-            }
-        }
-        /* Pairs with the engine's acquire of the receipt. */
-        wf_release(wf_load(inbox + WF_FIELD(wf_inbox, receipt)),
-                   wf_load(inbox + WF_FIELD(wf_inbox, served)));
     }
-    wf_release(inbox + WF_FIELD(wf_inbox, lock), 0);
+    if (vigil->owes_receipt)
+        wf_give_receipt(table, vigil->listening);
+    vigil->owes_receipt = false;
+    WF_NO_UNROLL
+    for (uint32_t left = far ? WF_LISTENS_A_TURN : 1; left && !vigil->owes_receipt; left--) {
+        uint64_t status = wf_listen(vigil->table, vigil->listening);
+        vigil->owes_receipt = status != vigil->listening;
+        vigil->listening = status;
+    }
+    if (!vigil->owes_receipt)
+        wf_idle(vigil->table, 0);
 }
 
 WF_FN void wf_observe_wait(const wf_vigil *vigil)
@@ -255,7 +253,8 @@ WF_FN void wf_observe_wait(const wf_vigil *vigil)
 WF_COLD void wf_keep_vigil(wf_vigil *vigil)
 {
     vigil->start = wf_now(vigil->table) - vigil->waited;
-    vigil->shown = 0;
+    vigil->shown = vigil->listening = 0;
+    vigil->owes_receipt = false;
     vigil->earlier = WF_NOT_IDLE;
     vigil->status = WEFT_OK;
     WF_NO_UNROLL
@@ -270,11 +269,17 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
         if (vigil->earlier == WF_NOT_IDLE)
             vigil->earlier = vigil->waited;
         /* Whoever waits makes progress here. */
-        wf_idle(vigil->table, vigil->waited);
         if (WF_SIDE && vigil->table->inbox)
-            wf_serve_inbox(vigil->table->inbox);
-        wf_look_for_trouble(vigil);
+            wf_idle_on_gpu(vigil);
+        else
+            wf_idle(vigil->table, vigil->waited);
+        /* What it has stored is likely what it waits for. But a stream of words must not put off
+         * the deadline. */
+        if (!WF_SIDE || !vigil->owes_receipt || !(vigil->listening % 16))
+            wf_look_for_trouble(vigil);
     }
+    if (WF_SIDE && vigil->listening)
+        wf_end_listening(vigil->table, vigil->listening);
     if (vigil->earlier != WF_NOT_IDLE && vigil->table->tallies && !(vigil->flags & WEFT_TRY))
         wf_observe_wait(vigil);
     if (vigil->shown)
