@@ -21,9 +21,8 @@ test_on_two_hosts() {
 }
 
 test_under_mpirun() {
-    need mpirun
-    need_native
-    run mpirun -n 2 "${bench[@]}"
+    need_mpi
+    run mpirun --bind-to none -n 2 "${bench[@]}"
     expect_points cpu direct "latency bandwidth rate" "put get signal fetch" 64
 }
 
