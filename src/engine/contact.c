@@ -306,7 +306,8 @@ void wf_contacts_patrol(wf_engine *engine)
             wf_contact_fail(engine, contact);
         }
         bool needed = contact->sent != contact->acked || contact->unanswered.first ||
-                      contact->flying || contact->patrolled != contact->received;
+                      contact->parked.first || contact->flying ||
+                      contact->patrolled != contact->received;
         contact->gone |= wf_is_gone(engine->team->home, contact->rank, needed);
         contact->patrolled = contact->received;
     }
