@@ -21,26 +21,31 @@ static uint64_t retire(weft_window *window)
     return info.id;
 }
 
-static void register_and_prove(const bed &b, void *base, size_t bytes, weft_memory kind)
+static void register_and_prove(const bed &b, void *base, size_t bytes, weft_memory kind,
+                               const char *no_direct = nullptr)
 {
+    weft_paths paths = {};
     weft_window *window;
     weft_window_info info = {};
     CHECK_OK(weft_window_register(b.team, base, bytes, nullptr, &window));
     CHECK_OK(weft_window_query(window, &info));
     CHECK(info.memory == kind && weft_window_pointer(window, b.me) == base);
+    CHECK_OK(weft_window_paths(window, &paths));
+    CHECK(no_direct ? strstr(paths.no_direct, no_direct) != nullptr : !*paths.no_direct);
     prove_shared(b, window, (char *)base, bytes);
     CHECK_OK(weft_team_reclaim(b.team, retire(window), 0));
     /* Freeing may wait for the kernels of other threads. */
     CHECK_OK(weft_team_meet(b.team));
 }
 
-/* Works between threads; between processes it is refused, on every rank, for this reason. */
+/* Direct between threads. Between processes it goes by proxy, or with WEFT_ROUTE=direct is refused,
+ * for this reason. */
 static void threads_only(const test_rank *me, const bed &b, void *base, weft_memory kind,
                          const char *reason)
 {
     weft_window *window;
-    if (me->argument)
-        register_and_prove(b, base, 4096, kind);
+    if (me->argument || !getenv("WEFT_ROUTE"))
+        register_and_prove(b, base, 4096, kind, me->argument ? nullptr : reason);
     else
         CHECK_FAILS(weft_window_register(b.team, base, 4096, nullptr, &window), WEFT_UNSUPPORTED,
                     reason);
@@ -48,6 +53,7 @@ static void threads_only(const test_rank *me, const bed &b, void *base, weft_mem
 
 static void as_threads_and_processes(void (*body)(const test_rank *))
 {
+    setenv("WEFT_ROUTE", "direct", 1);
     test_ranks(1, 3, body, "threads");
     test_ranks(2, 2, body, nullptr);
 }
@@ -199,10 +205,10 @@ static void gpu_memory_rank(const test_rank *me)
     CHECK_CUDA(cudaMallocAsync(&memory, 4096, cudaStreamPerThread));
     CHECK_CUDA(cudaStreamSynchronize(cudaStreamPerThread));
     if (test_gpus() == 1)
-        threads_only(me, b, memory, WEFT_MEMORY_GPU, "no proxy route");
-    else
+        threads_only(me, b, memory, WEFT_MEMORY_GPU, "other processes cannot map");
+    else if (getenv("WEFT_ROUTE"))
         CHECK_FAILS(weft_window_register(b.team, memory, 4096, nullptr, &window), WEFT_UNSUPPORTED,
-                    "no proxy route");
+                    "pool");
     weft_team_leave(b.team);
 }
 
@@ -228,7 +234,7 @@ static void host_memory_rank(const test_rank *me)
         CHECK_OK(weft_memory_free(on_gpu));
     }
     CHECK_CUDA(cudaMallocHost(&memory, 4096));
-    threads_only(me, b, memory, WEFT_MEMORY_PINNED, "no proxy route");
+    threads_only(me, b, memory, WEFT_MEMORY_PINNED, "other processes cannot map");
     /* The ranks' ranges share pages. */
     static char ordinary[5 * 4096];
     threads_only(me, b, ordinary + 40 + 4096 * (size_t)me->thread, WEFT_MEMORY_PINNED,
@@ -239,6 +245,13 @@ static void host_memory_rank(const test_rank *me)
 static void host_memory_is_pinned_when_registered()
 {
     as_threads_and_processes(host_memory_rank);
+}
+
+static void unshareable_memory_crosses_the_network()
+{
+    test_need_network();
+    test_ranks(2, 1, gpu_memory_rank, nullptr);
+    test_ranks(2, 1, host_memory_rank, nullptr);
 }
 
 /* The ranges overlap, and the second outlives the first. */
@@ -362,6 +375,7 @@ int main(int argc, char **argv)
                                CASE(forty_gibibytes_on_one_rank),
                                CASE(gpu_memory_registers_or_says_why_not),
                                CASE(host_memory_is_pinned_when_registered),
+                               CASE(unshareable_memory_crosses_the_network),
                                CASE(the_same_memory_serves_two_teams),
                                CASE(cuda_malloc_memory_is_free_once_peers_have_unmapped_it),
                                CASE(pinned_memory_prefers_the_node_of_its_gpu),

@@ -121,7 +121,7 @@ RANKS(bad_variables, 3, 1)
         {"WEFT_TIMEOUT", "0", WEFT_INVALID},      {"WEFT_TIMEOUT", "-1", WEFT_INVALID},
         {"WEFT_TIMEOUT", "nan", WEFT_INVALID},    {"WEFT_TIMEOUT", "inf", WEFT_INVALID},
         {"WEFT_TIMEOUT", "1e99", WEFT_INVALID},   {"WEFT_LOG", "loud", WEFT_INVALID},
-        {"WEFT_ROUTE", "Direct", WEFT_INVALID},   {"WEFT_ROUTE", "proxy", WEFT_UNSUPPORTED},
+        {"WEFT_ROUTE", "Direct", WEFT_INVALID},   {"WEFT_ROUTE", "proxy,", WEFT_INVALID},
         {"WEFT_ROUTE", "mlx5", WEFT_UNSUPPORTED}, {"WEFT_CHECK", "1", WEFT_UNSUPPORTED},
         {"WEFT_TRACE", "out", WEFT_UNSUPPORTED},  {"WEFT_JOB", "17", WEFT_INVALID},
     };

@@ -1,7 +1,9 @@
 /* A rank exits at each call that start-up makes. The others fail in time, and name it. */
+#include "net/net.h"
 #include "support.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -15,7 +17,8 @@ static struct {
     wrapped_call call;
     int nth;
     bool joining;
-    bool across_hosts; /* where CPU ranks can have no windows */
+    bool across_hosts; /* where WEFT_ROUTE refuses every window */
+    bool by_network;   /* it makes one window, and no more */
     double timeout;
 } trial;
 
@@ -30,7 +33,10 @@ static weft_status set_up(weft_team *team, void *memory)
     weft_window *window;
     weft_channels *channels;
     weft_team *part = NULL;
-    weft_status status = weft_window_alloc(team, 64, NULL, &window);
+    weft_status status = weft_window_alloc(
+        team, 64, &(weft_window_options){.network_only = trial.by_network}, &window);
+    if (trial.by_network)
+        return status;
     if (trial.across_hosts && status == WEFT_UNSUPPORTED)
         status = WEFT_OK;
     else if (status == WEFT_OK)
@@ -149,10 +155,21 @@ static void each_rank_exits_across_hosts(void)
 {
     test_spread(2);
     trial.across_hosts = true;
+    setenv("WEFT_ROUTE", "direct", 1);
     for (int victim = 0; victim < SIZE; victim += 2) {
         sweep(victim, true);
         sweep(victim, false);
     }
+}
+
+static void a_rank_exits_while_the_network_opens(void)
+{
+    wf_net_offers offers;
+    test_need_network();
+    /* Once, and not in each of the ranks. */
+    CHECK_OK(wf_net_survey(&offers));
+    trial.by_network = true;
+    sweep(1, false);
 }
 
 int main(int argc, char **argv)
@@ -160,7 +177,7 @@ int main(int argc, char **argv)
     static const test_case cases[] = {
         CASE(the_host_exits_while_joining),          CASE(a_guest_exits_while_joining),
         CASE(the_first_rank_exits_while_setting_up), CASE(the_last_rank_exits_while_setting_up),
-        CASE(each_rank_exits_across_hosts),
+        CASE(each_rank_exits_across_hosts),          CASE(a_rank_exits_while_the_network_opens),
     };
     return test_main(argc, argv, cases, COUNT(cases));
 }

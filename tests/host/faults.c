@@ -219,6 +219,13 @@ static weft_status make_channels(weft_team *team, void *memory)
     return weft_channels_create(team, NULL, &channels);
 }
 
+static weft_status open_network(weft_team *team, void *memory)
+{
+    (void)memory;
+    weft_window *window;
+    return weft_window_alloc(team, 5000, &(weft_window_options){.network_only = 1}, &window);
+}
+
 static weft_status split(weft_team *team, void *memory)
 {
     (void)memory;
@@ -243,15 +250,19 @@ static bool attempt_on_team(const test_rank *me, trial t)
     arm(me, t);
     weft_status status = subject(team, memory);
     compare_notes(me, t, status, &got);
-    if (status != WEFT_OK) {
+    if (subject == open_network && strstr(got.messages[!t.victim], "aborted")) {
+        /* An engine that runs out of memory ends its team, also in the network's trial. */
+        CHECK(got.sprung && names_rank(got.messages[!t.victim], t.victim));
+    } else if (status != WEFT_OK) {
         const char *message = got.messages[me->rank];
         if (!got.sprung || (status != WEFT_NO_MEMORY && status != WEFT_SYSTEM_ERROR) ||
             strcmp(message, got.messages[0]) != 0 ||
             !strstr(message, text(": rank %d: ", t.victim)))
             test_fail(__FILE__, __LINE__, "%srank %d got \"%s\"", describe(t), me->rank, message);
-        /* An engine that has started stays until its rank leaves. */
-        if (!wf_force_ring)
-            check_census(__FILE__, __LINE__, before, settled_census(me), describe(t));
+        /* An engine would stay until its rank leaves. */
+        wf_engine_stop(team);
+        team->networked = false;
+        check_census(__FILE__, __LINE__, before, settled_census(me), describe(t));
         CHECK_OK(subject(team, memory));
     }
     weft_team_leave(team);
@@ -293,6 +304,13 @@ static void making_channels_with_an_engine(void)
 {
     wf_force_ring = true;
     subject = make_channels;
+    run_ranks(2, 1, try_subject);
+}
+
+static void opening_the_network(void)
+{
+    test_need_network();
+    subject = open_network;
     run_ranks(2, 1, try_subject);
 }
 
@@ -339,6 +357,7 @@ int main(int argc, char **argv)
         CASE(registering),
         CASE(making_channels),
         CASE(making_channels_with_an_engine),
+        CASE(opening_the_network),
         CASE(splitting),
         CASE(an_old_failure_to_read_mail_is_forgotten),
         CASE(allocating_alone),

@@ -4,6 +4,7 @@
 #include "team/verdict.h"
 
 #include <netinet/in.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -50,23 +51,21 @@ HOSTS(ranks_vote_and_know_their_hosts, 3, 6, 2)
             weft_peer peer = place_of(team, rank);
             CHECK_EQ(peer.host, rank / 4 * 4);
             CHECK_EQ(peer.process, rank / 2 * 2);
-            CHECK_EQ(peer.route, rank / 4 == me->host ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_NONE);
+            CHECK_EQ(peer.route, rank / 4 == me->host ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
         }
         check_votes(team);
         weft_team_leave(team);
     }
 }
 
-HOSTS(what_needs_a_network_is_refused, 2, 2, 1)
+HOSTS(windows_are_refused_if_all_must_be_direct, 2, 2, 1)
 {
+    setenv("WEFT_ROUTE", "direct", 1);
     weft_team *team = join(me);
     weft_window *window;
     weft_report report = {0};
     CHECK_FAILS(weft_window_alloc(team, 8, NULL, &window), WEFT_UNSUPPORTED,
-                "no network route, and on rank 0, it has no GPU");
-    CHECK_FAILS(
-        weft_window_alloc(team, 8, &(weft_window_options){.memory = WEFT_MEMORY_HOST}, &window),
-        WEFT_UNSUPPORTED, "plain host memory cannot be shared between hosts");
+                "WEFT_ROUTE is direct, but the team spans hosts");
     CHECK_FAILS(weft_team_waiting(team, !me->rank, 0, &report), WEFT_UNSUPPORTED, "its own ranks");
     CHECK_FAILS(me->rank ? weft_team_meet(team) : weft_team_allgather(team, NULL, NULL, 0),
                 WEFT_MISMATCH, "rank 1 called team_meet");
@@ -336,7 +335,7 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {
         CASE(ranks_vote_and_know_their_hosts),
-        CASE(what_needs_a_network_is_refused),
+        CASE(windows_are_refused_if_all_must_be_direct),
         CASE(parts_span_hosts_or_share_memory),
         CASE(one_host_shares_memory_whatever_the_id),
         CASE(over_ipv6),

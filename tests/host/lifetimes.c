@@ -1,4 +1,5 @@
 /* Freeing and reclaiming windows, and their payloads. */
+#include "engine/engine.h"
 #include "support.h"
 #include "team/team.h"
 
@@ -145,6 +146,8 @@ EVERYWHERE(freeing_on_one_rank_holds_up_nobody)
 EVERYWHERE(reclaim_waits_for_the_last_rank)
 {
     weft_team *team = join(me);
+    /* The rank keeps its engine, which its first window makes. */
+    CHECK_OK(wf_engine_start(team));
     census before = settled_census(me);
     weft_window *window = counted_window(me, team);
     uint64_t id = id_of(window);

@@ -106,6 +106,7 @@ RANKS(a_file_mapping, 2, 1)
     CHECK(fd >= 0 && unlink(path) == 0);
     check_registers(team, base, pages(2));
     close(fd);
+    setenv("WEFT_ROUTE", "direct", 1);
     CHECK_FAILS(weft_window_register(team, base, 64, NULL, &window), WEFT_UNSUPPORTED,
                 "a shared mapping with no open descriptor");
     close(reader);
@@ -164,23 +165,47 @@ static void check_refused(weft_team *team, void *bad, size_t bytes, weft_status 
     CHECK_FAILS(
         weft_window_register(team, weft_team_rank(team) == last ? bad : good, bytes, NULL, &window),
         status, reason);
-    CHECK(strstr(weft_last_error(), last == 3 ? "register: rank 3: " : "register: rank 1: "));
+    CHECK(strstr(weft_last_error(), last == 3 ? " rank 3: " : " rank 1: "));
     CHECK(!window);
     CHECK_OK(weft_memory_free(good));
 }
 
-RANKS(private_memory_between_processes_is_refused, 2, 2)
+/* Only the last rank passes `odd`. Threads of one process stay direct. */
+static void check_by_proxy(weft_team *team, void *odd, size_t bytes, const char *reason)
 {
-    const char *reason = "other processes cannot map private host memory, and this library has no "
-                         "proxy route; use weft_memory_alloc";
+    int me = weft_team_rank(team);
+    char *good = shareable(bytes);
+    weft_window *window;
+    weft_paths paths = {0};
+    CHECK_OK(weft_window_register(team, me == 3 ? odd : good, bytes, NULL, &window));
+    CHECK_OK(weft_window_paths(window, &paths));
+    CHECK(strstr(paths.no_direct, reason) && names_rank(paths.no_direct, 3));
+    for (int rank = 0; rank < 4; rank++)
+        CHECK_EQ(peer_of(window, rank).route,
+                 rank / 2 == me / 2 ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
+    give_back(team, window);
+    CHECK_OK(weft_memory_free(good));
+}
+
+static void check_unshared(weft_team *team, void *odd, size_t bytes, const char *reason)
+{
+    if (getenv("WEFT_ROUTE"))
+        check_refused(team, odd, bytes, WEFT_UNSUPPORTED, reason);
+    else
+        check_by_proxy(team, odd, bytes, reason);
+}
+
+static void register_private(const test_rank *me)
+{
+    const char *reason = "other processes cannot map private host memory; use weft_memory_alloc";
     int fd = new_memfd(pages(2));
     char *heap = malloc(64), *mixed = map(NULL, pages(2), READ_WRITE, MAP_SHARED, fd, 0);
     char *nameless = map(NULL, 64, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     map(mixed + pages(1), pages(1), READ_WRITE, MAP_PRIVATE, fd, pages(1));
     weft_team *team = join(me), *local;
-    check_refused(team, heap, 64, WEFT_UNSUPPORTED, reason);
-    check_refused(team, mixed, pages(1) + 1, WEFT_UNSUPPORTED, reason);
-    check_refused(team, nameless, 64, WEFT_UNSUPPORTED, "no open descriptor");
+    check_unshared(team, heap, 64, reason);
+    check_unshared(team, mixed, pages(1) + 1, reason);
+    check_unshared(team, nameless, 64, "no open descriptor");
     check_registers(team, mixed, pages(1));
     CHECK_OK(weft_team_split(team, me->process, 0, &local));
     check_registers(local, heap, 64);
@@ -190,6 +215,18 @@ RANKS(private_memory_between_processes_is_refused, 2, 2)
     munmap(mixed, pages(2));
     free(heap);
     close(fd);
+}
+
+static void private_memory_between_processes_goes_by_proxy(void)
+{
+    test_need_network();
+    run_ranks(2, 2, register_private);
+}
+
+static void private_memory_is_refused_if_all_must_be_direct(void)
+{
+    setenv("WEFT_ROUTE", "direct", 1);
+    run_ranks(2, 2, register_private);
 }
 
 static void refuse_unwritable(const test_rank *me)
@@ -268,7 +305,8 @@ int main(int argc, char **argv)
         CASE(mappings_end_to_end),
         CASE(any_memory_between_threads),
         CASE(threads_may_give_the_same_memory),
-        CASE(private_memory_between_processes_is_refused),
+        CASE(private_memory_between_processes_goes_by_proxy),
+        CASE(private_memory_is_refused_if_all_must_be_direct),
         CASE(unmapped_and_read_only_memory_is_refused),
         CASE(the_same_memory_in_two_teams),
         CASE(memory_at_the_end_of_a_window_is_held_too),

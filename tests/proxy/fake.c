@@ -59,8 +59,42 @@ void machine_free_private(void *memory)
     CHECK_CU(cuMemFree((uint64_t)memory));
 }
 
+/* Each driver call of opening the network fails in turn. All ranks agree, and can try again. */
+static void fail_in_turn(const test_rank *me)
+{
+    const weft_window_options options = {.network_only = 1};
+    int gpu = machine_enter(me), failures = 0;
+    for (int nth = 1, more = 1; more; nth++) {
+        weft_team *team = test_join(me, gpu, 0);
+        weft_window *window;
+        if (me->rank == 1)
+            fake_arm((fake_fault){.nth = nth});
+        weft_status status = weft_window_alloc(team, 8, &options, &window);
+        int mine[2] = {(int)status, fake_disarm() != NULL}, all[2][2];
+        CHECK(status == WEFT_OK || names_rank(weft_last_error(), 1));
+        CHECK_OK(weft_team_allgather(team, mine, all, sizeof mine));
+        CHECK_EQ(all[0][0], all[1][0]);
+        more = all[1][1];
+        CHECK(more || status == WEFT_OK);
+        if (status != WEFT_OK)
+            CHECK_OK(weft_window_alloc(team, 8, &options, &window));
+        failures += status != WEFT_OK;
+        weft_team_leave(team);
+        line_up(me);
+    }
+    CHECK(failures >= 20);
+    machine_leave(me);
+}
+
+static void each_driver_call_fails_in_turn(void)
+{
+    test_need_network();
+    machine_run(2, 1, fail_in_turn);
+}
+
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {PROXY_CASES(LIST_CASE) LOSS_CASES(LIST_CASE)};
+    const test_case cases[] = {PROXY_CASES(LIST_CASE) LOSS_CASES(LIST_CASE)
+                                   CASE(each_driver_call_fails_in_turn)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

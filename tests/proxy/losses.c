@@ -28,7 +28,8 @@ static void check_lost(const seat *s, weft_status status, int rank)
 {
     weft_report report = {0};
     CHECK_FAILS(status, WEFT_PEER_LOST, "");
-    CHECK(names_rank(weft_last_error(), rank));
+    if (!names_rank(weft_last_error(), rank))
+        test_fail(__FILE__, __LINE__, "\"%s\" does not name rank %d", weft_last_error(), rank);
     CHECK_EQ(weft_team_status(s->team, &report), WEFT_PEER_LOST);
     CHECK_EQ(report.peer, rank);
     CHECK_OK(weft_team_clear(s->team));

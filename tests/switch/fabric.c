@@ -27,38 +27,58 @@ static void sixteen_gpus_on_two_hosts_are_direct(void)
     run_on_fake((layout){.hosts = 2, .processes = 2, .threads = 8}, span);
 }
 
-static void ask_for_the_impossible(const seat *s)
+/* With WEFT_ROUTE=direct the window was refused, and otherwise it crosses hosts by proxy. */
+static void check_indirect(const seat *s, weft_status status, weft_window *const *window,
+                           const char *why)
+{
+    if (getenv("WEFT_ROUTE")) {
+        CHECK_FAILS(status, WEFT_UNSUPPORTED, why);
+        CHECK_OK(weft_team_meet(s->team));
+        return;
+    }
+    CHECK_OK(status);
+    CHECK_HAS(paths_of(s, *window).no_direct, why);
+    CHECK_EQ(peer_of(*window, s->size - 1 - s->rank).route, WEFT_ROUTE_PROXY);
+    drop(s, *window);
+}
+
+static void ask_for_the_unshareable(const seat *s)
 {
     weft_window *window;
     weft_window_options options = wanting(0, WEFT_NEED_DECLINED);
     uint64_t base;
-    CHECK_FAILS(weft_window_alloc(s->team, 64, &options, &window), WEFT_UNSUPPORTED, "is declined");
+    check_indirect(s, weft_window_alloc(s->team, 64, &options, &window), &window, "is declined");
     options = (weft_window_options){.memory = WEFT_MEMORY_PINNED};
-    CHECK_FAILS(weft_window_alloc(s->team, 64, &options, &window), WEFT_UNSUPPORTED,
-                "pinned memory cannot be shared between hosts");
-    CHECK_FAILS(weft_window_register(s->team, &base, 8, NULL, &window), WEFT_UNSUPPORTED,
-                "cannot be shared between hosts");
+    check_indirect(s, weft_window_alloc(s->team, 64, &options, &window), &window,
+                   "this is pinned memory");
+    check_indirect(s, weft_window_register(s->team, &base, 8, NULL, &window), &window,
+                   "only GPU memory has fabric handles");
     CHECK_CU(cuMemAlloc(&base, 64));
-    CHECK_FAILS(weft_window_register(s->team, (void *)base, 64, NULL, &window), WEFT_UNSUPPORTED,
-                "only virtual memory has fabric handles");
+    check_indirect(s, weft_window_register(s->team, (void *)base, 64, NULL, &window), &window,
+                   "only virtual memory has fabric handles");
     CHECK_CU(cuMemFree(base));
     user_memory memory = user_map(s->gpu, UNIT, CU_HANDLE_FD);
-    CHECK_FAILS(weft_window_register(s->team, (void *)memory.base, 64, NULL, &window),
-                WEFT_UNSUPPORTED, "create it with CU_MEM_HANDLE_TYPE_FABRIC");
+    check_indirect(s, weft_window_register(s->team, (void *)memory.base, 64, NULL, &window),
+                   &window, "create it with CU_MEM_HANDLE_TYPE_FABRIC");
     user_unmap(memory);
 }
 
-static void memory_that_cannot_cross_hosts_is_refused(void)
+static void memory_without_fabric_handles_goes_by_proxy(void)
 {
-    run_on_fake((layout){.hosts = 2, .processes = 2}, ask_for_the_impossible);
+    test_need_network();
+    run_on_fake((layout){.hosts = 2, .processes = 2}, ask_for_the_unshareable);
+}
+
+static void such_memory_is_refused_if_all_must_be_direct(void)
+{
+    setenv("WEFT_ROUTE", "direct", 1);
+    run_on_fake((layout){.hosts = 2, .processes = 2}, ask_for_the_unshareable);
 }
 
 static void be_refused(const seat *s)
 {
     weft_window *window;
-    CHECK(weft_window_alloc(s->team, 64, NULL, &window) != WEFT_OK);
-    CHECK_HAS(weft_last_error(), reason);
-    CHECK_OK(weft_team_meet(s->team));
+    check_indirect(s, weft_window_alloc(s->team, 64, NULL, &window), &window, reason);
 }
 
 static void refused(fake_machine machine, fake_place last, const char *why)
@@ -71,6 +91,7 @@ static void the_domain_the_clique_and_imex_are_checked(void)
 {
     const fake_machine healthy = {0};
     const fake_place alike = {0};
+    setenv("WEFT_ROUTE", "direct", 1);
     refused(healthy, (fake_place){.clique = 1}, "rank 3's GPU is in clique");
     refused(healthy, (fake_place){.cluster = 1}, "ranks 0 and 3 are in different NVLink domains");
     refused(healthy, (fake_place){.channel = FAKE_NO_CHANNEL},
@@ -82,6 +103,27 @@ static void the_domain_the_clique_and_imex_are_checked(void)
     refused((fake_machine){.nvml = FAKE_NVML_TRAINING}, alike, "has not joined its NVLink fabric");
     refused((fake_machine){.nvml = FAKE_NVML_FAILED}, alike, "has not joined its NVLink fabric");
     refused((fake_machine){.nvml = FAKE_NVML_UNAVAILABLE}, alike, "nvmlInit failed");
+}
+
+static void outside_a_domain_gpu_memory_goes_by_proxy(void)
+{
+    test_need_network();
+    refused((fake_machine){.nvml = FAKE_NVML_NO_DOMAIN}, (fake_place){0}, "in no NVLink domain");
+    refused((fake_machine){0}, (fake_place){.channel = 1}, "the same IMEX channel");
+}
+
+static void lack_peer_access(const seat *s)
+{
+    weft_window *window;
+    weft_window_options options = {.memory = WEFT_MEMORY_GPU};
+    check_indirect(s, weft_window_alloc(s->team, 64, &options, &window), &window,
+                   "have no peer access");
+}
+
+static void gpus_without_peer_access_go_by_proxy(void)
+{
+    test_need_network();
+    run_on_fake((layout){.threads = 2, .machine.no_peer_access = true}, lack_peer_access);
 }
 
 static void choose(const seat *s)
@@ -111,6 +153,7 @@ static void choose(const seat *s)
 
 static void one_host_can_have_them_too(void)
 {
+    setenv("WEFT_ROUTE", "direct", 1);
     run_on_fake((layout){.processes = 2, .threads = 2}, choose);
 }
 
@@ -198,7 +241,10 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {
         CASE(sixteen_gpus_on_two_hosts_are_direct),
-        CASE(memory_that_cannot_cross_hosts_is_refused),
+        CASE(memory_without_fabric_handles_goes_by_proxy),
+        CASE(such_memory_is_refused_if_all_must_be_direct),
+        CASE(outside_a_domain_gpu_memory_goes_by_proxy),
+        CASE(gpus_without_peer_access_go_by_proxy),
         CASE(the_domain_the_clique_and_imex_are_checked),
         CASE(one_host_can_have_them_too),
         CASE(advertised_and_refused_means_descriptors),

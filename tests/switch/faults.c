@@ -5,6 +5,7 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -178,6 +179,8 @@ static void with_fabric_handles_preferred(void)
 
 static void across_hosts(void)
 {
+    /* Or a failure with fabric handles would open the network. */
+    setenv("WEFT_ROUTE", "direct", 1);
     run_on_fake((layout){.hosts = 2, .processes = 2}, sweep);
 }
 

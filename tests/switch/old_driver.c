@@ -1,6 +1,8 @@
 /* A driver from before multicast and NVLink domains. */
 #include "bed.h"
 
+#include <stdlib.h>
+
 static void one_host(const seat *s)
 {
     weft_window *window = window_with(s, 64, WEFT_NEED_PREFERRED, 0);
@@ -18,6 +20,7 @@ static void two_hosts(const seat *s)
 static void it_works_and_says_what_it_lacks(void)
 {
     run_on_fake((layout){.processes = 2}, one_host);
+    setenv("WEFT_ROUTE", "direct", 1);
     run_on_fake((layout){.hosts = 2, .processes = 2}, two_hosts);
 }
 
