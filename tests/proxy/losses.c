@@ -92,7 +92,7 @@ static weft_status depend_on(const seat *s, box b, int peer, int way)
     case 4:
         return weft_host_get_value(now, s->ch, peer, start, 8, &value, 0);
     default:
-        return weft_host_barrier(now, s->ch, 1, 0);
+        return weft_host_sync(now, s->ch, 1, 0);
     }
 }
 
@@ -108,10 +108,12 @@ static void lose_a_target(seat *s)
     if (s->rank == victim)
         vanish();
     CHECK_EQ(weft_team_meet(s->team), WEFT_PEER_LOST);
-    /* On a direct lane, only its deadline ends a barrier. */
+    /* On a direct lane, only its deadline would end a sync, so that rank just arrives. */
     weft_peer peer = {0};
     CHECK_OK(weft_team_peer(s->team, victim, &peer));
     int ways = WAYS - (peer.route == WEFT_ROUTE_DIRECT);
+    if (ways < WAYS)
+        CHECK_EQ(weft_host_sync(weft_now(), s->ch, 1, WEFT_TRY), WEFT_AGAIN);
     for (int turn = 0; turn < ways; turn++)
         check_lost(s, depend_on(s, b, victim, (turn + s->rank) % ways), victim);
     go_on(s, b);
