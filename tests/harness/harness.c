@@ -203,7 +203,9 @@ static bool run_case(const char *program, const test_case *test)
     memset(outcome, 0, sizeof *outcome);
     pid_t child = start_child();
     if (child == 0) {
-        alarm(CASE_SECONDS);
+        /* An emulated machine needs longer. */
+        const char *seconds = getenv("TEST_CASE_SECONDS");
+        alarm(seconds ? (unsigned)strtoul(seconds, NULL, 10) : CASE_SECONDS);
         test->run();
         exit(0);
     }
