@@ -179,6 +179,13 @@ static void set_cell(wf_engine *engine, wf_area *set, int rank, uint32_t index, 
         release(engine, set, at, value);
 }
 
+/* In pinned memory, a rank's kernel may overtake the last arrival of its CPU. */
+static void arrive(wf_engine *engine, const wf_area *set, uint64_t at, uint64_t epoch)
+{
+    if (set->on_gpu || wf_satisfies(epoch, WEFT_GT, wf_load(at)))
+        release(engine, set, at, epoch);
+}
+
 static wf_outcome apply_to_set(wf_engine *engine, int from, int rank, const wf_entry *entry,
                                const void *data)
 {
@@ -192,10 +199,10 @@ static wf_outcome apply_to_set(wf_engine *engine, int from, int rank, const wf_e
         slot >= (entry->kind == WF_CELL ? layout->signals : layout->barriers))
         return WF_MALFORMED;
     if (entry->kind == WF_ARRIVAL)
-        release(engine, set,
-                block_of(set, rank, index) + layout->shape.arrivals +
-                    slot * wf_row_bytes((uint64_t)engine->size) + 8 * (uint64_t)from,
-                word_in(data, 0));
+        arrive(engine, set,
+               block_of(set, rank, index) + layout->shape.arrivals +
+                   slot * wf_row_bytes((uint64_t)engine->size) + 8 * (uint64_t)from,
+               word_in(data, 0));
     else if (entry->detail == WF_SIGNAL_ADD)
         wf_cell_add(engine, set, rank, index, slot, word_in(data, 0));
     else if (entry->detail == WF_SIGNAL_SET)

@@ -46,6 +46,7 @@ typedef struct wf_layout {
     wf_shape shape;
     uint32_t signals, counters, barriers;
     bool sides[2]; /* whose rings can be used */
+    bool twins;    /* see wf_has_twin */
 } wf_layout;
 
 /* Makes the rank's engine if it has none, and shows it the memory. Part of a collective call. */

@@ -29,6 +29,8 @@ typedef struct wf_queue {
     uint64_t awaited_ticket;
     uint64_t blocked_in; /* the walk in which an earlier task could not finish */
     uint64_t *askers;    /* the ticket that each reply slot is for */
+    bool follows;        /* its next descriptor waits until its twin is done up to `twin_count` */
+    uint64_t twin_count;
 
     struct wf_queue *next_dirty;
     bool dirty;              /* the ring's counts may be behind */
@@ -127,6 +129,7 @@ struct wf_contact {
     uint32_t sent, acked, asked; /* sequence numbers */
     bool asks;
     uint64_t unprodded, prodded_at;
+    uint64_t arrival[3]; /* the last: its set, place and epoch */
     wf_tasks parked;     /* have more to send */
     wf_tasks unanswered; /* in the order of their requests */
     wf_tasks unacked;    /* by sequence */

@@ -162,6 +162,27 @@ static void hurry(wf_engine *engine, wf_queue *queue)
             wf_contact_ask(engine, task->contact);
 }
 
+/* Whether all that the GPU had posted, when the CPU's next descriptor was first seen, is done. */
+static bool has_followed(wf_engine *engine, wf_queue *queue)
+{
+    wf_queue *twin = queue + 1;
+    const uint64_t ring = (uint64_t)twin->ring, depth = queue->area->layout.rings.depth;
+    if (!queue->follows) {
+        uint64_t taken = wf_acquire(ring);
+        queue->follows = true;
+        queue->twin_count = taken;
+        /* Past any that are still being written. */
+        for (uint64_t next = taken; next - taken < depth; next++)
+            if (wf_acquire(wf_descriptor_at(ring, depth, next)) >> 32 == (uint32_t)(next + 1))
+                queue->twin_count = next + 1;
+    }
+    queue->follows =
+        !wf_satisfies(wf_acquire((uint64_t)&twin->ring->done), WEFT_GE, queue->twin_count);
+    if (queue->follows)
+        hurry(engine, twin);
+    return !queue->follows;
+}
+
 bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
 {
     const uint64_t ring = (uint64_t)queue->ring, depth = queue->area->layout.rings.depth;
@@ -173,11 +194,14 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
         uint64_t control = wf_acquire(descriptor);
         if (control >> 32 != (uint32_t)(queue->taken + 1))
             break;
-        if (queue->burden >= MOST_BURDEN || queue->taken - first == MOST_AT_ONCE) {
+        bool twinned = queue->area->layout.twins && !queue->on_gpu;
+        if (queue->burden >= MOST_BURDEN || queue->taken - first == MOST_AT_ONCE ||
+            (twinned && !has_followed(engine, queue))) {
             engine->backlog = true;
             break;
         }
-        if (take_words(engine, queue, (uint32_t)control, first + MOST_AT_ONCE))
+        if (take_words(engine, queue, (uint32_t)control,
+                       twinned ? queue->taken + 1 : first + MOST_AT_ONCE))
             continue;
         if (control & WF_AWAITED) {
             awaited = queue->awaited = true;

@@ -234,6 +234,8 @@ static bool write_bytes(wf_engine *engine, wf_task *task)
             task->staged = contact->open->staged = true;
         } else if (order->op == WEFT_OP_ATOMIC) {
             memcpy(to, &order->value, bytes);
+            /* The answer also says that the update is done. */
+            contact->open->staged |= engine->stage != NULL;
         } else if (bytes <= 8) {
             uint64_t whole = wf_load_value(from, (uint32_t)bytes);
             memcpy(to, &whole, sizeof whole);
@@ -392,6 +394,16 @@ void wf_contact_advance(wf_engine *engine, wf_contact *contact)
     }
 }
 
+/* A barrier that is tried over and over must not fill the way to a peer that has stalled. */
+static bool repeats_arrival(wf_contact *contact, const wf_queue *queue, const wf_order *order)
+{
+    uint64_t arrival[3] = {queue->area->layout.id, slot_of(queue, order->remote.offset).offset,
+                           order->value};
+    bool same = memcmp(arrival, contact->arrival, sizeof arrival) == 0;
+    memcpy(contact->arrival, arrival, sizeof arrival);
+    return same;
+}
+
 void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, wf_task *whole)
 {
     if (can_do_here(engine, queue, order)) {
@@ -404,9 +416,10 @@ void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, w
         return;
     }
     wf_contact *contact = wf_contact_of(engine, order->peer);
+    if (!contact || (arrives(order) && repeats_arrival(contact, queue, order)))
+        return;
     bool by_nic = suits_the_nic(engine, order);
-    if (!contact ||
-        (!whole && !by_nic && !contact->failing && write_at_once(engine, queue, contact, order)))
+    if (!whole && !by_nic && !contact->failing && write_at_once(engine, queue, contact, order))
         return;
     wf_task *task = wf_task_new(engine, queue, contact, order);
     if (!task)

@@ -78,8 +78,8 @@ static size_t local_offset(const weft_channels *channels, uint32_t index)
 
 size_t wf_tallies_offset(const weft_channels *channels, uint32_t index)
 {
-    return local_offset(channels, channels->needs.channels) + WF_LINE_BYTES + 8 * (size_t)WF_TRAYS +
-           index * sizeof(wf_tallies);
+    return local_offset(channels, channels->needs.channels) + WF_LINE_BYTES +
+           WF_TRAYS * sizeof(wf_holder) + index * sizeof(wf_tallies);
 }
 
 /* Where a rank's block of a channel is mapped, or 0. */
@@ -92,6 +92,12 @@ static uint64_t block_of(const weft_channels *channels, uint32_t index, int rank
 static bool is_forced(const weft_channels *channels)
 {
     return wf_force_ring && channels->needs.memory != WEFT_MEMORY_GPU;
+}
+
+static bool has_twins(const weft_channels *channels)
+{
+    return channels->posts && wf_side_reaches(&channels->hold, false) &&
+           wf_side_reaches(&channels->hold, true);
 }
 
 static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
@@ -133,6 +139,7 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
 
         .tallies =
             channels->needs.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
+        .twin = has_twins(channels),
         .clock = wf_clock,
         .idle = wf_engine_idle,
         .posted = wf_engine_posted,
@@ -163,6 +170,7 @@ static weft_status publish(weft_channels *channels)
     layout.signals = channels->needs.signals;
     layout.counters = channels->needs.counters;
     layout.barriers = channels->needs.barriers;
+    layout.twins = has_twins(channels);
     for (int side = 0; side < 2; side++)
         layout.sides[side] = wf_side_reaches(hold, side);
     return wf_area_publish(hold->team, &layout, &hold->area);

@@ -66,12 +66,13 @@ typedef struct wf_channel_table {
     uint64_t depth;
     uint64_t local;      /* wf_local, in this side's own memory */
     uint64_t trays;      /* in host memory; the set's channels share them */
-    uint64_t trays_held; /* a word for each, in this side's own memory */
+    uint64_t trays_held; /* a wf_holder for each, in this side's own memory */
     uint64_t inbox;      /* a wf_inbox, or 0 */
     uint64_t hatch;
     uint64_t tallies; /* wf_tallies, in this side's own memory; 0 without statistics */
 
     /* CPU only. */
+    uint64_t twin; /* the rank's GPU posts on this channel too */
     uint64_t (*clock)(void);
     void (*idle)(void *context, uint64_t waited);
     void (*posted)(void *context, uint32_t haste);
@@ -239,6 +240,13 @@ typedef struct wf_inbox {
     uint64_t spare;  /* where words that only fill a step go */
     uint64_t unused[6];
 } wf_inbox;
+
+/* Who has a tray. One who gives up leaves the count that frees it. */
+typedef struct wf_holder {
+    uint64_t held;
+    uint64_t count; /* its address, or 0 */
+    uint64_t reaches;
+} wf_holder;
 
 /* What only one side of one rank writes. */
 typedef struct wf_local {

@@ -26,8 +26,9 @@ WF_FN void wf_give_receipt(const wf_channel_table *table, uint64_t status)
 
 WF_FN void wf_end_listening(const wf_channel_table *table, uint64_t status)
 {
+    uint64_t inbox = table->inbox;
     wf_give_receipt(table, status + WF_SESSION_STEP);
-    wf_release(table->inbox, status + WF_SESSION_STEP);
+    wf_release(inbox, status + WF_SESSION_STEP);
 }
 
 WF_FN void wf_store_offered(wf_wide word)

@@ -151,6 +151,11 @@ typedef struct wf_errand {
     uint64_t left;
 } wf_errand;
 
+WF_FN uint64_t wf_holder_of(const wf_call *call, uint64_t field)
+{
+    return wf_table(call->ch)->trays_held + call->value * sizeof(wf_holder) + field;
+}
+
 /* The leader checks the call, and holds a tray. */
 WF_COLD weft_status wf_begin_errand(wf_errand *errand)
 {
@@ -159,10 +164,22 @@ WF_COLD weft_status wf_begin_errand(wf_errand *errand)
     if (status != WEFT_OK)
         return status;
     wf_observe_posting(call);
-    wf_result held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS);
+    wf_result held = wf_hold_one(call, wf_table(call->ch)->trays_held, WF_TRAYS, sizeof(wf_holder));
     call->value = held.value;
     call->expected = call->slot;
-    return held.status;
+    uint64_t count =
+        held.status == WEFT_OK ? wf_load(wf_holder_of(call, WF_FIELD(wf_holder, count))) : 0;
+    if (!count)
+        return held.status;
+    status = wf_await_ring(call, count, WEFT_GE,
+                           wf_load(wf_holder_of(call, WF_FIELD(wf_holder, reaches))),
+                           wf_deadline_of(call))
+                 .status;
+    if (status == WEFT_OK)
+        wf_store(wf_holder_of(call, WF_FIELD(wf_holder, count)), 0);
+    else
+        wf_release(wf_holder_of(call, 0), 0);
+    return status;
 }
 
 /* Thread `rank` of `size` does its part in filling the tray, or in emptying it. */
@@ -180,13 +197,20 @@ WF_COLD void wf_copy_tray(const wf_errand *errand, uint32_t rank, uint32_t size)
     }
 }
 
-/* Gives the tray back, unless the engine may still use it, and says whether all is to be waited
- * for: direct operations must not overtake it. */
+/* Gives the tray back, and says whether all is to be waited for: direct operations must not
+ * overtake it. */
 WF_FN bool wf_end_errand(wf_errand *errand, weft_status status)
 {
     wf_call *call = &errand->call;
-    if (status == WEFT_OK || status == WEFT_PEER_LOST)
-        wf_release(wf_table(call->ch)->trays_held + 8 * call->value, 0);
+    /* The engine may still use it. */
+    if (status != WEFT_OK) {
+        wf_store(wf_holder_of(call, WF_FIELD(wf_holder, count)),
+                 wf_table(call->ch)->ring + WF_FIELD(wf_ring, flushed));
+        wf_store(wf_holder_of(call, WF_FIELD(wf_holder, reaches)),
+                 wf_load(wf_local_word(call, WF_FIELD(wf_local, head))));
+    }
+    /* Pairs with the next holder's compare-swap. */
+    wf_release(wf_holder_of(call, 0), 0);
     return status == WEFT_OK && call->op != WEFT_OP_MULTICAST_LOAD_REDUCE;
 }
 
@@ -293,7 +317,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
         }
         wf_observe(g, ch, kind, WEFT_ROUTE_DIRECT, bytes);
         /* The data does not go by the ring, and must not overtake what did. */
-        if ((status = wf_settle(kind, g, ch, flags, site)) != WEFT_OK)
+        if ((status = wf_settle(kind, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
             return status;
     }
     /* A thread may send what another has just written, or overwrite what another has just read. */

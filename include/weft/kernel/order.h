@@ -5,7 +5,7 @@
 #include "ring.h"
 
 /* Syncs, and waits for the ring if any lane uses it. */
-WF_FN weft_status wf_settle(weft_op op, weft_group g, weft_channel ch, weft_flags flags,
+WF_FN weft_status wf_settle(weft_op op, weft_group g, weft_channel ch, int peer, weft_flags flags,
                             const char *site)
 {
     weft_group_sync(g);
@@ -13,7 +13,7 @@ WF_FN weft_status wf_settle(weft_op op, weft_group g, weft_channel ch, weft_flag
         return WEFT_OK;
     weft_status status = WEFT_OK;
     if (wf_leads(g)) {
-        wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
+        wf_call call = wf_call_of(op, ch, peer, flags, site);
         status = wf_drain(&call, op == WEFT_OP_FLUSH ? WF_FIELD(wf_ring, flushed)
                                                      : WF_FIELD(wf_ring, done));
     }
@@ -27,7 +27,7 @@ WF_FN weft_status wf_complete(weft_op op, weft_group g, weft_channel ch, weft_fl
     if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_usable(ch.id)))
         return wf_refuse(g, wf_call_of(op, ch, weft_rank(ch), flags, site));
     wf_observe(g, ch, op, WEFT_ROUTE_NONE, 0);
-    weft_status status = wf_settle(op, g, ch, flags, site);
+    weft_status status = wf_settle(op, g, ch, weft_rank(ch), flags, site);
     if (op == WEFT_OP_QUIET)
         wf_fence_full();
     return status;
@@ -40,7 +40,7 @@ WF_FN weft_status wf_fence(weft_group g, weft_channel ch, int peer, weft_flags f
         return wf_refuse(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site));
     wf_observe(g, ch, WEFT_OP_FENCE, WEFT_ROUTE_NONE, 0);
     /* Later stores through window pointers could overtake the ring, so it is drained. */
-    weft_status status = wf_settle(WEFT_OP_FENCE, g, ch, flags, site);
+    weft_status status = wf_settle(WEFT_OP_FENCE, g, ch, peer, flags, site);
     /* In every thread, since any may make the later access, and full, since that may be a get. */
     wf_fence_full();
     return status;
@@ -120,7 +120,8 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
             return wf_refuse(g, call);
         }
         wf_observe(g, ch, op, ch.id & WF_ID_POSTS ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT, 0);
-        if (op == WEFT_OP_BARRIER && (status = wf_settle(op, g, ch, flags, site)) != WEFT_OK)
+        if (op == WEFT_OP_BARRIER &&
+            (status = wf_settle(op, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
             return status;
     }
     weft_group_sync(g);

@@ -59,7 +59,7 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
         return status;
     wf_hasten(&call, WF_AT_ONCE);
     /* As in wf_send. */
-    if (wf_lane_to(call.ch, call.peer).cells)
+    if (wf_lane_to(call.ch, call.peer).cells || wf_has_twin(&call))
         status = wf_agree(g, wf_leads(g) ? wf_drain(&call, WF_FIELD(wf_ring, done)) : WEFT_OK);
     if (status == WEFT_OK && wf_leads(g))
         wf_count_directly(call.ch, call.flags);

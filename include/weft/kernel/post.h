@@ -4,16 +4,48 @@
 
 #include "call.h"
 
-/* Waits for a word of the ring. The queue has a latch of its own, after the last rank's. Of
- * `flags`, only the deadline counts. */
+#define WF_TRY_MICROS ((weft_flags)1000)
+
+/* Waits for a word of the ring. The queue has a latch of its own, after the last rank's. */
 WF_FN wf_result wf_await_ring(const wf_call *call, uint64_t word, uint32_t compare, uint64_t wanted,
                               weft_flags flags)
 {
     wf_vigil vigil;
     wf_vigil_begin(&vigil, call->ch, word, wf_what(WEFT_OP_QUEUE, compare, 0, weft_size(call->ch)),
-                   wanted, flags >> WF_DEADLINE_SHIFT << WF_DEADLINE_SHIFT, call->site);
+                   wanted, flags, call->site);
     wf_keep_vigil(&vigil);
     return wf_result_of(vigil.status, vigil.seen);
+}
+
+WF_FN weft_flags wf_deadline_of(const wf_call *call)
+{
+    return call->flags >> WF_DEADLINE_SHIFT << WF_DEADLINE_SHIFT;
+}
+
+/* The same, for one who may then lose a race and wait again. `*since` starts at 0. */
+WF_FN wf_result wf_await_turn(const wf_call *call, uint64_t word, uint32_t compare, uint64_t wanted,
+                              uint64_t *since)
+{
+    wf_vigil vigil;
+    wf_vigil_begin(&vigil, call->ch, word, wf_what(WEFT_OP_QUEUE, compare, 0, weft_size(call->ch)),
+                   wanted, wf_deadline_of(call), call->site);
+    uint64_t now = wf_now(vigil.table);
+    vigil.waited = *since ? now - *since : 0;
+    *since = now - vigil.waited;
+    /* Time is up, so it waits for a word that is always 0. */
+    if (vigil.waited >= wf_limit_of(&vigil)) {
+        vigil.word = vigil.table->ring + WF_FIELD(wf_ring, unused);
+        vigil.wanted = 1;
+    }
+    wf_keep_vigil(&vigil);
+    return wf_result_of(vigil.status, vigil.seen);
+}
+
+/* The two rings of a channel have no order between them. So where both are in use, the CPU's calls
+ * are done on return, and the engine starts each after all that the GPU had posted. */
+WF_FN bool wf_has_twin(const wf_call *call)
+{
+    return !WF_SIDE && wf_table(call->ch)->twin;
 }
 
 WF_FN uint64_t wf_local_word(const wf_call *call, uint64_t field)
@@ -34,7 +66,7 @@ WF_FN void wf_observe_posting(const wf_call *call)
 WF_FN wf_result wf_claim(const wf_call *call, uint32_t count)
 {
     WF_NO_UNROLL
-    for (;;) {
+    for (uint64_t since = 0;;) {
         uint64_t claimed = wf_local_word(call, WF_FIELD(wf_local, claimed));
         uint64_t head = wf_local_word(call, WF_FIELD(wf_local, head));
         uint64_t last = wf_load(wf_local_word(call, WF_FIELD(wf_local, room))) - count;
@@ -45,9 +77,8 @@ WF_FN wf_result wf_claim(const wf_call *call, uint32_t count)
             wf_add(claimed, 0 - (uint64_t)count);
         }
         /* Pairs with the engine's release of `taken`: it has read the slots. */
-        wf_result taken =
-            wf_await_ring(call, wf_table(call->ch)->ring, WEFT_GE,
-                          wf_load(head) + count - wf_table(call->ch)->depth, call->flags);
+        wf_result taken = wf_await_turn(call, wf_table(call->ch)->ring, WEFT_GE,
+                                        wf_load(head) + count - wf_table(call->ch)->depth, &since);
         if (taken.status != WEFT_OK)
             return taken;
         wf_store(wf_local_word(call, WF_FIELD(wf_local, room)),
@@ -123,13 +154,13 @@ WF_FN void wf_hasten(const wf_call *call, uint32_t haste)
 #endif
 }
 
-/* Holds one of `count` words, and returns its number. */
-WF_FN wf_result wf_hold_one(const wf_call *call, uint64_t held, uint32_t count)
+/* Holds one of `count` words that lie `step` apart, and returns its number. */
+WF_FN wf_result wf_hold_one(const wf_call *call, uint64_t held, uint32_t count, uint64_t step)
 {
     uint64_t one = (wf_thread_index() + weft_block_index() + (uint64_t)call / 4096) % count;
     WF_NO_UNROLL
-    while (wf_update(held + 8 * one, 8, WF_COMPARE_SWAP, 0, 1, true)) {
-        weft_status status = wf_await_ring(call, held + 8 * one, WEFT_EQ, 0, call->flags).status;
+    for (uint64_t since = 0; wf_update(held + step * one, 8, WF_COMPARE_SWAP, 0, 1, true);) {
+        weft_status status = wf_await_turn(call, held + step * one, WEFT_EQ, 0, &since).status;
         if (status != WEFT_OK)
             return wf_result_of(status, 0);
     }
@@ -142,14 +173,14 @@ WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
 {
     const wf_channel_table *table = wf_table(call->ch);
     int lost = (int)wf_acquire(table->ring + WF_FIELD(wf_ring, lost)) - 1;
-    if (lost < 0 || (!any && lost != call->peer))
+    lost = any || lost < 0 ? lost : call->peer;
+    if (lost < 0 || wf_acquire_small(wf_latch_of(table, lost), 4) != WEFT_PEER_LOST)
         return WEFT_OK;
     wf_vigil failure;
     wf_vigil_begin(&failure, call->ch, 0, wf_what(call->op, 0, 0, lost), 0, 0, call->site);
     failure.seen = 0;
-    failure.status = (weft_status)wf_acquire_small(wf_latch_of(table, lost), 4);
-    if (failure.status != WEFT_OK)
-        wf_show_failure(&failure);
+    failure.status = WEFT_PEER_LOST;
+    wf_show_failure(&failure);
     return failure.status;
 }
 
@@ -158,7 +189,7 @@ WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
 WF_COLD wf_result wf_ask(const wf_call *call)
 {
     wf_result reply =
-        wf_hold_one(call, wf_local_word(call, WF_FIELD(wf_local, reply_held)), WF_REPLIES);
+        wf_hold_one(call, wf_local_word(call, WF_FIELD(wf_local, reply_held)), WF_REPLIES, 8);
     if (reply.status != WEFT_OK)
         return reply;
     uint32_t slot = (uint32_t)reply.value;
@@ -180,13 +211,17 @@ WF_COLD weft_status wf_drain(const wf_call *call, uint64_t count)
 {
     wf_result posted =
         wf_result_of(WEFT_OK, wf_load(wf_local_word(call, WF_FIELD(wf_local, head))));
-    if (!wf_satisfies(wf_acquire(wf_table(call->ch)->ring + count), WEFT_GE, posted.value)) {
+    if (wf_has_twin(call) ||
+        !wf_satisfies(wf_acquire(wf_table(call->ch)->ring + count), WEFT_GE, posted.value)) {
         /* Peers say what has arrived only now and then, unless they are asked. */
-        if (count == WF_FIELD(wf_ring, done))
+        if (count == WF_FIELD(wf_ring, done) || wf_has_twin(call))
             posted = wf_post(call, (uint32_t)WEFT_OP_QUIET | WF_AWAITED);
+        /* A try gives them time for that, or other groups' traffic could fail every one. */
+        bool tries = call->op == WEFT_OP_BARRIER && call->flags & WEFT_TRY;
         if (posted.status == WEFT_OK)
             posted = wf_await_ring(call, wf_table(call->ch)->ring + count, WEFT_GE, posted.value,
-                                   call->flags);
+                                   tries ? WEFT_TRY | WF_TRY_MICROS << WF_DEADLINE_SHIFT
+                                         : wf_deadline_of(call));
     }
     return posted.status != WEFT_OK
                ? posted.status

@@ -33,14 +33,14 @@ WF_FN void wf_raise(uint64_t word, weft_signal signal, bool release)
 }
 
 /* Where a checked call's signal lands, if the engine must not raise it: on a direct lane, or in a
- * window whose agent is the GPUs. Otherwise 0. */
+ * word that a GPU may update by itself. Otherwise 0. */
 WF_FN uint64_t wf_own_signal(const wf_call *call)
 {
     weft_ref at = call->signal.at;
-    if (call->signal.how & WF_SIGNAL_WORD)
-        return WF_SIDE && !(at.view.id & WF_ID_FOREIGN)
-                   ? (uint64_t)weft_pointer(at.view, call->peer) + at.offset
-                   : 0;
+    if (call->signal.how & WF_SIGNAL_WORD) {
+        uint64_t base = (uint64_t)weft_pointer(at.view, call->peer);
+        return WF_SIDE && base && wf_is_agent(at.view, call->flags) ? base + at.offset : 0;
+    }
     uint64_t cells = wf_lane_to(call->ch, call->peer).cells;
     return call->signal.how && cells ? cells + at.offset * WF_LINE_BYTES : 0;
 }
@@ -49,7 +49,7 @@ WF_FN uint64_t wf_own_signal(const wf_call *call)
  * need not look at the ring. */
 WF_FN bool wf_is_awaited(const wf_call *call)
 {
-    return wf_lane_to(call->ch, call->peer).cells || wf_own_signal(call);
+    return wf_lane_to(call->ch, call->peer).cells || wf_own_signal(call) || wf_has_twin(call);
 }
 
 /* Whether the engine adds to the call's counter. */
@@ -92,9 +92,11 @@ WF_COLD wf_result wf_send(wf_call *call, bool fetch)
     /* A small value travels inside the descriptor. */
     if (call->op == WEFT_OP_PUT && call->bytes - 1 < 8) {
         call->op = WEFT_OP_PUT_VALUE;
-        call->value = wf_load_value((uint64_t)weft_pointer(call->local.view, weft_rank(call->ch)) +
-                                        call->local.offset,
-                                    (uint32_t)call->bytes);
+        uint64_t from =
+            (uint64_t)weft_pointer(call->local.view, weft_rank(call->ch)) + call->local.offset;
+        call->value = call->bytes == 8 && from % 8 == 0
+                          ? wf_read(from, 8).low
+                          : wf_load_value(from, (uint32_t)call->bytes);
         call->local.view.table = WF_NULL;
     }
     result = fetch ? wf_ask(call) : wf_result_of(wf_deliver(call), 0);

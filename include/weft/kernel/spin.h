@@ -10,7 +10,7 @@
 #define WF_SHOW_AFTER 10000000U
 /* Listening slows a wait by a read of host memory, so one for a direct rank puts it off. */
 #define WF_LISTEN_AFTER 20000U
-#define WF_LISTENS_A_TURN 3
+#define WF_LISTENS_A_TURN 6
 
 #define WF_NOT_IDLE (~(uint64_t)0)
 
@@ -147,13 +147,14 @@ WF_FN void wf_latch(const wf_channel_table *table, int peer, weft_status status)
     wf_store(table->lookout + WF_FIELD(wf_lookout, troubled), 1);
 }
 
-/* The sum of a cell over the planes, from the first. */
+/* The sum of a cell over the planes, from the first. Each acquire empties a GPU's cache, so the
+ * table is read first. */
 WF_FN uint64_t wf_sum_planes(const wf_channel_table *table, uint64_t cell)
 {
-    uint64_t sum = 0;
+    uint64_t sum = 0, step = wf_plane_bytes(table);
     WF_NO_UNROLL
-    for (uint64_t plane = 0; plane < table->planes; plane++)
-        sum += wf_acquire(cell + plane * wf_plane_bytes(table));
+    for (uint32_t left = (uint32_t)table->planes; left > 0; left--, cell += step)
+        sum += wf_acquire(cell);
     return sum;
 }
 
@@ -181,7 +182,9 @@ WF_FN void wf_show_wait(wf_vigil *vigil)
 WF_FN uint64_t wf_limit_of(const wf_vigil *vigil)
 {
     uint64_t micros = vigil->flags >> WF_DEADLINE_SHIFT;
-    return vigil->flags & WEFT_TRY ? 0 : micros ? micros * 1000 : vigil->table->timeout;
+    return vigil->flags & WEFT_TRY && wf_what_op(vigil->what) != WEFT_OP_QUEUE ? 0
+           : micros                                                            ? micros * 1000
+                    : vigil->table->timeout;
 }
 
 WF_FN void wf_look_for_trouble(wf_vigil *vigil)
@@ -203,9 +206,15 @@ WF_FN void wf_look_for_trouble(wf_vigil *vigil)
 /* Planes are read one by one, so a sum may be a value that never was. Two in a row are not. */
 WF_FN bool wf_has_come(wf_vigil *vigil)
 {
-    bool summed = wf_waits_on_cell(wf_what_op(vigil->what));
+    bool summed = wf_waits_on_cell(wf_what_op(vigil->what)) && vigil->table->planes > 1;
+    if (summed && vigil->table->planes == 2) {
+        /* The usual case. These two loads overlap. */
+        vigil->seen = wf_load(vigil->word) + wf_load(vigil->word + wf_plane_bytes(vigil->table));
+        if (!wf_satisfies(vigil->seen, wf_what_compare(vigil->what), vigil->wanted))
+            return false;
+    }
     WF_NO_UNROLL
-    for (uint32_t looks = summed && vigil->table->planes > 1 ? 2 : 1; looks > 0; looks--) {
+    for (uint32_t looks = summed && vigil->table->planes > 2 ? 2 : 1; looks > 0; looks--) {
         vigil->seen = summed ? wf_sum_planes(vigil->table, vigil->word) : wf_acquire(vigil->word);
         if (!wf_satisfies(vigil->seen, wf_what_compare(vigil->what), vigil->wanted))
             return false;
@@ -286,7 +295,9 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
         wf_add(vigil->shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
     if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN) {
         wf_show_failure(vigil);
-        wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
+        /* One call's own deadline must not end others' waits for what they have posted. */
+        if (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT))
+            wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
     }
 }
 
