@@ -152,7 +152,7 @@ static void let_go(wf_engine *engine, wf_area *area)
             }
     if (area->on_gpu)
         wf_stage_wait(engine->stage);
-    if (area->range)
+    if (area->range && engine->net)
         wf_net_forget(engine->net, area->range);
     area->range = NULL;
 }

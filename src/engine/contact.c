@@ -6,8 +6,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* So that a peer that does not read cannot hold up the others. */
+/* So that peers that do not read cannot hold up the others, each gets only so many letters, and a
+ * second only while half are spare. The last few are for acknowledgements. */
 #define LETTERS_A_CONTACT 8
+#define LETTERS_KEPT 4
+#define LEAST_SILENCE (5 * WF_SECOND)
 #define ACK_EVERY (WF_UNACKED / 4)
 /* Less room than this is not worth splitting data for. */
 #define WORTH_FILLING 4096
@@ -60,6 +63,7 @@ uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header)
 void wf_letter_free(wf_engine *engine, wf_letter *letter)
 {
     letter->contact->letters--;
+    engine->spare_count++;
     letter->next = engine->spare_letters;
     engine->spare_letters = letter;
 }
@@ -75,6 +79,7 @@ static wf_letter *new_letter(wf_engine *engine, wf_contact *contact, uint32_t ra
                                   .flags = flags,
                                   .bytes = sizeof(wf_header)};
     contact->letters++;
+    engine->spare_count--;
     return letter;
 }
 
@@ -130,6 +135,7 @@ static bool post(wf_engine *engine, wf_contact *contact, wf_letter *letter)
             return false;
     }
     contact->told = header->acked;
+    contact->asked_again = false;
     /* An old request would seem new after the wrap. */
     if (wf_is_after(contact->told, contact->wanted))
         contact->wanted = contact->told;
@@ -186,7 +192,8 @@ int64_t wf_contact_room(wf_engine *engine, wf_contact *contact, uint32_t rail, u
         send_open(engine, contact);
     if (!contact->open) {
         wf_contact_activate(engine, contact);
-        if (!engine->spare_letters || contact->letters >= LETTERS_A_CONTACT || contact->failing ||
+        if (engine->spare_count <= (contact->letters ? WF_LETTERS / 2 : LETTERS_KEPT) ||
+            contact->letters >= LETTERS_A_CONTACT || contact->failing ||
             contact->sent - contact->acked >= WF_UNACKED)
             return -1;
         contact->sent++;
@@ -265,50 +272,75 @@ static bool tend(wf_engine *engine, wf_contact *contact, bool *sent)
 {
     *sent |= post_sealed(engine, contact);
     wf_contact_advance(engine, contact);
-    if (contact->open)
+    /* While one has to wait, the next may as well fill. */
+    if (contact->open && !contact->sealed)
         seal(engine, contact);
     *sent |= post_sealed(engine, contact);
     ripen(engine, contact);
-    if (contact->asks || wants_ack(contact, contact->visible))
+    if ((contact->asks && !contact->open) || contact->asked_again ||
+        wants_ack(contact, contact->visible))
         wf_contact_prod(engine, contact);
     if (contact->failing && !contact->failed)
         wf_contact_drop_all(engine, contact);
-    return !contact->failed && (contact->sealed || contact->parked.first || contact->owed.first ||
-                                contact->asks || wants_ack(contact, contact->received));
+    return !contact->failed &&
+           (contact->open || contact->sealed || contact->parked.first || contact->owed.first ||
+            contact->asks || wants_ack(contact, contact->received));
 }
 
 bool wf_contacts_tend(wf_engine *engine)
 {
     bool sent = false;
-    wf_contact *contact = engine->active;
+    wf_contact *contact = engine->active, *staying = NULL, **end = &staying;
     engine->active = NULL;
-    /* Those that stay come back in reverse, so all get their turn at the letters. */
     for (wf_contact *next; contact; contact = next) {
         next = contact->next_active;
-        bool stays = tend(engine, contact, &sent);
-        contact->active = false;
-        if (stays)
-            wf_contact_activate(engine, contact);
+        if ((contact->active = tend(engine, contact, &sent))) {
+            *end = contact;
+            end = &contact->next_active;
+        }
+    }
+    *end = engine->active;
+    engine->active = staying;
+    /* The first goes last, so that all get their turn at the letters. */
+    if (end != &staying && end != &staying->next_active) {
+        engine->active = staying->next_active;
+        staying->next_active = *end;
+        *end = staying;
     }
     return sent;
 }
 
-/* libfabric does not report a peer that died while idle. One that is gone gets until the next
- * patrol, for what it had sent to arrive. */
-void wf_contacts_patrol(wf_engine *engine)
+/* libfabric reports neither a peer that died while idle nor every message that was lost. A peer
+ * that is gone gets until the next patrol, for what it had sent to arrive. A silent one is named
+ * before the waits on it time out. */
+static void patrol(wf_engine *engine, wf_contact *contact, uint64_t now)
+{
+    uint64_t patience = engine->team->timeout / 4 * 3;
+    bool needed = wf_contact_is_awaited(contact);
+    if (contact->moved || !needed || !contact->moved_at)
+        contact->moved_at = now;
+    contact->moved = false;
+    contact->asked = contact->acked;
+    wf_contact_ask(engine, contact);
+    if (contact->gone && contact->patrolled == contact->received) {
+        wf_say("its process has ended, or its host no longer answers");
+        wf_contact_fail(engine, contact);
+    } else if (now - contact->moved_at >= (patience > LEAST_SILENCE ? patience : LEAST_SILENCE)) {
+        wf_say("it has taken nothing for %llu s; it is stopped, or the link is down",
+               (unsigned long long)((now - contact->moved_at) / WF_SECOND));
+        wf_contact_fail(engine, contact);
+    }
+    contact->gone |= wf_is_gone(engine->team->home, contact->rank,
+                                needed || contact->patrolled != contact->received);
+    contact->patrolled = contact->received;
+}
+
+void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept)
 {
     for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next) {
-        if (contact->failing)
-            continue;
-        wf_contact_ask(engine, contact);
-        if (contact->gone && contact->patrolled == contact->received) {
-            wf_say("its process has ended, or its host no longer answers");
-            wf_contact_fail(engine, contact);
-        }
-        bool needed = contact->sent != contact->acked || contact->unanswered.first ||
-                      contact->parked.first || contact->flying ||
-                      contact->patrolled != contact->received;
-        contact->gone |= wf_is_gone(engine->team->home, contact->rank, needed);
-        contact->patrolled = contact->received;
+        /* It is this process that was stopped. */
+        contact->moved |= overslept;
+        if (!contact->failing)
+            patrol(engine, contact, now);
     }
 }

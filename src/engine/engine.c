@@ -191,10 +191,11 @@ static void patrol(wf_engine *engine, uint64_t now)
 {
     if (now - engine->patrolled_at < PATROL_EVERY)
         return;
+    bool overslept = now - engine->patrolled_at > WF_SECOND;
     engine->patrolled_at = now;
     wf_engine_lock(engine);
     if (engine->net && !engine->broken)
-        wf_contacts_patrol(engine);
+        wf_contacts_patrol(engine, now, overslept);
     wf_engine_unlock(engine);
 }
 
@@ -258,8 +259,7 @@ static int find_debtor(wf_engine *engine)
     int debtor =
         wf_engine_pass(engine, true) || engine->backlog || engine->dirty ? engine->rank : -1;
     for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next)
-        if (!contact->failed && (contact->sent != contact->acked || contact->parked.first ||
-                                 contact->unanswered.first || contact->flying)) {
+        if (!contact->failed && wf_contact_is_awaited(contact)) {
             wf_contact_ask(engine, contact);
             debtor = contact->rank;
         }

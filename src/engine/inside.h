@@ -9,6 +9,8 @@
 #include <weft/kernel.h>
 
 #define WF_LETTERS 64
+/* With this many tasks under way, a ring's posters wait. */
+#define WF_MOST_BURDEN 1024U
 /* Added to a task's address, in the token of its transfers. Other tokens are letters. */
 #define WF_TASK_TOKEN 1
 
@@ -128,6 +130,9 @@ struct wf_contact {
     uint32_t letters, flying;
     uint32_t sent, acked, asked; /* sequence numbers */
     bool asks;
+    bool answers_first;
+    bool moved; /* since the last patrol, something of ours has arrived or been answered */
+    uint64_t moved_at;
     uint64_t unprodded, prodded_at;
     uint64_t arrival[3]; /* the last: its set, place and epoch */
     wf_tasks parked;     /* have more to send */
@@ -137,8 +142,9 @@ struct wf_contact {
     wf_tasks orphans; /* dropped, but the NIC still has them */
 
     uint32_t received, visible, told, wanted; /* the peer's sequence numbers */
-    bool staged;                              /* the GPU may not have caught up with `received` */
-    uint64_t gate;                            /* plus one */
+    bool asked_again;
+    bool staged;   /* the GPU may not have caught up with `received` */
+    uint64_t gate; /* plus one */
     uint32_t gated;
     struct wf_early *early;
     uint32_t patrolled; /* `received`, when the peer was first seen to be gone */
@@ -168,6 +174,7 @@ struct wf_engine {
     wf_memory paper;
     wf_net_range *paper_range;
     wf_letter letters[WF_LETTERS], *spare_letters;
+    uint32_t spare_count;
     wf_stage_state *stage;
     struct {
         uint64_t at, value;
@@ -287,7 +294,13 @@ void wf_contact_drop_all(wf_engine *engine, wf_contact *contact);
 void wf_letter_free(wf_engine *engine, wf_letter *letter);
 /* Returns whether anything was sent. */
 bool wf_contacts_tend(wf_engine *engine);
-void wf_contacts_patrol(wf_engine *engine);
+void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept);
+
+static inline bool wf_contact_is_awaited(const wf_contact *contact)
+{
+    return contact->sent != contact->acked || contact->parked.first || contact->unanswered.first ||
+           contact->flying;
+}
 uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header);
 
 /* receive.c */

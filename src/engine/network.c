@@ -79,6 +79,7 @@ static void install(wf_engine *engine, const kit *parts)
     engine->ordered = parts->rails == 1 && wf_net_traits_of(parts->net)->sends_after_writes;
     engine->key = wf_derive(&board->secret, 'N', &board->name, sizeof board->name);
     engine->spare_letters = NULL;
+    engine->spare_count = WF_LETTERS;
     for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &engine->letters[i])
         engine->letters[i] =
             (wf_letter){.next = engine->spare_letters,

@@ -3,8 +3,6 @@
 
 #include <stdlib.h>
 
-/* With this many tasks under way, a ring's posters wait. */
-#define MOST_BURDEN 1024U
 /* So that other rings get their turn, and posters hear of free slots. */
 #define MOST_AT_ONCE 4096U
 
@@ -195,9 +193,10 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
         if (control >> 32 != (uint32_t)(queue->taken + 1))
             break;
         bool twinned = queue->area->layout.twins && !queue->on_gpu;
-        if (queue->burden >= MOST_BURDEN || queue->taken - first == MOST_AT_ONCE ||
+        if (queue->burden >= WF_MOST_BURDEN || queue->taken - first == MOST_AT_ONCE ||
             (twinned && !has_followed(engine, queue))) {
             engine->backlog = true;
+            awaited |= queue->burden >= WF_MOST_BURDEN;
             break;
         }
         if (take_words(engine, queue, (uint32_t)control,

@@ -49,6 +49,7 @@ static wf_outcome take_answer(wf_engine *engine, wf_contact *contact, const wf_e
         memcpy((char *)&order->value + task->moved, entry + 1, entry->bytes);
     }
     task->moved += entry->bytes;
+    contact->moved = true;
     if (task->moved == order->bytes)
         wf_task_settle(engine, wf_tasks_pull(&contact->unanswered, NULL));
     return WF_APPLIED;
@@ -127,6 +128,7 @@ static void take_ack(wf_engine *engine, wf_contact *contact, uint32_t acked)
     if (!wf_is_after(acked, contact->acked) || wf_is_after(acked, contact->sent))
         return;
     contact->acked = acked;
+    contact->moved = true;
     while (contact->unacked.first && !wf_is_after(contact->unacked.first->sequence, acked))
         wf_task_settle(engine, wf_tasks_pull(&contact->unacked, NULL));
 }
@@ -153,6 +155,9 @@ bool wf_receive(wf_engine *engine, const void *data, size_t bytes)
     }
     if (header->flags & WF_ASKS && wf_is_after(header->sequence, contact->wanted))
         contact->wanted = header->sequence;
+    /* The acknowledgement may have been lost. */
+    contact->asked_again |=
+        header->flags == WF_ASKS && !wf_is_after(header->sequence, contact->told);
     take_ack(engine, contact, header->acked);
     wf_contact_activate(engine, contact);
     return true;

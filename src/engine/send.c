@@ -152,7 +152,8 @@ static void await_ack(wf_engine *engine, wf_task *task)
     task->sequence = task->contact->sent;
     wf_tasks_push(&task->contact->unacked, task);
     queue->awaited &= wf_satisfies(queue->awaited_ticket, WEFT_GE, queue->first->ticket);
-    if (queue->awaited && wf_satisfies(queue->awaited_ticket, WEFT_GE, task->ticket))
+    if (queue->burden >= WF_MOST_BURDEN / 2 ||
+        (queue->awaited && wf_satisfies(queue->awaited_ticket, WEFT_GE, task->ticket)))
         wf_contact_ask(engine, task->contact);
 }
 
@@ -177,7 +178,7 @@ bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf
         return false;
     wf_entry entry = entry_at(WF_VALUES, to, 0, 8), *last = letter->last;
     /* Words in a row share an entry. */
-    if (last->kind == WF_VALUES && last->number == entry.number &&
+    if (last && last->kind == WF_VALUES && last->number == entry.number &&
         last->generation == entry.generation && last->offset + last->bytes == to.offset &&
         (last->bytes | (to.offset + wf_memory_of(to, peer)->offer.address)) % 8 == 0) {
         memcpy((char *)letter->header + letter->header->bytes, &value, sizeof value);
@@ -299,6 +300,7 @@ void wf_transfer_ended(wf_engine *engine, wf_task *task)
 {
     wf_contact *contact = task->contact;
     contact->flying--;
+    contact->moved = true;
     if (--task->flying)
         return;
     if (task->lost) {
@@ -373,10 +375,14 @@ static void file(wf_engine *engine, wf_task *task)
     wf_task_settle(engine, task);
 }
 
-void wf_contact_advance(wf_engine *engine, wf_contact *contact)
+static void advance_answers(wf_engine *engine, wf_contact *contact)
 {
     while (contact->owed.first && write_bytes(engine, contact->owed.first))
         wf_task_settle(engine, wf_tasks_pull(&contact->owed, NULL));
+}
+
+static void advance_parked(wf_engine *engine, wf_contact *contact)
+{
     uint64_t walk = ++engine->walks;
     for (wf_task *task = contact->parked.first, *before = NULL, *next; task && !contact->failing;
          task = next) {
@@ -392,6 +398,17 @@ void wf_contact_advance(wf_engine *engine, wf_contact *contact)
             before = task;
         }
     }
+}
+
+/* Each list in turn has the first call on the letters. */
+void wf_contact_advance(wf_engine *engine, wf_contact *contact)
+{
+    uint32_t sent = contact->sent;
+    if (contact->answers_first)
+        advance_answers(engine, contact);
+    advance_parked(engine, contact);
+    advance_answers(engine, contact);
+    contact->answers_first ^= contact->sent != sent;
 }
 
 /* A barrier that is tried over and over must not fill the way to a peer that has stalled. */

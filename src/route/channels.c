@@ -270,9 +270,8 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
     plan->network_only = needs->network_only;
     WF_TRY(count_gpus(team, &made->gpus_a_host));
     /* Enough for whichever circle the region gets. */
-    bool may_post = team->hosts > 1 || team->cut_off[0] >= 0 || wf_is_network_only(plan);
     size_t direct = shape_of(team, made, WF_ALL).bytes, mixed = shape_of(team, made, WF_HOST).bytes;
-    plan->bytes[0] = needs->channels * (may_post && mixed > direct ? mixed : direct);
+    plan->bytes[0] = needs->channels * (mixed > direct ? mixed : direct);
     return WEFT_OK;
 }
 

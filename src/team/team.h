@@ -28,7 +28,7 @@ typedef struct wf_parcel {
 struct weft_team {
     int rank, size;
     uint32_t serial; /* unique in this process; handles carry it */
-    uint64_t timeout;
+    _Atomic uint64_t timeout;
     wf_gpu *gpu;
     wf_home *home;
 

@@ -61,6 +61,8 @@ static thread_local uint64_t *word;
 
 void machine_run(int processes, int threads, void (*body)(const test_rank *))
 {
+    /* MPS has no room for more clients with 32 queues each. */
+    setenv("CUDA_DEVICE_MAX_CONNECTIONS", processes > 2 ? "16" : "32", 1);
     test_ranks(processes, threads, body, nullptr);
 }
 

@@ -1,5 +1,5 @@
 # The proxy route. The same cases run on the CPU, on the fake driver, and in ../gpu/network.cu.
-add_library(proxy-cases OBJECT bed.c lifetimes.c statistics.c traffic.c)
+add_library(proxy-cases OBJECT bed.c lifetimes.c order.c statistics.c traffic.c)
 target_link_libraries(proxy-cases PUBLIC harness)
 
 add_library(proxy-losses OBJECT losses.c)
@@ -12,5 +12,5 @@ foreach(target test-proxy test-fake-proxy)
   target_link_libraries(${target} PRIVATE proxy-cases proxy-losses host-support)
 endforeach()
 
-target_sources(test-proxy PRIVATE opening.c strangers.c)
+target_sources(test-proxy PRIVATE opening.c stalls.c strangers.c)
 target_link_options(test-proxy PRIVATE LINKER:--wrap=dlopen)

@@ -38,6 +38,9 @@ typedef struct box {
     X(a_busy_target_serves_gets_and_atomics)       \
     X(atomics_stay_atomic_across_routes)           \
     X(a_lone_operation_needs_no_further_call)      \
+    X(a_cpu_follows_its_kernels_on_one_channel)    \
+    X(a_fetch_has_landed_when_it_returns)          \
+    X(values_follow_signals_that_are_none)         \
     X(network_only_windows_map_nothing)            \
     X(private_memory_goes_by_proxy_and_says_why)   \
     X(split_teams_have_routes_of_their_own)        \
@@ -53,6 +56,8 @@ typedef struct box {
     X(operations_towards_a_dead_rank_name_it)
 #define CPU_CASES(X)                                \
     X(a_direct_job_never_loads_libfabric)           \
+    X(stopped_ranks_hold_up_no_others)              \
+    X(a_silent_rank_is_named)                       \
     X(a_missing_libfabric_is_an_error_on_all_ranks) \
     X(a_bad_network_is_an_error_on_all_ranks)       \
     X(one_host_listens_on_loopback_alone)           \
