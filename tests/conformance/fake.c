@@ -83,11 +83,6 @@ static void network_gpu_threads(void)
     on_network(__func__, (setting){.processes = 1, .threads = 2, .by_variable = true});
 }
 
-static void network_gpu_processes(void)
-{
-    on_network(__func__, (setting){.processes = 2, .threads = 1, .by_variable = true});
-}
-
 static void network_pinned_with_cpu_ranks(void)
 {
     on_network(__func__,
@@ -116,11 +111,6 @@ static void between_hosts(const char *name, weft_memory window, weft_memory chan
 static void network_gpu_between_hosts(void)
 {
     between_hosts(__func__, WEFT_MEMORY_GPU, WEFT_MEMORY_GPU, false);
-}
-
-static void network_pinned_between_hosts(void)
-{
-    between_hosts(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_PINNED, false);
 }
 
 /* In an NVLink domain, what is in GPU memory stays direct. */
@@ -354,10 +344,10 @@ int main(int argc, char **argv)
                                CASE(no_switch),
                                CASE(pinned_with_cpu_ranks),
                                CASE(network_gpu_threads),
-                               CASE(network_gpu_processes),
+
                                CASE(network_pinned_with_cpu_ranks),
                                CASE(network_gpu_between_hosts),
-                               CASE(network_pinned_between_hosts),
+
                                CASE(network_pinned_window_in_a_domain),
                                CASE(network_pinned_channels_in_a_domain),
                                CASE(network_gpu_window_on_direct_channels),

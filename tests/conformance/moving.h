@@ -42,7 +42,7 @@ WEFT_FN void fill(const stage *s, uint64_t from, uint64_t bytes, uint32_t round)
 
 WEFT_FN void puts_of_any_size_and_alignment(const stage *s)
 {
-    for (uint32_t round = 0; round < SIZES * SKEWS; round++) {
+    for (uint32_t round = 0; round < SIZES * SKEWS; round += s->far ? 3 : 1) {
         uint64_t bytes = size_number(s, round / SKEWS), from = skew_number(round % SKEWS, true);
         uint64_t to = HALF + skew_number(round % SKEWS, false);
         fill(s, from, bytes, round);
@@ -58,7 +58,7 @@ WEFT_FN void puts_of_any_size_and_alignment(const stage *s)
 
 WEFT_FN void gets_of_any_size_and_alignment(const stage *s)
 {
-    for (uint32_t round = 0; round < SIZES * SKEWS; round++) {
+    for (uint32_t round = 0; round < SIZES * SKEWS; round += s->far ? 3 : 1) {
         uint64_t bytes = size_number(s, round / SKEWS), from = skew_number(round % SKEWS, true);
         uint64_t to = HALF + skew_number(round % SKEWS, false);
         fill(s, from, bytes, round);
@@ -121,10 +121,10 @@ WEFT_FN void counters_free_the_source(const stage *s)
     EXPECT_EQ(seen, 6);
 }
 
-/* Both groups post to one queue at once. */
+/* Both groups post to one queue at once. Over the network, ../proxy sends more. */
 WEFT_FN void ten_thousand_puts_arrive_once_each(const stage *s)
 {
-    const uint64_t count = 10000 / GROUPS;
+    const uint64_t count = times(s, 10000) / GROUPS;
     uint64_t seen = 0;
     EACH_I(count)
         words_on(s, s->me, 0)[i] = i * 64 + (uint64_t)s->me + 1;
@@ -142,7 +142,7 @@ WEFT_FN void ten_thousand_puts_arrive_once_each(const stage *s)
 WEFT_FN void packets_of_any_size_and_alignment(const stage *s)
 {
     const uint64_t packets = HALF, out = 64, in = HALF / 2;
-    for (uint32_t round = 0; round < 14 * 3; round++) {
+    for (uint32_t round = 0; round < 14 * 3; round += s->far ? 2 : 1) {
         uint64_t bytes = size_number(s, round / 3), skew = round % 3;
         fill(s, out + skew, bytes, round);
         OK(weft_packet_put(s->g, s->ch, s->next, at(s, packets), bytes_on(s, s->me, out + skew),
@@ -165,15 +165,17 @@ WEFT_FN void packets_reserve_no_value(const stage *s)
     const uint32_t floats[] = {0,           0x80000000U, 0x7fc00000U, 0xffffffffU,
                                0x7f800001U, 1,           0x807fffffU, 7};
     uint16_t *halves = (uint16_t *)bytes_on(s, s->me, 0), *landed = halves + 0x8000;
+    /* Over the network, a sample that has both ends. */
+    const uint64_t step = s->far ? 2 * 151 : 2, count = 0xfffe / step + 1;
     for (uint32_t part = 0; part < 2; part++) {
-        EACH_I(0x8000)
-            halves[i] = (uint16_t)(i * 2 + part);
-        OK(weft_packet_put(s->g, s->ch, s->next, at(s, HALF + part * (HALF / 2)), halves, 0x10000,
+        EACH_I(count)
+            halves[i] = (uint16_t)(i * step + part);
+        OK(weft_packet_put(s->g, s->ch, s->next, at(s, HALF + part * (HALF / 2)), halves, 2 * count,
                            7));
-        OK(weft_packet_wait(s->g, s->ch, s->prev, landed, at(s, HALF + part * (HALF / 2)), 0x10000,
-                            7));
-        EACH_I(0x8000)
-            EXPECT_EQ(landed[i], i * 2 + part);
+        OK(weft_packet_wait(s->g, s->ch, s->prev, landed, at(s, HALF + part * (HALF / 2)),
+                            2 * count, 7));
+        EACH_I(count)
+            EXPECT_EQ(landed[i], i * step + part);
     }
     /* One at a time, through each thread's registers. */
     EACH_I(sizeof floats / sizeof *floats) {

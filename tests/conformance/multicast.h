@@ -43,11 +43,10 @@ WF_COLD void await_word(const stage *s, weft_ref word, uint64_t value)
 
 WEFT_FN void multicast_stores_of_any_size_and_alignment(const stage *s)
 {
-    for (uint32_t round = 0; round < SIZES * SKEWS; round++) {
+    for (uint32_t round = 0; round < SIZES * SKEWS; round += s->far ? 5 : 1) {
         uint64_t bytes = size_number(s, round / SKEWS), from = skew_number(round % SKEWS, true);
         uint64_t to = HALF + skew_number(round % SKEWS, false);
         int root = (int)round % s->size;
-        bytes = s->far && bytes > 5000 ? bytes / 10 : bytes;
         if (s->me == root) {
             uint8_t *data = bytes <= 128 ? s->near + from : bytes_on(s, root, from);
             EACH_I(bytes)

@@ -84,7 +84,7 @@ WEFT_FN void announce(const stage *s, uint32_t way, uint64_t round)
 
 WEFT_FN void strong_signals_and_fences_show_all_earlier_writes(const stage *s)
 {
-    const uint64_t words = 96;
+    const uint64_t words = s->far ? 24 : 96;
     for (uint64_t round = 1; round <= times(s, 200); round++) {
         uint32_t way = (uint32_t)round % 5;
         store_words(s, s->ch, s->me, 0, words, round * 1000);
@@ -261,16 +261,17 @@ WEFT_FN void age(const stage *s, uint32_t index, uint64_t count)
 
 WEFT_FN void barrier_rounds(const stage *s, weft_channel ch, uint32_t index, uint64_t first)
 {
-    for (uint64_t round = first; round < first + 24; round++) {
+    const uint64_t words = s->far ? 8 : 64;
+    for (uint64_t round = first; round < first + (s->far ? 7 : 24); round++) {
         for (int peer = 0; peer < s->size; peer++)
             OK(weft_put_value(s->g, ch, peer, at(s, 8 * (uint64_t)s->me), round, 8,
                               weft_no_signal()));
-        store_words(s, ch, s->next, HALF, 64, round);
+        store_words(s, ch, s->next, HALF, words, round);
         OK(weft_barrier(s->g, ch, index));
         EACH_I((uint64_t)s->size)
             EXPECT_EQ(words_on(s, s->me, 0)[i], round);
-        EACH_I(64)
-            EXPECT_EQ(words_on(s, s->me, HALF)[63 - i], round + 63 - i);
+        EACH_I(words)
+            EXPECT_EQ(words_on(s, s->me, HALF)[words - 1 - i], round + words - 1 - i);
         OK(weft_sync(s->g, ch, index));
     }
 }

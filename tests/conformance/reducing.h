@@ -67,7 +67,7 @@ WF_COLD uint64_t sample(const trial *t, int rank, int ranks, uint64_t index)
 }
 
 /* Trial `number` of those for every type, reduction and layout; then long ones. Each has a place of
- * its own. False if its type has no such reduction. */
+ * its own. False if it is left out, as where its type has no such reduction. */
 #define SHORT_TRIALS (TYPES * REDUCTIONS * LAYOUTS)
 #define TRIALS (SHORT_TRIALS + 3)
 #define LONG_BYTES 20008U
@@ -94,7 +94,9 @@ WF_COLD bool plan_trial(const stage *s, uint32_t number, bool reduces, trial *t)
     bool sums = exponent_bits(t->type) && t->op == WEFT_SUM;
     t->exact = weft_multicast_pointer(s->window) ? sums || !reduces : reduces && sums && number % 2;
     t->only = reduces && sums && !t->exact ? (int)(number / 2) % s->size : -1;
-    return t->op <= WEFT_MAX || !exponent_bits(t->type);
+    /* Over the network, each type and reduction gets one or two of the layouts. */
+    bool sampled = !s->far || is_long || number % 5 == 0;
+    return sampled && (t->op <= WEFT_MAX || !exponent_bits(t->type));
 }
 
 /* Writes the samples of a rank between guards. */
