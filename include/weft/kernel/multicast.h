@@ -316,8 +316,10 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
             return wf_agree(g, wf_leads(g) ? wf_notify_each(&errand.call) : WEFT_OK);
         }
         wf_observe(g, ch, kind, WEFT_ROUTE_DIRECT, bytes);
-        /* The data does not go by the ring, and must not overtake what did. */
-        if ((status = wf_settle(kind, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
+        /* The data does not go by the ring, and must not overtake what did. A caller that places
+         * the fences has seen to that, and would need another after this wait. */
+        if (!(flags & WEFT_UNFENCED) &&
+            (status = wf_settle(kind, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
             return status;
     }
     /* A thread may send what another has just written, or overwrite what another has just read. */
