@@ -169,6 +169,7 @@ static void serve_while_busy(seat *s)
     for (int step = 0; step < 4 * kinds(s);) {
         box b = make_box(s, room_for(bytes) + 8, kind(s, step / 4), false);
         fill(b.base, bytes, (uint64_t)s->rank);
+        CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
         for (uint64_t dozes = 0; dozes < 2; dozes++, step += 2) {
             if (s->rank == 0) {
                 await_step(step + 1);

@@ -38,8 +38,8 @@ WF_FN uint64_t wf_own_signal(const wf_call *call)
 {
     weft_ref at = call->signal.at;
     if (call->signal.how & WF_SIGNAL_WORD) {
-        uint64_t base = (uint64_t)weft_pointer(at.view, call->peer);
-        return WF_SIDE && base && wf_is_agent(at.view, call->flags) ? base + at.offset : 0;
+        uint64_t base = WF_SIDE ? (uint64_t)weft_pointer(at.view, call->peer) : 0;
+        return base && wf_is_agent(at.view, call->flags) ? base + at.offset : 0;
     }
     uint64_t cells = wf_lane_to(call->ch, call->peer).cells;
     return call->signal.how && cells ? cells + at.offset * WF_LINE_BYTES : 0;
