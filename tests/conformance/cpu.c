@@ -53,7 +53,7 @@ static void network_between_hosts_of_threads(void)
 
 static void network_window_on_direct_channels(void)
 {
-    conform(__func__, (setting){.processes = 3, .threads = 1, .network_window = true});
+    conform(__func__, (setting){.processes = 1, .threads = 3, .network_window = true});
 }
 
 static void network_channels_on_a_direct_window(void)

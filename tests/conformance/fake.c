@@ -8,6 +8,7 @@
 #include "cases.h"
 #include "host_calls.h"
 
+#include <dlfcn.h>
 #include <stdlib.h>
 
 #define GPUS FAKE_HOST_GPUS
@@ -116,6 +117,9 @@ static void network_gpu_between_hosts(void)
 /* In an NVLink domain, what is in GPU memory stays direct. */
 static void network_pinned_window_in_a_domain(void)
 {
+    if (dlsym(RTLD_DEFAULT, "__tsan_init"))
+        test_skip("the thread sanitizer cannot see that another process's signal follows the "
+                  "engine's writes");
     between_hosts(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_GPU, true);
 }
 
@@ -126,7 +130,7 @@ static void network_pinned_channels_in_a_domain(void)
 
 static void network_gpu_window_on_direct_channels(void)
 {
-    on_network(__func__, (setting){.processes = 2, .threads = 1, .network_window = true});
+    on_network(__func__, (setting){.processes = 1, .threads = 2, .network_window = true});
 }
 
 static void network_channels_on_a_direct_gpu_window(void)

@@ -1,5 +1,7 @@
 #include "bed.h"
 
+#include "engine/inside.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -165,6 +167,14 @@ size_t room_for(size_t bytes)
     return 2 * (bytes + MARGIN);
 }
 
+/* For the thread sanitizer, which does not see an order that passes through another process: on a
+ * direct lane, it is the sender that raises the signal for what this rank's engine has written. */
+static void visit_engine(const seat *s)
+{
+    wf_engine_lock(s->team->engine);
+    wf_engine_unlock(s->team->engine);
+}
+
 void pass_on(const seat *s, box b, size_t bytes)
 {
     const weft_when now = weft_now();
@@ -173,7 +183,9 @@ void pass_on(const seat *s, box b, size_t bytes)
     CHECK_OK(weft_host_put(now, s->ch, s->next, weft_at(b.view, bytes + MARGIN), weft_at(b.view, 0),
                            bytes, weft_signal_add(sent, 1), 0));
     CHECK_OK(weft_host_wait(now, s->ch, s->prev, sent, WEFT_MORE, 1, NULL, 0));
+    visit_engine(s);
     check_landed(b.base + bytes + MARGIN, bytes, bytes + (uint64_t)s->prev);
+    visit_engine(s);
     CHECK_OK(weft_host_notify(now, s->ch, s->prev, weft_signal_add(read, 1), 0));
     CHECK_OK(weft_host_wait(now, s->ch, s->next, read, WEFT_MORE, 1, NULL, 0));
     CHECK_OK(weft_host_quiet(now, s->ch, 0));

@@ -48,6 +48,20 @@ static void go_on(seat *s, box b)
     s->team = NULL;
 }
 
+/* Between hosts, the end of a wire ends a wait. On one host, it takes an operation to find out. */
+static weft_status await_loss(const seat *s, box b)
+{
+    weft_peer sender = {0};
+    weft_status status = WEFT_OK;
+    uint64_t value;
+    CHECK_OK(weft_team_peer(s->team, 2, &sender));
+    if (sender.host != 0)
+        return weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_EQ, 0, NULL, 0);
+    while (status == WEFT_OK)
+        status = weft_host_get_value(weft_now(), s->ch, 2, weft_at(b.view, 0), 8, &value, 0);
+    return status;
+}
+
 static void lose_a_sender(seat *s)
 {
     box theirs = make_box(s, room_for(BYTES), kind(s, 0), false);
@@ -57,7 +71,7 @@ static void lose_a_sender(seat *s)
     if (s->rank == 0) {
         CHECK_OK(weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_GE, 3, NULL, 0));
         announce(1);
-        check_lost(s, weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_EQ, 0, NULL, 0), 2);
+        check_lost(s, await_loss(s, theirs), 2);
     }
     go_on(s, ours);
 }
