@@ -321,8 +321,11 @@ bool measure_idle(const rank *self)
     lay_out(&k, OP_signal, 8);
     passed = passed && fine(make_windows(&k)) && find_route(&k) && run(&k, 64, &taken) &&
              fine(weft_team_meet(self->team));
-    if (passed)
+    /* Engines go on polling for a while, which is not yet idle. */
+    if (passed) {
+        doze(self, seconds / 4);
         share = doze(self, seconds);
+    }
     /* The second run shows that the job was asleep, and not gone. */
     passed = passed && take_highest(self->team, &share) && run(&k, 64, &taken);
     if (passed && weft_team_rank(self->team) == 0)

@@ -16,11 +16,21 @@ static struct timespec as_timespec(uint64_t nanoseconds)
     return (struct timespec){(time_t)(nanoseconds / WF_SECOND), (long)(nanoseconds % WF_SECOND)};
 }
 
-uint64_t wf_clock(void)
+static uint64_t read_clock(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * WF_SECOND + (uint64_t)now.tv_nsec;
+}
+
+uint64_t wf_clock(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t wf_thread_clock(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
 void wf_nap(uint64_t nanoseconds)

@@ -14,6 +14,8 @@
 
 /* Monotonic nanoseconds, the same in every process of a host. */
 uint64_t wf_clock(void);
+/* The nanoseconds that this thread has run for. */
+uint64_t wf_thread_clock(void);
 void wf_nap(uint64_t nanoseconds);
 /* Gives the core away, for longer the longer the caller has already waited. */
 void wf_back_off(uint64_t waited);

@@ -194,8 +194,12 @@ int64_t wf_contact_room(wf_engine *engine, wf_contact *contact, uint32_t rail, u
         wf_contact_activate(engine, contact);
         if (engine->spare_count <= (contact->letters ? WF_LETTERS / 2 : LETTERS_KEPT) ||
             contact->letters >= LETTERS_A_CONTACT || contact->failing ||
-            contact->sent - contact->acked >= WF_UNACKED)
+            contact->sent - contact->acked >= WF_UNACKED) {
+            contact->full_at = contact->full ? contact->full_at : wf_clock();
+            contact->full = true;
             return -1;
+        }
+        contact->full = false;
         contact->sent++;
         contact->open = new_letter(engine, contact, rail, WF_NUMBERED);
     }
@@ -212,14 +216,14 @@ void *wf_contact_write(wf_contact *contact, wf_entry entry)
     return letter->last + 1;
 }
 
-void wf_contact_prod(wf_engine *engine, wf_contact *contact)
+void wf_contact_prod(wf_engine *engine, wf_contact *contact, uint32_t flags)
 {
     /* Letters to a peer that does not read pile up, but two ranks with no more must still ack. */
     if (!engine->spare_letters || contact->letters > LETTERS_A_CONTACT || contact->failing)
         return;
     bool asks = contact->asks && !contact->open;
     uint32_t sent = contact->sent;
-    wf_letter *letter = new_letter(engine, contact, 0, asks ? WF_ASKS : 0);
+    wf_letter *letter = new_letter(engine, contact, 0, flags | (asks ? WF_ASKS : 0));
     if (!post(engine, contact, letter)) {
         wf_letter_free(engine, letter);
     } else if (asks) {
@@ -279,7 +283,7 @@ static bool tend(wf_engine *engine, wf_contact *contact, bool *sent)
     ripen(engine, contact);
     if ((contact->asks && !contact->open) || contact->asked_again ||
         wants_ack(contact, contact->visible))
-        wf_contact_prod(engine, contact);
+        wf_contact_prod(engine, contact, 0);
     if (contact->failing && !contact->failed)
         wf_contact_drop_all(engine, contact);
     return !contact->failed &&
@@ -335,6 +339,16 @@ static void patrol(wf_engine *engine, wf_contact *contact, uint64_t now)
     contact->patrolled = contact->received;
 }
 
+/* weft_team_clear forgives what was dropped, but the peer stays lost. */
+static void remember_loss(const wf_engine *engine, int peer)
+{
+    for (const wf_area *set = engine->sets; set; set = set->next_set)
+        for (uint32_t i = 0; i < set->queue_count; i++)
+            if (wf_load((uint64_t)&set->queues[i].ring->lost) == (uint64_t)peer + 1)
+                wf_store((uint64_t)&set->queues[i].ring->lost, 0);
+    wf_latch_loss(engine->team, peer);
+}
+
 void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept)
 {
     for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next) {
@@ -342,5 +356,8 @@ void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept)
         contact->moved |= overslept;
         if (!contact->failing)
             patrol(engine, contact, now);
+        else if (contact->failed && engine->team->networked &&
+                 !wf_loss_is_latched(engine->team, contact->rank))
+            remember_loss(engine, contact->rank);
     }
 }

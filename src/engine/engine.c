@@ -6,9 +6,12 @@
 /* How long the thread polls after work. A GPU cannot wake it. */
 #define SPIN (2 * WF_MILLISECOND)
 #define GPU_SPIN (4 * WF_MILLISECOND)
-/* Its naps: while the rank's own threads drive, and at the longest. */
+/* Its naps while the rank's own threads drive. */
 #define SHORT_NAP (250 * WF_MICROSECOND)
-#define LONG_NAP (8 * WF_MILLISECOND)
+/* The longest is this many times what waking costs: microseconds on metal, tens in a guest. */
+#define NAP_OVER_COST 256
+#define LONG_NAP_LEAST WF_MILLISECOND
+#define LONG_NAP_MOST (20 * WF_MILLISECOND)
 #define WAITER_SPIN (200 * WF_MICROSECOND)
 #define PATROL_EVERY (100 * WF_MILLISECOND)
 /* A CPU's posts that follow each other this closely are a stream, */
@@ -34,6 +37,7 @@ weft_status wf_engine_make(weft_team *team)
     engine->team = team;
     engine->rank = team->rank;
     engine->size = team->size;
+    engine->long_nap = LONG_NAP_MOST;
     team->engine = engine;
     return WEFT_OK;
 }
@@ -76,11 +80,11 @@ void wf_engine_break(wf_engine *engine)
     engine->broken = true;
 }
 
-static bool take_events(wf_engine *engine)
+/* Returns whether there were any. An acknowledgement alone is not work. */
+static bool take_events(wf_engine *engine, bool *worked)
 {
     wf_net_event events[WF_NET_EVENTS];
     size_t count = wf_net_poll(engine->net, events);
-    bool worked = false;
     for (const wf_net_event *event = events; event < events + count; event++) {
         bool is_task = (uintptr_t)event->token & WF_TASK_TOKEN;
         wf_task *task = is_task ? (wf_task *)((char *)event->token - WF_TASK_TOKEN) : NULL;
@@ -93,26 +97,29 @@ static bool take_events(wf_engine *engine)
             wf_transfer_ended(engine, task);
         else if (letter)
             wf_letter_free(engine, letter);
-        worked |= event->token || (!event->error && wf_receive(engine, event->data, event->bytes));
+        *worked |= event->token || (!event->error && wf_receive(engine, event->data, event->bytes));
     }
-    return worked;
+    return count > 0;
 }
 
 bool wf_engine_pass(wf_engine *engine, bool listen)
 {
     bool taken[2] = {false, false};
     engine->backlog = false;
-    for (wf_area *set = engine->sets; set; set = set->next_set)
-        for (uint32_t i = 0; !set->retired && i < set->queue_count; i++)
-            taken[set->queues[i].on_gpu] |= wf_queue_serve(engine, &set->queues[i]);
+    for (wf_area *set = engine->sets; set; set = set->next_set) {
+        uint32_t next = set->turn = set->turn + 1 < set->queue_count ? set->turn + 1 : 0;
+        for (uint32_t left = set->retired ? 0 : set->queue_count; left > 0; left--) {
+            taken[set->queues[next].on_gpu] |= wf_queue_serve(engine, &set->queues[next]);
+            next = next + 1 < set->queue_count ? next + 1 : 0;
+        }
+    }
     bool worked = wf_contacts_tend(engine) || taken[0] || taken[1];
     wf_queues_publish(engine);
-    if (listen && engine->net && take_events(engine)) {
-        worked = true;
+    if (listen && engine->net && take_events(engine, &worked)) {
         /* What a kernel waits for goes first. */
         if (engine->stage)
             wf_stage_rest(engine->stage);
-        wf_contacts_tend(engine);
+        worked |= wf_contacts_tend(engine);
         wf_queues_publish(engine);
     }
     if (engine->retiring)
@@ -191,6 +198,15 @@ static void patrol(wf_engine *engine, uint64_t now)
 {
     if (now - engine->patrolled_at < PATROL_EVERY)
         return;
+    uint64_t spent = wf_thread_clock();
+    if (engine->naps && PEEK(engine->worked_at) + GPU_SPIN < engine->patrolled_at) {
+        uint64_t nap = (spent - engine->spent) / engine->naps * NAP_OVER_COST;
+        engine->long_nap = nap < LONG_NAP_LEAST  ? LONG_NAP_LEAST
+                           : nap < LONG_NAP_MOST ? nap
+                                                 : LONG_NAP_MOST;
+    }
+    engine->spent = spent;
+    engine->naps = 0;
     bool overslept = now - engine->patrolled_at > WF_SECOND;
     engine->patrolled_at = now;
     wf_engine_lock(engine);
@@ -226,11 +242,12 @@ static void *run(void *argument)
         }
         /* A nap adds at most about 3% to the pause so far. */
         uint64_t nap = (now - worked_at) / 32;
+        nap = helped && nap < SHORT_NAP ? SHORT_NAP
+              : nap < engine->long_nap  ? nap + 1
+                                        : engine->long_nap;
         engine->dozing = nap > SHORT_NAP;
-        wf_futex_wait(&engine->bell, bell,
-                      nap > LONG_NAP               ? LONG_NAP
-                      : nap > SHORT_NAP || !helped ? nap + 1
-                                                   : SHORT_NAP);
+        engine->naps++;
+        wf_futex_wait(&engine->bell, bell, nap);
     }
 }
 

@@ -60,6 +60,7 @@ struct wf_area {
     wf_area *next_set;
     wf_queue *queues;
     uint32_t queue_count;
+    uint32_t turn;     /* the queue that is served first */
     uint64_t *shadows; /* in GPU memory, what the engine has made of its own cells */
 };
 
@@ -134,6 +135,8 @@ struct wf_contact {
     bool moved; /* since the last patrol, something of ours has arrived or been answered */
     uint64_t moved_at;
     uint64_t unprodded, prodded_at;
+    uint64_t full_at; /* when it last had no room, after having had some */
+    bool full;
     uint64_t arrival[3]; /* the last: its set, place and epoch */
     wf_tasks parked;     /* have more to send */
     wf_tasks unanswered; /* in the order of their requests */
@@ -179,9 +182,9 @@ struct wf_engine {
     struct {
         uint64_t at, value;
         uint32_t bytes;
-    } last_atomic; /* on GPU memory, in the message at hand */
-    uint64_t patrolled_at;
-    char failure[WF_MESSAGE_BYTES]; /* of the last contact that failed */
+    } last_atomic;                                /* on GPU memory, in the message at hand */
+    uint64_t patrolled_at, spent, naps, long_nap; /* these are the thread's own */
+    char failure[WF_MESSAGE_BYTES];               /* of the last contact that failed */
 
     pthread_t thread;
     bool running;
@@ -232,6 +235,12 @@ static inline uint64_t wf_address_of(wf_spot spot, int rank)
     return spot.area && !base ? 0 : base + spot.offset;
 }
 
+/* Whether the CPU reaches that rank's copy. */
+static inline bool wf_is_at_hand(wf_spot spot, int rank)
+{
+    return !spot.area || (!spot.area->on_gpu && wf_address_of(spot, rank));
+}
+
 void wf_areas_finish_retiring(wf_engine *engine, bool by_force);
 
 /* queue.c */
@@ -264,8 +273,6 @@ void wf_queues_publish(wf_engine *engine);
 
 /* Carries out an order, or begins to. `whole` may be null. */
 void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, wf_task *whole);
-/* Whether the engine reaches that place itself, and would overtake nothing. */
-bool wf_can_store_here(const wf_engine *engine, int peer, wf_spot to);
 /* Adds 8 bytes to the letter that the queue is filling, if there is one with room. */
 bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf_spot *window,
                     uint64_t offset, uint64_t value);
@@ -287,7 +294,7 @@ int64_t wf_contact_room(wf_engine *engine, wf_contact *contact, uint32_t rail, u
 /* Needs room. Returns the place for the entry's bytes. */
 void *wf_contact_write(wf_contact *contact, wf_entry entry);
 /* Sends a header alone, ahead of what is not sealed. */
-void wf_contact_prod(wf_engine *engine, wf_contact *contact);
+void wf_contact_prod(wf_engine *engine, wf_contact *contact, uint32_t flags);
 /* Gives up on the peer, at the next safe moment, for the reason in this thread's message. */
 void wf_contact_fail(wf_engine *engine, wf_contact *contact);
 void wf_contact_drop_all(wf_engine *engine, wf_contact *contact);
@@ -305,7 +312,7 @@ uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header);
 
 /* receive.c */
 
-/* Takes in whatever has come from the network. Returns whether it was from the team. */
+/* Takes in whatever has come from the network. Returns whether more is likely to follow. */
 bool wf_receive(wf_engine *engine, const void *data, size_t bytes);
 void wf_forget_early(wf_contact *contact);
 

@@ -13,7 +13,8 @@
 
 enum {
     WF_NUMBERED = 1, /* entries follow, and take effect in the order of `sequence` */
-    WF_ASKS = 2      /* acknowledge `sequence` as soon as it has taken effect */
+    WF_ASKS = 2,     /* acknowledge `sequence` as soon as it has taken effect */
+    WF_WAKES = 4     /* writes or reads are under way */
 };
 
 typedef struct wf_header {

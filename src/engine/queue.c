@@ -5,6 +5,8 @@
 
 /* So that other rings get their turn, and posters hear of free slots. */
 #define MOST_AT_ONCE 4096U
+#define SMALL_BYTES 1024U
+#define SOON (2 * WF_MILLISECOND)
 
 static uint64_t word_of(uint64_t descriptor, uint32_t which)
 {
@@ -135,7 +137,7 @@ static bool take_words(wf_engine *engine, wf_queue *queue, uint32_t control, uin
         !resolve(engine, target, 0, peer, 0, 8, &to))
         return false;
     const uint64_t last = wf_extent_of(to.area, to.part, peer)->bytes - 8;
-    const uint64_t here = wf_can_store_here(engine, peer, to) ? wf_address_of(to, peer) : 0;
+    const uint64_t here = wf_is_at_hand(to, peer) ? wf_address_of(to, peer) : 0;
     do {
         uint64_t offset = word_of(descriptor, WF_REMOTE), value = word_of(descriptor, WF_LOCAL);
         if (word_of(descriptor, WF_TARGET) != target || word_of(descriptor, WF_BYTES) != 8 ||
@@ -181,6 +183,18 @@ static bool has_followed(wf_engine *engine, wf_queue *queue)
     return !queue->follows;
 }
 
+/* A stream of small orders that has outrun its letters is cheaper to leave in the ring than to
+ * park. But not for long, since other peers' orders may be behind it. */
+static bool is_soon_free(const wf_engine *engine, const wf_queue *queue, uint64_t descriptor)
+{
+    int peer = wf_id_rank(word_of(descriptor, WF_TARGET));
+    const wf_contact *contact =
+        queue->burden && engine->contacts && peer < engine->size ? engine->contacts[peer] : NULL;
+    return contact && contact->full && contact->parked.first &&
+           contact->parked.first->order.bytes <= SMALL_BYTES &&
+           wf_clock() - contact->full_at < SOON;
+}
+
 bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
 {
     const uint64_t ring = (uint64_t)queue->ring, depth = queue->area->layout.rings.depth;
@@ -194,9 +208,9 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue)
             break;
         bool twinned = queue->area->layout.twins && !queue->on_gpu;
         if (queue->burden >= WF_MOST_BURDEN || queue->taken - first == MOST_AT_ONCE ||
-            (twinned && !has_followed(engine, queue))) {
+            is_soon_free(engine, queue, descriptor) || (twinned && !has_followed(engine, queue))) {
             engine->backlog = true;
-            awaited |= queue->burden >= WF_MOST_BURDEN;
+
             break;
         }
         if (take_words(engine, queue, (uint32_t)control,

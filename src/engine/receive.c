@@ -156,9 +156,9 @@ bool wf_receive(wf_engine *engine, const void *data, size_t bytes)
     if (header->flags & WF_ASKS && wf_is_after(header->sequence, contact->wanted))
         contact->wanted = header->sequence;
     /* The acknowledgement may have been lost. */
-    contact->asked_again |=
-        header->flags == WF_ASKS && !wf_is_after(header->sequence, contact->told);
+    contact->asked_again |= (header->flags & (WF_ASKS | WF_NUMBERED)) == WF_ASKS &&
+                            !wf_is_after(header->sequence, contact->told);
     take_ack(engine, contact, header->acked);
     wf_contact_activate(engine, contact);
-    return true;
+    return header->flags & (WF_NUMBERED | WF_WAKES);
 }

@@ -89,22 +89,14 @@ static bool is_quiet(const wf_engine *engine, int peer)
                         !contact->flying && !contact->failing);
 }
 
-static bool is_at_hand(wf_spot spot, int rank)
-{
-    return !spot.area || (!spot.area->on_gpu && wf_address_of(spot, rank));
-}
-
-bool wf_can_store_here(const wf_engine *engine, int peer, wf_spot to)
-{
-    return is_at_hand(to, peer) && is_quiet(engine, peer);
-}
-
+/* Data is unordered, but a signal must not overtake what was sent. */
 static bool can_do_here(const wf_engine *engine, const wf_queue *queue, const wf_order *order)
 {
     bool uses_set = arrives(order) || (order->how && !order->signal.area);
-    return wf_can_store_here(engine, order->peer, order->remote) &&
-           is_at_hand(order->signal, order->peer) && !wf_is_on_gpu(order->local) &&
-           (!uses_set || is_at_hand((wf_spot){queue->area, 0, 0}, order->peer));
+    return wf_is_at_hand(order->remote, order->peer) && wf_is_at_hand(order->signal, order->peer) &&
+           !wf_is_on_gpu(order->local) &&
+           (!uses_set || wf_is_at_hand((wf_spot){queue->area, 0, 0}, order->peer)) &&
+           (!(order->how || arrives(order)) || is_quiet(engine, order->peer));
 }
 
 static void do_here(wf_engine *engine, wf_queue *queue, const wf_order *order)
@@ -264,7 +256,7 @@ static void keep_awake(wf_engine *engine, wf_contact *contact, uint64_t bytes)
     if (contact->unprodded >= PROD_EVERY_BYTES || now - contact->prodded_at >= PROD_EVERY) {
         contact->unprodded = 0;
         contact->prodded_at = now;
-        wf_contact_prod(engine, contact);
+        wf_contact_prod(engine, contact, WF_WAKES);
     }
     contact->unprodded += bytes;
 }

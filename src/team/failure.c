@@ -93,10 +93,20 @@ void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
         wf_say("%s", text);
 }
 
+static uint64_t latch_of(const weft_team *team, int peer)
+{
+    return (uint64_t)(wf_state_of(team->home, team->rank) + 1) + 4 * ((uint64_t)peer + 1);
+}
+
+bool wf_loss_is_latched(const weft_team *team, int peer)
+{
+    return wf_acquire_small(latch_of(team, peer), 4) == WEFT_PEER_LOST;
+}
+
 void wf_latch_loss(const weft_team *team, int peer)
 {
     wf_state *state = wf_state_of(team->home, team->rank);
-    wf_store_small((uint64_t)(state + 1) + 4 * ((uint64_t)peer + 1), 4, WEFT_PEER_LOST);
+    wf_store_small(latch_of(team, peer), 4, WEFT_PEER_LOST);
     /* Pairs with the acquire in wf_look_out. */
     wf_release((uint64_t)&state->troubled, 1);
 }

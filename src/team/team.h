@@ -139,6 +139,7 @@ void wf_mail_discard(weft_team *team);
 
 /* Makes the rank's waits on `peer` return WEFT_PEER_LOST. */
 void wf_latch_loss(const weft_team *team, int peer);
+bool wf_loss_is_latched(const weft_team *team, int peer);
 /* The same, and keeps the first reason. One thread at a time. */
 void wf_note_loss(weft_team *team, int peer, const char *reason);
 /* As weft_team_status. */

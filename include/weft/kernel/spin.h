@@ -255,7 +255,8 @@ WF_FN void wf_observe_wait(const wf_vigil *vigil)
     uint64_t tally = stalled
                          ? WF_FIELD(wf_tallies, stalls)
                          : WF_FIELD(wf_tallies, waits) + wf_what_op(vigil->what) * sizeof(wf_sum);
-    wf_add_to_tally(vigil->table->tallies + tally, vigil->waited - vigil->earlier);
+    wf_add_to_tally(vigil->table->tallies + tally,
+                    wf_now(vigil->table) - vigil->start - vigil->earlier);
 }
 
 /* Sets `status` and `seen`. */
@@ -277,15 +278,12 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
             break;
         if (vigil->earlier == WF_NOT_IDLE)
             vigil->earlier = vigil->waited;
-        /* Whoever waits makes progress here. */
+        wf_look_for_trouble(vigil);
+        /* Whoever waits makes progress here, and looks again at once. */
         if (WF_SIDE && vigil->table->inbox)
             wf_idle_on_gpu(vigil);
         else
             wf_idle(vigil->table, vigil->waited);
-        /* What it has stored is likely what it waits for. But a stream of words must not put off
-         * the deadline. */
-        if (!WF_SIDE || !vigil->owes_receipt || !(vigil->listening % 16))
-            wf_look_for_trouble(vigil);
     }
     if (WF_SIDE && vigil->listening)
         wf_end_listening(vigil->table, vigil->listening);
