@@ -3,6 +3,7 @@
 #include "harness.h"
 #include "route/route.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -241,12 +242,21 @@ static void rank_main(const test_rank *me)
     play_suite(test, &self);
 }
 
+/* On a direct lane, it is the sender that raises the signal for what the target's engine wrote. */
+static bool signals_pass_the_engine_by(const setting *how)
+{
+    return is_networked(how) && !how->by_variable && !how->network_channels &&
+           how->processes > (how->hosts ? how->hosts : 1);
+}
+
 void conform(const char *name, setting how)
 {
     plan test = {name, how};
     wf_force_ring = how.ring;
     if (is_networked(&how))
         test_need_network();
+    if (signals_pass_the_engine_by(&how) && dlsym(RTLD_DEFAULT, "__tsan_init"))
+        test_skip("the thread sanitizer sees no order that passes through another process");
     if (how.by_variable)
         setenv("WEFT_ROUTE", "proxy", 1);
     test_spread(how.hosts ? how.hosts : 1);

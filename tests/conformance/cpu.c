@@ -84,7 +84,7 @@ static void network_host_calls(void)
 {
     test_need_network();
     test_spread(2);
-    test_ranks(3, 1, issue_from_host, NULL);
+    test_ranks(2, 2, issue_from_host, NULL);
 }
 
 /* Each rank's memory starts `step` bytes further into a line than that of the rank before. */

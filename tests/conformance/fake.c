@@ -8,7 +8,6 @@
 #include "cases.h"
 #include "host_calls.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 
 #define GPUS FAKE_HOST_GPUS
@@ -117,9 +116,6 @@ static void network_gpu_between_hosts(void)
 /* In an NVLink domain, what is in GPU memory stays direct. */
 static void network_pinned_window_in_a_domain(void)
 {
-    if (dlsym(RTLD_DEFAULT, "__tsan_init"))
-        test_skip("the thread sanitizer cannot see that another process's signal follows the "
-                  "engine's writes");
     between_hosts(__func__, WEFT_MEMORY_PINNED, WEFT_MEMORY_GPU, true);
 }
 
