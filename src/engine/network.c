@@ -197,9 +197,10 @@ weft_status wf_engine_connect(weft_team *team, const char *step, weft_status sta
     if (team->networked)
         return wf_vote(team, step, status, NULL, 0);
     const char *choice = wf_network_choice(team->network);
+    /* A rank insists if it names a network, or has failed for a reason that TCP would not cure. */
     struct {
-        bool named, plain;
-    } mine = {.named = choice[0] != 0}, all = {false, true};
+        bool insists, plain;
+    } mine = {.insists = choice[0] || status != WEFT_OK}, all = {false, true};
     status = attempt(team, step, status, choice, &mine.plain);
     if (status != WEFT_OK) {
         char reason[WF_MESSAGE_BYTES];
@@ -207,10 +208,10 @@ weft_status wf_engine_connect(weft_team *team, const char *step, weft_status sta
         WF_TRY(wf_vote(team, step, WEFT_OK, &mine, sizeof mine));
         for (int rank = 0; rank < team->size; rank++) {
             memcpy(&mine, wf_payload(team, rank), sizeof mine);
-            all.named |= mine.named;
+            all.insists |= mine.insists;
             all.plain &= mine.plain;
         }
-        if (all.named || all.plain)
+        if (all.insists || all.plain)
             return wf_fail(status, "%s", reason);
         wf_log(WF_LOG_INFO, "%s: falling back to TCP: %s", step, reason);
         WF_TRY(attempt(team, step, WEFT_OK, "tcp", &mine.plain));
