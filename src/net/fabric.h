@@ -4,6 +4,7 @@
 
 #include "net/net.h"
 
+#include <netinet/in.h>
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
@@ -89,6 +90,8 @@ typedef struct wf_rail {
     char *buffers;
     struct fid_mr *buffers_region;
     void *buffers_descriptor;
+    struct sockaddr_in6 listens_at; /* tcp's, of either family */
+    bool owns_port;                 /* no older socket of the process is there */
 } wf_rail;
 
 struct wf_net_range {

@@ -1,10 +1,13 @@
 /* Opening and closing endpoints, and their peers' addresses. */
 #include "net/fabric.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 /* A line more than a message, so that the buffers' starts do not share a set of the cache. */
 #define STRIDE (WF_NET_BYTES + 64)
@@ -93,6 +96,43 @@ static weft_status stock(const wf_net *net, wf_rail *rail)
     return wf_fabric_status("fi_recv", result == -FI_EAGAIN ? 0 : result);
 }
 
+/* Counts the process's sockets at the rail's address and port, and shows each to `visit`. */
+static int each_socket(const wf_rail *rail, void (*visit)(int fd, int *kept), int *kept)
+{
+    int count = 0;
+    DIR *files = opendir("/proc/self/fd");
+    for (const struct dirent *file; files && (file = readdir(files));) {
+        struct sockaddr_in6 at = {0};
+        int fd = (int)strtol(file->d_name, NULL, 10);
+        if (*file->d_name == '.' ||
+            getsockname(fd, (struct sockaddr *)&at, &(socklen_t){sizeof at}) != 0 ||
+            memcmp(&at, &rail->listens_at, sizeof at) != 0)
+            continue;
+        count++;
+        if (visit)
+            visit(fd, kept);
+    }
+    if (files)
+        closedir(files);
+    return count;
+}
+
+static void keep_listener(int fd, int *kept)
+{
+    int listens = 0;
+    if (*kept < 0 &&
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof listens}) == 0 &&
+        listens)
+        *kept = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): it is a visitor. */
+static void close_unless_kept(int fd, int *kept)
+{
+    if (fd != *kept)
+        close(fd);
+}
+
 static weft_status add_rail(wf_net *net, const struct fi_info *info, wf_net_card *card)
 {
     uint32_t index = net->rail_count++;
@@ -103,6 +143,10 @@ static weft_status add_rail(wf_net *net, const struct fi_info *info, wf_net_card
     WF_TRY(stock(net, rail));
     size_t length = sizeof card->addresses[index];
     WF_TRY(WF_FI(getname, &rail->endpoint->fid, card->addresses[index], &length));
+    if (net->provider->sockets && length <= sizeof rail->listens_at) {
+        memcpy(&rail->listens_at, card->addresses[index], length);
+        rail->owns_port = each_socket(rail, NULL, NULL) == 1;
+    }
     /* An injected message fails with no word of whose it was. tcp does not learn that of any. */
     rail->inject_below = net->provider->sockets ? info->tx_attr->inject_size + 1 : 0;
 
@@ -185,14 +229,27 @@ void wf_net_close(wf_net *net)
 {
     if (!net)
         return;
+    /* tcp forgets a socket that it has accepted and not yet read a request from. A copy of the
+     * listener keeps others off the port, so whatever is left there afterwards is such a socket. */
+    int listeners[WF_RAILS];
+    for (uint32_t i = 0; i < WF_RAILS; i++) {
+        listeners[i] = -1;
+        if (net->rails[i].owns_port)
+            each_socket(&net->rails[i], keep_listener, &listeners[i]);
+    }
     /* An endpoint goes before the ranges that it may be using, unless they are bound to it. */
     for (wf_rail *rail = net->rails; rail < net->rails + net->rail_count; rail++)
         if (rail->endpoint && !(rail->info->domain_attr->mr_mode & FI_MR_ENDPOINT))
             WF_FI_CLOSE(rail->endpoint);
     while (net->ranges)
         wf_net_forget(net, net->ranges);
-    for (uint32_t i = 0; i < net->rail_count; i++)
+    for (uint32_t i = 0; i < net->rail_count; i++) {
         close_rail(&net->rails[i]);
+        if (listeners[i] >= 0) {
+            each_socket(&net->rails[i], close_unless_kept, &listeners[i]);
+            close(listeners[i]);
+        }
+    }
     free(net);
 }
 

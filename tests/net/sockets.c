@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <poll.h>
 #include <rdma/fi_tagged.h>
 #include <signal.h>
 #include <stdio.h>
@@ -178,6 +179,21 @@ static void strangers_who_hang_up_leave_no_descriptor(void)
     bed_close();
 }
 
+/* A peer's connection is in this state too, until its request has been read. */
+static void closing_takes_a_silent_callers_socket_along(void)
+{
+    const char *const choices[] = {"tcp", "tcp;ofi_rxm"};
+    for (size_t i = 0; i < COUNT(choices); i++) {
+        bed_open((wf_net_wish){.choice = choices[i], .ranks = 2});
+        int descriptors = count_entries("/proc/self/fd"), fd = call_rank_1();
+        BED_AWAIT(count_entries("/proc/self/fd") == descriptors + 2);
+        bed_close();
+        CHECK_EQ(count_listeners_at("127.0.0.1"), 0);
+        CHECK_EQ(poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 10000), 1);
+        close(fd);
+    }
+}
+
 /* More of them than there are buffers, each of which must be posted again. */
 static void messages_that_are_too_long_are_dropped(void)
 {
@@ -321,6 +337,7 @@ int main(int argc, char **argv)
         CASE(a_libfabric_with_no_provider_says_so),
         CASE(strangers_do_not_disturb),
         CASE(strangers_who_hang_up_leave_no_descriptor),
+        CASE(closing_takes_a_silent_callers_socket_along),
         CASE(messages_that_are_too_long_are_dropped),
         CASE(other_kinds_of_traffic_are_ignored),
         CASE(a_peer_that_closes_fails_what_is_under_way),
