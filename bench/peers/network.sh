@@ -146,7 +146,9 @@ compare() {
                 : >"$work/ours"
             fi
             if ((${#peer[@]})) && [[ $note != "the peer"* ]]; then
-                if sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
+                # Open MPI 4.1's OpenSHMEM crashes as it starts, now and then.
+                if sample theirs "peer_${peer[0]}" "${peer[@]:1}" ||
+                    sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
                     with=$(grep '^with ' "$work/out")
                 else
                     note="the peer's run failed" failed=1

@@ -11,7 +11,6 @@
 #define LETTERS_A_CONTACT 8
 #define LETTERS_KEPT 4
 #define LEAST_SILENCE (5 * WF_SECOND)
-#define ACK_EVERY (WF_UNACKED / 4)
 /* Less room than this is not worth splitting data for. */
 #define WORTH_FILLING 4096
 
@@ -83,12 +82,6 @@ static wf_letter *new_letter(wf_engine *engine, wf_contact *contact, uint32_t ra
     return letter;
 }
 
-static bool wants_ack(const wf_contact *contact, uint32_t upto)
-{
-    return upto - contact->told >= ACK_EVERY ||
-           (wf_is_after(contact->wanted, contact->told) && !wf_is_after(contact->wanted, upto));
-}
-
 /* Finds how many of the peer's messages have taken effect. Asking the GPU costs a write. */
 static void ripen(wf_engine *engine, wf_contact *contact)
 {
@@ -100,7 +93,7 @@ static void ripen(wf_engine *engine, wf_contact *contact)
         return;
     if (!contact->staged) {
         contact->visible = contact->received;
-    } else if (wants_ack(contact, contact->received)) {
+    } else if (wf_contact_wants_ack(contact, contact->received)) {
         contact->staged = false;
         contact->gated = contact->received;
         contact->gate = wf_stage_mark(engine->stage) + 1;
@@ -282,13 +275,13 @@ static bool tend(wf_engine *engine, wf_contact *contact, bool *sent)
     *sent |= post_sealed(engine, contact);
     ripen(engine, contact);
     if ((contact->asks && !contact->open) || contact->asked_again ||
-        wants_ack(contact, contact->visible))
+        wf_contact_wants_ack(contact, contact->visible))
         wf_contact_prod(engine, contact, 0);
     if (contact->failing && !contact->failed)
         wf_contact_drop_all(engine, contact);
     return !contact->failed &&
            (contact->open || contact->sealed || contact->parked.first || contact->owed.first ||
-            contact->asks || wants_ack(contact, contact->received));
+            contact->asks || wf_contact_wants_ack(contact, contact->received));
 }
 
 bool wf_contacts_tend(wf_engine *engine)

@@ -12,7 +12,9 @@
 #define NAP_OVER_COST 256
 #define LONG_NAP_LEAST WF_MILLISECOND
 #define LONG_NAP_MOST (20 * WF_MILLISECOND)
-#define WAITER_SPIN (200 * WF_MICROSECOND)
+/* Before they begin to yield: the peer may be on the same core. */
+#define WAITER_SPIN (25 * WF_MICROSECOND)
+#define THREAD_SPIN (200 * WF_MICROSECOND)
 #define PATROL_EVERY (100 * WF_MILLISECOND)
 /* A CPU's posts that follow each other this closely are a stream, */
 #define STREAM_GAP (2 * WF_MICROSECOND)
@@ -236,7 +238,7 @@ static void *run(void *argument)
         bool helped = PEEK(engine->helped) && atomic_exchange(&engine->helped, false) &&
                       now - gpu_worked_at >= spin;
         if (!helped && now - busy_at < spin) {
-            if (!worked && (team->crowded || !team->gpu || now - busy_at >= WAITER_SPIN))
+            if (!worked && (team->crowded || !team->gpu || now - busy_at >= THREAD_SPIN))
                 sched_yield();
             continue;
         }

@@ -303,6 +303,13 @@ void wf_letter_free(wf_engine *engine, wf_letter *letter);
 bool wf_contacts_tend(wf_engine *engine);
 void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept);
 
+/* Whether the peer is due to hear that its messages up to this one have arrived. */
+static inline bool wf_contact_wants_ack(const wf_contact *contact, uint32_t upto)
+{
+    return upto - contact->told >= WF_UNACKED / 4 ||
+           (wf_is_after(contact->wanted, contact->told) && !wf_is_after(contact->wanted, upto));
+}
+
 static inline bool wf_contact_is_awaited(const wf_contact *contact)
 {
     return contact->sent != contact->acked || contact->parked.first || contact->unanswered.first ||

@@ -159,6 +159,8 @@ bool wf_receive(wf_engine *engine, const void *data, size_t bytes)
     contact->asked_again |= (header->flags & (WF_ASKS | WF_NUMBERED)) == WF_ASKS &&
                             !wf_is_after(header->sequence, contact->told);
     take_ack(engine, contact, header->acked);
-    wf_contact_activate(engine, contact);
+    if (contact->owed.first || contact->asked_again ||
+        wf_contact_wants_ack(contact, contact->received))
+        wf_contact_activate(engine, contact);
     return header->flags & (WF_NUMBERED | WF_WAKES);
 }

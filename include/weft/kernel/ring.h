@@ -82,10 +82,27 @@ WF_FN weft_status wf_deliver(wf_call *call)
     return WEFT_OK;
 }
 
+/* Whether it is one of the commonest calls, and right. It takes a fraction of wf_check's time. */
+WF_FN bool wf_is_plain(const wf_call *call)
+{
+    weft_channel ch = call->ch;
+    uint64_t how = call->signal.how;
+    bool ok = wf_both(wf_reaches(ch.id, call->peer), wf_flags_fit(ch, call->flags));
+    ok = wf_both(ok, how <= WF_SIGNAL_SET &&
+                         (!how || call->signal.at.offset < WF_CHANNEL(ch, signals)));
+    if (call->op == WEFT_OP_NOTIFY)
+        return ok;
+    ok = wf_reach_from(ch, 1, weft_bytes(call->remote.view, call->peer), call->remote, call->bytes,
+                       1, ok);
+    return call->op == WEFT_OP_PUT
+               ? wf_reach(ch, weft_rank(ch), call->local, call->bytes, 1, ok) != 0
+               : ok && call->op == WEFT_OP_PUT_VALUE && call->bytes - 1 < 8;
+}
+
 /* Checks a call and sends it by the ring. */
 WF_COLD wf_result wf_send(wf_call *call, bool fetch)
 {
-    wf_result result = wf_result_of(wf_admit(call), 0);
+    wf_result result = wf_result_of(WF_LIKELY(wf_is_plain(call)) ? WEFT_OK : wf_admit(call), 0);
     if (result.status != WEFT_OK)
         return result;
     wf_observe_posting(call);
