@@ -1,13 +1,14 @@
 #include "base/mac.h"
 
+#include <endian.h>
 #include <string.h>
 
 static uint64_t little_endian(const unsigned char *bytes, size_t count)
 {
     uint64_t word = 0;
-    while (count-- > 0)
-        word = word << 8 | bytes[count];
-    return word;
+    if (count)
+        memcpy(&word, bytes, count);
+    return le64toh(word);
 }
 
 static uint64_t rotate(uint64_t word, int bits)
@@ -15,7 +16,8 @@ static uint64_t rotate(uint64_t word, int bits)
     return word << bits | word >> (64 - bits);
 }
 
-static void half_round(uint64_t *a, uint64_t *b, uint64_t *c, uint64_t *d, int first, int second)
+static inline void half_round(uint64_t *a, uint64_t *b, uint64_t *c, uint64_t *d, int first,
+                              int second)
 {
     *a += *b;
     *c += *d;
@@ -24,12 +26,13 @@ static void half_round(uint64_t *a, uint64_t *b, uint64_t *c, uint64_t *d, int f
     *a = rotate(*a, 32);
 }
 
-static void stir(uint64_t v[4], int rounds)
+/* Two rounds. Inline and without a loop, since every message on the network pays for this twice. */
+static inline __attribute__((always_inline)) void stir(uint64_t v[4])
 {
-    while (rounds-- > 0) {
-        half_round(&v[0], &v[1], &v[2], &v[3], 13, 16);
-        half_round(&v[2], &v[1], &v[0], &v[3], 17, 21);
-    }
+    half_round(&v[0], &v[1], &v[2], &v[3], 13, 16);
+    half_round(&v[2], &v[1], &v[0], &v[3], 17, 21);
+    half_round(&v[0], &v[1], &v[2], &v[3], 13, 16);
+    half_round(&v[2], &v[1], &v[0], &v[3], 17, 21);
 }
 
 uint64_t wf_mac(const wf_name *key, const void *bytes, size_t count)
@@ -43,11 +46,12 @@ uint64_t wf_mac(const wf_name *key, const void *bytes, size_t count)
                             ? little_endian(next, 8)
                             : little_endian(next, count - done) | (uint64_t)count << 56;
         v[3] ^= word;
-        stir(v, 2);
+        stir(v);
         v[0] ^= word;
     }
     v[2] ^= 0xff;
-    stir(v, 4);
+    stir(v);
+    stir(v);
     return v[0] ^ v[1] ^ v[2] ^ v[3];
 }
 

@@ -6,11 +6,13 @@
 /* How long the thread polls after work. A GPU cannot wake it. */
 #define SPIN (2 * WF_MILLISECOND)
 #define GPU_SPIN (4 * WF_MILLISECOND)
-/* Its naps while the rank's own threads drive. */
+/* Its naps while the rank's own threads drive: if one has left work behind, and at the longest.
+ * Waking takes their core where cores are short. */
 #define SHORT_NAP (250 * WF_MICROSECOND)
+#define HELPED_NAP (2 * WF_MILLISECOND)
 /* The longest is this many times what waking costs: microseconds on metal, tens in a guest. */
 #define NAP_OVER_COST 256
-#define LONG_NAP_LEAST WF_MILLISECOND
+#define LONG_NAP_LEAST HELPED_NAP
 #define LONG_NAP_MOST (20 * WF_MILLISECOND)
 /* Before they begin to yield: the peer may be on the same core. */
 #define WAITER_SPIN (25 * WF_MICROSECOND)
@@ -117,16 +119,9 @@ bool wf_engine_pass(wf_engine *engine, bool listen)
     }
     bool worked = wf_contacts_tend(engine) || taken[0] || taken[1];
     wf_queues_publish(engine);
-    if (listen && engine->net && take_events(engine, &worked)) {
-        /* What a kernel waits for goes first. */
-        if (engine->stage)
-            wf_stage_rest(engine->stage);
-        worked |= wf_contacts_tend(engine);
-        wf_queues_publish(engine);
-    }
-    if (engine->retiring)
-        wf_areas_finish_retiring(engine, false);
-    if (worked) {
+    /* The clock is read now, and what comes below is put down to the next pass: it may end a wait.
+     */
+    if (worked || engine->has_worked) {
         uint64_t now = wf_clock();
         POKE(engine->worked_at, now);
         if (taken[0])
@@ -134,7 +129,19 @@ bool wf_engine_pass(wf_engine *engine, bool listen)
         if (taken[1])
             POKE(engine->gpu_worked_at, now);
     }
-    return worked;
+    engine->has_worked = false;
+    if (listen && engine->net && take_events(engine, &engine->has_worked)) {
+        /* What a kernel waits for goes first. */
+        if (engine->stage)
+            wf_stage_rest(engine->stage);
+        engine->has_worked |= engine->active && wf_contacts_tend(engine);
+        if (engine->dirty)
+            wf_queues_publish(engine);
+    }
+    if (engine->retiring)
+        wf_areas_finish_retiring(engine, false);
+    POKE(engine->unfinished, engine->active || engine->flying || engine->backlog);
+    return worked || engine->has_worked;
 }
 
 /* One pass, unless another thread is at it. That one then makes another if `again` is set. */
@@ -152,12 +159,15 @@ static bool serve(wf_engine *engine, bool listen)
     return worked;
 }
 
-/* Tells the thread that it can stay out of the way, but not for long. */
-static void help(wf_engine *engine, bool worked)
+/* Tells the thread that it can stay out of the way, but for no longer than this. */
+static void help(wf_engine *engine, uint64_t longest)
 {
     if (!PEEK(engine->helped))
         POKE(engine->helped, true);
-    if (worked && PEEK(engine->dozing) && atomic_exchange(&engine->dozing, false))
+    if (PEEK(engine->left_work) != (longest == SHORT_NAP))
+        engine->left_work = longest == SHORT_NAP;
+    /* Pairs with the thread, which shows its nap and then looks at `left_work`. */
+    if (engine->nap > longest && atomic_exchange(&engine->nap, 0))
         wf_futex_ring(&engine->bell);
 }
 
@@ -167,7 +177,7 @@ void wf_engine_idle(void *team, uint64_t waited)
     wf_engine *engine = waiter->engine;
     if (engine && PEEK(engine->awake)) {
         bool worked = serve(engine, true);
-        help(engine, worked);
+        help(engine, worked ? HELPED_NAP : UINT64_MAX);
         if (worked || (waited < WAITER_SPIN && !waiter->crowded))
             return;
         uint64_t worked_at = PEEK(engine->worked_at), quiet = wf_clock() - worked_at;
@@ -189,11 +199,12 @@ void wf_engine_posted(void *team, uint32_t haste)
     bool prompt = haste == WF_SIGNALLED && streak < PROMPT_SIGNALS + (uint32_t)engine->size;
     POKE(engine->streak, streak + prompt);
     POKE(engine->posted_at, now);
-    if (lone || prompt || now - drained_at > BATCH_EVERY) {
+    bool sends = lone || prompt || now - drained_at > BATCH_EVERY;
+    if (sends) {
         engine->again = true;
         serve(engine, false);
     }
-    help(engine, true);
+    help(engine, !sends || engine->again || PEEK(engine->unfinished) ? SHORT_NAP : HELPED_NAP);
 }
 
 static void patrol(wf_engine *engine, uint64_t now)
@@ -222,7 +233,7 @@ static void *run(void *argument)
     wf_engine *engine = argument;
     const weft_team *team = engine->team;
     const uint64_t spin = team->gpu && !team->crowded ? GPU_SPIN : SPIN;
-    for (uint64_t busy_at = 0;;) {
+    for (uint64_t busy_at = 0, alone_at = wf_clock();;) {
         uint32_t bell = engine->bell;
         if (engine->stop)
             return NULL;
@@ -237,19 +248,23 @@ static void *run(void *argument)
         busy_at = worked ? now : busy_at;
         bool helped = PEEK(engine->helped) && atomic_exchange(&engine->helped, false) &&
                       now - gpu_worked_at >= spin;
+        alone_at = helped ? alone_at : now;
         if (!helped && now - busy_at < spin) {
             if (!worked && (team->crowded || !team->gpu || now - busy_at >= THREAD_SPIN))
                 sched_yield();
             continue;
         }
         /* A nap adds at most about 3% to the pause so far. */
-        uint64_t nap = (now - worked_at) / 32;
-        nap = helped && nap < SHORT_NAP ? SHORT_NAP
-              : nap < engine->long_nap  ? nap + 1
-                                        : engine->long_nap;
-        engine->dozing = nap > SHORT_NAP;
+        uint64_t nap = (now - worked_at) / 32 + 1;
+        uint64_t aside = SHORT_NAP + (now - alone_at) / 16;
+        if (helped && nap < aside)
+            nap = aside < HELPED_NAP ? aside : HELPED_NAP;
+        engine->nap = nap = nap < engine->long_nap ? nap : engine->long_nap;
+        if (helped && engine->left_work)
+            engine->nap = nap = SHORT_NAP;
         engine->naps++;
         wf_futex_wait(&engine->bell, bell, nap);
+        POKE(engine->nap, 0);
     }
 }
 

@@ -161,7 +161,8 @@ struct wf_engine {
     weft_team *team;        /* null once the rank has left */
     int rank, size;
     bool broken;
-    bool backlog; /* the last pass left descriptors in a ring */
+    bool backlog;    /* the last pass left descriptors in a ring */
+    bool has_worked; /* since `worked_at` */
 
     wf_area **areas; /* by slot */
     wf_area *sets, *retiring;
@@ -171,7 +172,7 @@ struct wf_engine {
 
     wf_net *net;
     wf_name key;
-    uint32_t rails;
+    uint32_t rails, flying;
     bool ordered; /* a message cannot overtake a write */
     wf_contact **contacts, *all_contacts, *active;
     wf_memory paper;
@@ -189,8 +190,12 @@ struct wf_engine {
     pthread_t thread;
     bool running;
     _Atomic uint32_t bell;
-    _Atomic bool awake, stop, dozing;
-    _Atomic bool helped, again;
+    _Atomic bool awake, stop;
+    _Atomic uint64_t nap;    /* that it is taking, or 0 */
+    _Atomic bool helped;     /* the rank's own threads have driven since its last look */
+    _Atomic bool left_work;  /* and the last of them went away from some */
+    _Atomic bool unfinished; /* the last pass could not send all */
+    _Atomic bool again;
     _Atomic uint64_t worked_at, gpu_worked_at, posted_at, drained_at;
     _Atomic uint32_t streak;
 };

@@ -283,6 +283,7 @@ static bool transfer(wf_engine *engine, wf_task *task)
         task->moved += piece.bytes;
         task->flying++;
         contact->flying++;
+        engine->flying++;
         keep_awake(engine, contact, piece.bytes);
     }
     return task->moved == order->bytes;
@@ -292,6 +293,7 @@ void wf_transfer_ended(wf_engine *engine, wf_task *task)
 {
     wf_contact *contact = task->contact;
     contact->flying--;
+    engine->flying--;
     contact->moved = true;
     if (--task->flying)
         return;
