@@ -97,8 +97,9 @@ ours() {
 
 peer_fabric() { "$peers/fabric" "$1"; }
 
+# With random addresses, Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
 peer_shmem() {
-    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 oshrun --allow-run-as-root --oversubscribe -n 2 \
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 setarch -R oshrun --allow-run-as-root --oversubscribe -n 2 \
         --mca memory ^patcher --mca btl self,tcp --mca btl_tcp_if_include lo \
         --mca oob_tcp_if_include lo -x UCX_TLS -x UCX_NET_DEVICES "$peers/shmem"
 }
@@ -146,9 +147,7 @@ compare() {
                 : >"$work/ours"
             fi
             if ((${#peer[@]})) && [[ $note != "the peer"* ]]; then
-                # Open MPI 4.1's OpenSHMEM crashes as it starts, now and then.
-                if sample theirs "peer_${peer[0]}" "${peer[@]:1}" ||
-                    sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
+                if sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
                     with=$(grep '^with ' "$work/out")
                 else
                     note="the peer's run failed" failed=1

@@ -33,19 +33,16 @@ static uint64_t word_in(const void *data, size_t index)
     return word;
 }
 
-static unsigned traits_of(const wf_area *area)
-{
-    return area->managed ? WF_MANAGED : 0;
-}
-
 void wf_land(wf_engine *engine, wf_spot spot, int rank, const void *data, size_t bytes)
 {
     uint64_t at = wf_address_of(spot, rank);
+    if (!at || !bytes)
+        return;
     if (!wf_is_on_gpu(spot))
         memmove((void *)at, data, bytes);
     else if (bytes == 8 && at % 8 == 0)
-        wf_stage_word(engine->stage, at, word_in(data, 0), traits_of(spot.area));
-    else if (bytes)
+        wf_stage_word(engine->stage, at, word_in(data, 0), false);
+    else
         wf_stage_write(engine->stage, at, data, bytes);
 }
 
@@ -85,8 +82,8 @@ static wf_outcome reduce(wf_engine *engine, wf_spot spot, int rank, const wf_ent
 
 /* In GPU memory, this engine is the word's only agent. A message's atomics were all issued before
  * any took effect, so nothing else can come between them. */
-static uint64_t update_on_gpu(wf_engine *engine, const wf_area *area, uint64_t at, uint32_t bytes,
-                              uint32_t op, uint64_t expected, uint64_t value)
+static uint64_t update_on_gpu(wf_engine *engine, uint64_t at, uint32_t bytes, uint32_t op,
+                              uint64_t expected, uint64_t value)
 {
     union {
         uint64_t wide;
@@ -97,7 +94,7 @@ static uint64_t update_on_gpu(wf_engine *engine, const wf_area *area, uint64_t a
     uint64_t before = word.wide;
     uint64_t old = wf_update((uint64_t)&word, bytes, op, expected, value, true);
     if (word.wide != before && bytes == 8)
-        wf_stage_word(engine->stage, at, word.wide, WF_RELEASE | traits_of(area));
+        wf_stage_word(engine->stage, at, word.wide, true);
     else if (word.wide != before)
         wf_stage_write(engine->stage, at, &word, bytes);
     engine->last_atomic.at = at;
@@ -112,7 +109,7 @@ static wf_outcome update(wf_engine *engine, wf_spot spot, int rank, uint32_t byt
     uint64_t at = wf_address_of(spot, rank);
     if ((bytes != 4 && bytes != 8) || at % bytes || op > WF_COMPARE_SWAP)
         return WF_MALFORMED;
-    *old = spot.area->on_gpu ? update_on_gpu(engine, spot.area, at, bytes, op, expected, value)
+    *old = spot.area->on_gpu ? update_on_gpu(engine, at, bytes, op, expected, value)
                              : wf_update(at, bytes, op, expected, value, true);
     return WF_APPLIED;
 }
@@ -121,7 +118,7 @@ static wf_outcome update(wf_engine *engine, wf_spot spot, int rank, uint32_t byt
 static void release(wf_engine *engine, const wf_area *area, uint64_t at, uint64_t value)
 {
     if (area->on_gpu)
-        wf_stage_word(engine->stage, at, value, WF_RELEASE | traits_of(area));
+        wf_stage_word(engine->stage, at, value, true);
     else if (wf_stage_wait(engine->stage))
         wf_release(at, value);
 }

@@ -6,7 +6,7 @@
 
 static void free_area(wf_area *area)
 {
-    for (uint32_t i = 0; i < area->queue_count; i++)
+    for (uint32_t i = 0; area->queues && i < area->queue_count; i++)
         free(area->queues[i].askers);
     free(area->queues);
     free(area->shadows);

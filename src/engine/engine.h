@@ -50,7 +50,7 @@ typedef struct wf_layout {
 } wf_layout;
 
 /* Makes the rank's engine if it has none, and shows it the memory. Part of a collective call. */
-weft_status wf_area_publish(weft_team *team, const wf_layout *layout, wf_area **area);
+weft_status wf_area_publish(weft_team *team, const wf_layout *layout, wf_area **made);
 /* Collective: lets NICs reach the memory. `area` may be null if `status` is a failure. */
 weft_status wf_area_expose(weft_team *team, const char *step, weft_status status, wf_area *area);
 /* Why the rank's GPU memory is not exposed, or "". */

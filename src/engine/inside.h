@@ -160,9 +160,6 @@ struct wf_engine {
     _Atomic int wanted;     /* threads that wait for the lock */
     weft_team *team;        /* null once the rank has left */
     int rank, size;
-    bool broken;
-    bool backlog;    /* the last pass left descriptors in a ring */
-    bool has_worked; /* since `worked_at` */
 
     wf_area **areas; /* by slot */
     wf_area *sets, *retiring;
@@ -172,32 +169,33 @@ struct wf_engine {
 
     wf_net *net;
     wf_name key;
-    uint32_t rails, flying;
-    bool ordered; /* a message cannot overtake a write */
     wf_contact **contacts, *all_contacts, *active;
     wf_memory paper;
     wf_net_range *paper_range;
     wf_letter letters[WF_LETTERS], *spare_letters;
-    uint32_t spare_count;
     wf_stage_state *stage;
     struct {
         uint64_t at, value;
         uint32_t bytes;
-    } last_atomic;                                /* on GPU memory, in the message at hand */
-    uint64_t patrolled_at, spent, naps, long_nap; /* these are the thread's own */
-    char failure[WF_MESSAGE_BYTES];               /* of the last contact that failed */
+    } last_atomic;                  /* on GPU memory, in the message at hand */
+    char failure[WF_MESSAGE_BYTES]; /* of the last contact that failed */
+    uint32_t rails, flying, spare_count;
+    bool ordered; /* a message cannot overtake a write */
+    bool broken;
+    bool backlog;    /* the last pass left descriptors in a ring */
+    bool has_worked; /* since `worked_at` */
 
     pthread_t thread;
+    uint64_t patrolled_at, spent, naps, long_nap; /* these are the thread's own */
+    _Atomic uint64_t nap;                         /* that it is taking, or 0 */
+    _Atomic uint64_t worked_at, gpu_worked_at, posted_at, drained_at;
+    _Atomic uint32_t bell, streak;
     bool running;
-    _Atomic uint32_t bell;
     _Atomic bool awake, stop;
-    _Atomic uint64_t nap;    /* that it is taking, or 0 */
     _Atomic bool helped;     /* the rank's own threads have driven since its last look */
     _Atomic bool left_work;  /* and the last of them went away from some */
     _Atomic bool unfinished; /* the last pass could not send all */
     _Atomic bool again;
-    _Atomic uint64_t worked_at, gpu_worked_at, posted_at, drained_at;
-    _Atomic uint32_t streak;
 };
 
 /* engine.c */

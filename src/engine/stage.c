@@ -47,7 +47,6 @@ struct wf_stage_state {
     uint16_t serial;
     size_t count;
     word words[INBOX_WORDS];
-    uint8_t traits[INBOX_WORDS];
 };
 
 static shelves *shelves_of(const wf_stage_state *stage)
@@ -168,12 +167,17 @@ static void *copy_out(wf_stage_state *stage, uint64_t from, size_t bytes)
     return pinned;
 }
 
-static void write_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits)
+/* The driver refuses stream writes to some memory, such as a pool's. */
+static void write_word(wf_stage_state *stage, uint64_t to, uint64_t value)
 {
-    if (!stage->stream_writes || traits & WF_MANAGED)
+    int result = stage->stream_writes && enter(stage)
+                     ? wf_cu.StreamWriteValue64(stage->stream, to, value, 0)
+                     : CU_INVALID_VALUE;
+    stage->unmarked = true;
+    if (result == CU_INVALID_VALUE)
         copy_in(stage, to, &value, sizeof value);
     else
-        ISSUE(stage, StreamWriteValue64, stage->stream, to, value, 0);
+        note(stage, wf_driver_status("cuStreamWriteValue64", result));
 }
 
 /* Pairs with the release in wf_give_receipt. */
@@ -236,20 +240,19 @@ static void issue_words(wf_stage_state *stage)
         if (done % OFFER_EVERY == 0 && count - done > WF_HATCH_WORDS &&
             listener_of(stage) & WF_SESSION_STEP && offer_many(stage, next, count - done))
             return;
-        write_word(stage, next->at & ~(uint64_t)WF_RELEASE, next->value, stage->traits[done]);
+        write_word(stage, next->at & ~(uint64_t)1, next->value);
     }
     /* So that the next few can tell that the stream is empty. */
     mark(stage);
 }
 
-void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits)
+void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, bool release)
 {
-    word next = {to | (traits & WF_RELEASE), value};
+    word next = {to | release, value};
     if (stage->count && stage->words[stage->count - 1].at == next.at)
         stage->count--;
     if (stage->count == INBOX_WORDS)
         issue_words(stage);
-    stage->traits[stage->count] = (uint8_t)traits;
     stage->words[stage->count++] = next;
 }
 

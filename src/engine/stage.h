@@ -9,7 +9,7 @@
 typedef struct wf_stage_state wf_stage_state;
 
 /* Close it also after a failure. */
-weft_status wf_stage_open(weft_team *team, wf_stage_state **stage);
+weft_status wf_stage_open(weft_team *team, wf_stage_state **made);
 /* Accepts null. */
 void wf_stage_close(wf_stage_state *stage);
 /* Lets the waits on a channel listen. */
@@ -21,13 +21,8 @@ weft_status wf_stage_check(const wf_stage_state *stage);
 /* `from` is free on return. At most a message's worth. */
 void wf_stage_write(wf_stage_state *stage, uint64_t to, const void *from, size_t bytes);
 
-enum {
-    WF_RELEASE = 1, /* whoever sees the word sees all before it */
-    WF_MANAGED = 2
-};
-
-/* Eight aligned bytes, in one piece. */
-void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, unsigned traits);
+/* Eight aligned bytes, in one piece. With `release`, whoever sees them sees all before. */
+void wf_stage_word(wf_stage_state *stage, uint64_t to, uint64_t value, bool release);
 /* `to` is pinned. */
 void wf_stage_read(wf_stage_state *stage, void *to, uint64_t from, size_t bytes);
 /* Waits for a copy, which is aligned as `from` is, and lasts until the next call. */

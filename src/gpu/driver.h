@@ -41,6 +41,7 @@ typedef struct cu_multicast {
 
 /* Our name, the driver's name, and its value. A test compares these with cuda.h. */
 #define WF_CU_CONSTANTS(X)                                                               \
+    X(CU_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                     \
     X(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
     X(CU_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                           \
     X(CU_ILLEGAL_STATE, CUDA_ERROR_ILLEGAL_STATE, 401)                                   \

@@ -24,7 +24,7 @@ static bool set_events(const wf_mesh *mesh, int change, int fd, uint32_t events,
 }
 
 /* Closing alone would leave it in the poller while a child that is starting has a copy. */
-static void unwatch(const wf_mesh *mesh, wf_contact *other)
+static void unwatch(const wf_mesh *mesh, wf_party *other)
 {
     if (other->events)
         set_events(mesh, EPOLL_CTL_DEL, other->wire.fd, 0, NULL);
@@ -32,7 +32,7 @@ static void unwatch(const wf_mesh *mesh, wf_contact *other)
 }
 
 /* Sends what it can, and leaves the rest, or the clearing up of a broken wire, to a turn. */
-static void tend(const wf_mesh *mesh, wf_contact *other)
+static void tend(const wf_mesh *mesh, wf_party *other)
 {
     wf_wire *wire = &other->wire;
     if (wire->fd < 0)
@@ -65,7 +65,7 @@ void wf_mesh_flush(wf_mesh *mesh, int process)
     tend(mesh, &mesh->peers[process]);
 }
 
-static void lose(wf_mesh *mesh, wf_contact *peer)
+static void lose(wf_mesh *mesh, wf_party *peer)
 {
     unwatch(mesh, peer);
     wf_wire_close(&peer->wire);
@@ -74,7 +74,7 @@ static void lose(wf_mesh *mesh, wf_contact *peer)
     mesh->lose(mesh, (int)(peer - mesh->peers));
 }
 
-static void hear_peer(wf_mesh *mesh, wf_contact *peer)
+static void hear_peer(wf_mesh *mesh, wf_party *peer)
 {
     wf_news news;
     weft_status status = WEFT_OK;
@@ -95,7 +95,7 @@ static bool is_awaited(const wf_mesh *mesh, uint32_t process)
            mesh->peers[process].wire.fd < 0;
 }
 
-static void dismiss(wf_mesh *mesh, wf_contact *caller)
+static void dismiss(wf_mesh *mesh, wf_party *caller)
 {
     unwatch(mesh, caller);
     wf_wire_close(&caller->wire);
@@ -103,7 +103,7 @@ static void dismiss(wf_mesh *mesh, wf_contact *caller)
     mesh->free_callers = caller;
 }
 
-static void adopt(wf_mesh *mesh, wf_contact *peer, wf_contact *caller)
+static void adopt(wf_mesh *mesh, wf_party *peer, wf_party *caller)
 {
     unwatch(mesh, caller);
     wf_wire_adopt(&peer->wire, &caller->wire);
@@ -113,7 +113,7 @@ static void adopt(wf_mesh *mesh, wf_contact *peer, wf_contact *caller)
 }
 
 /* A few at a time, so that no queue holds the whole list. */
-static void list_members(const wf_mesh *mesh, wf_contact *caller)
+static void list_members(const wf_mesh *mesh, wf_party *caller)
 {
     if (!wf_wire_has_sent(&caller->wire))
         return;
@@ -123,7 +123,7 @@ static void list_members(const wf_mesh *mesh, wf_contact *caller)
                       sizeof(wf_member));
 }
 
-static void hear_caller(wf_mesh *mesh, wf_contact *caller)
+static void hear_caller(wf_mesh *mesh, wf_party *caller)
 {
     wf_news news;
     weft_status status = wf_wire_receive(&caller->wire, &news, sizeof news);
@@ -148,7 +148,7 @@ static bool make_room(wf_mesh *mesh)
         return true;
     for (int tries = 0; tries < mesh->callers_used; tries++) {
         mesh->next_pushed_out = (mesh->next_pushed_out + 1) % mesh->callers_used;
-        wf_contact *caller = &mesh->callers[mesh->next_pushed_out];
+        wf_party *caller = &mesh->callers[mesh->next_pushed_out];
         if (!caller->wire.heard_count && wf_clock() - caller->since >= TENURE) {
             dismiss(mesh, caller);
             return true;
@@ -157,9 +157,9 @@ static bool make_room(wf_mesh *mesh)
     return false;
 }
 
-static wf_contact *place_for_caller(wf_mesh *mesh)
+static wf_party *place_for_caller(wf_mesh *mesh)
 {
-    wf_contact *caller = mesh->free_callers;
+    wf_party *caller = mesh->free_callers;
     if (!caller)
         return &mesh->callers[mesh->callers_used++];
     mesh->free_callers = caller->next_free;
@@ -186,8 +186,8 @@ static void let_in(wf_mesh *mesh)
         status = make_room(mesh) ? wf_tcp_accept(mesh->listener, &fd) : WEFT_NO_MEMORY;
         if (status != WEFT_OK)
             break;
-        wf_contact *caller = place_for_caller(mesh);
-        *caller = (wf_contact){.rank = -1, .since = wf_clock(), .wire = wf_no_wire()};
+        wf_party *caller = place_for_caller(mesh);
+        *caller = (wf_party){.rank = -1, .since = wf_clock(), .wire = wf_no_wire()};
         wf_wire_open(&caller->wire, fd, false, &mesh->home->board->secret);
         tend(mesh, caller);
         if (!caller->events)
@@ -210,7 +210,7 @@ static void look_around(wf_mesh *mesh)
         mesh->first_awaited++;
     for (int process = mesh->first_awaited, probes = 0; process < mesh->own && probes < PROBES;
          process++) {
-        wf_contact *peer = &mesh->peers[process];
+        wf_party *peer = &mesh->peers[process];
         if (!is_awaited(mesh, (uint32_t)process))
             continue;
         probes++;
@@ -232,7 +232,7 @@ void wf_mesh_turn(wf_mesh *mesh)
         wf_nap(WF_MILLISECOND);
     pthread_mutex_lock(&mesh->lock);
     for (int i = 0; i < count; i++) {
-        wf_contact *other = events[i].data.ptr;
+        wf_party *other = events[i].data.ptr;
         eventfd_t rung;
         if (events[i].data.ptr == &mesh->bell)
             eventfd_read(mesh->bell, &rung);
@@ -248,7 +248,7 @@ void wf_mesh_turn(wf_mesh *mesh)
 
 /* ---- Beginning and end ---- */
 
-static weft_status call(wf_mesh *mesh, wf_contact *peer)
+static weft_status call(wf_mesh *mesh, wf_party *peer)
 {
     const wf_home *home = mesh->home;
     int fd;
@@ -283,7 +283,7 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
             continue;
         bool own = wf_same_process(home, other, rank);
         mesh->own = own ? mesh->count : mesh->own;
-        mesh->peers[mesh->count++] = (wf_contact){.rank = other, .lost = own, .wire = wf_no_wire()};
+        mesh->peers[mesh->count++] = (wf_party){.rank = other, .lost = own, .wire = wf_no_wire()};
     }
     mesh->live = mesh->count - 1;
     if ((mesh->poller = epoll_create1(EPOLL_CLOEXEC)) < 0)

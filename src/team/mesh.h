@@ -33,15 +33,15 @@ typedef struct wf_news {
 } wf_news;
 
 /* Another process, or a caller that has not said who it is. */
-typedef struct wf_contact {
+typedef struct wf_party {
     int rank; /* its process's lowest; -1 for a caller */
     bool lost;
     int owed;        /* members that a caller has asked for, and is yet to get */
     uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
-    uint64_t since; /* when a caller came */
-    struct wf_contact *next_free;
+    uint64_t since;  /* when a caller came */
+    struct wf_party *next_free;
     wf_wire wire;
-} wf_contact;
+} wf_party;
 
 /* Processes are numbered in the order of their lowest ranks. */
 typedef struct wf_mesh {
@@ -54,13 +54,13 @@ typedef struct wf_mesh {
     int own, count;
     int live; /* other processes that are not lost */
     bool closing;
-    wf_contact *peers; /* this process's own entry counts as lost */
+    wf_party *peers; /* this process's own entry counts as lost */
 
     int poller, bell, listener;
     bool accepts;
     int first_awaited;
     uint64_t look_at, pause;
-    wf_contact *callers, *free_callers;
+    wf_party *callers, *free_callers;
     int callers_used, next_pushed_out;
 } wf_mesh;
 

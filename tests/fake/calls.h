@@ -23,7 +23,6 @@
 
 /* Beside those of driver.h. */
 enum {
-    CU_INVALID_VALUE = 1,
     CU_NOT_INITIALIZED = 3,
     CU_NO_DEVICE = 100,
     CU_INVALID_DEVICE = 101,

@@ -325,8 +325,9 @@ int cuStreamWriteValue64(void *handle, uint64_t to, uint64_t value, unsigned fla
     fk_stream *stream;
     FK_TRY(find_stream(handle, &stream));
     FK_NEED(!fk->machine.no_stream_writes, CU_NOT_SUPPORTED);
-    FK_NEED(to % 8 == 0 && !flags && fk_can_copy(stream->context, to, 8, true),
-            CU_INVALID_VALUE);
+    FK_NEED(to % 8 == 0 && !flags && fk_can_copy(stream->context, to, 8, true), CU_INVALID_VALUE);
+    const fk_area *area = fk_area_at(to);
+    FK_NEED(!area || area->kind != FAKE_MANAGED, CU_INVALID_VALUE);
     enqueue(stream, (work){.run = run_write, .to = (void *)to, .value = value}, 0);
     return 0;
 }

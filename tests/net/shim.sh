@@ -18,6 +18,6 @@ test_layer_on_efa() { on efa net-moving; }
 test_layer_on_cxi() { on cxi net-moving; }
 test_conformance_on_efa() { on efa conformance network_processes; }
 test_conformance_on_two_rails_of_cxi() { on cxi:cxi0,cxi1 conformance network_between_hosts_of; }
-test_conformance_of_gpu_memory_on_efa() { SHIM=hmem on efa fake-conformance network_gpu_processes; }
+test_conformance_of_gpu_memory_on_efa() { SHIM=hmem on efa fake-conformance network_gpu_threads; }
 
 run_tests
