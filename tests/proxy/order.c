@@ -1,7 +1,7 @@
 /* Orders that only the engine keeps. */
 #include "bed.h"
 
-#define BYTES ((size_t)1 << 20)
+#define BYTES ((size_t)8 << 20)
 
 static void hand_over(seat *s)
 {
@@ -18,12 +18,16 @@ static void hand_over(seat *s)
             fill(b.base, BYTES, round);
             CHECK_OK(weft_host_put(now, own, 1, to, from, BYTES, weft_no_signal(), 0));
         }
-        if (round % 2)
-            CHECK_OK(weft_host_barrier(now, cpu, 0, 0));
-        else if (s->rank == 0)
+        if (round % 2 && s->rank == 0) {
+            CHECK_OK(weft_host_quiet(now, cpu, 0));
+            announce((int)round);
+        } else if (round % 2) {
+            await_step((int)round);
+        } else if (s->rank == 0) {
             CHECK_OK(weft_host_notify(now, cpu, 1, weft_signal_add(0, 1), 0));
-        else
+        } else {
             CHECK_OK(weft_host_wait(now, cpu, 0, 0, WEFT_MORE, 1, NULL, 0));
+        }
         if (s->rank == 1)
             check_landed(b.base + BYTES + MARGIN, BYTES, round);
         CHECK_OK(weft_host_sync(now, own, 0, 0));
@@ -63,7 +67,9 @@ static void mix_empty_signals(seat *s)
     const uint64_t words = s->has_gpu ? 50 : 5000;
     box b = make_box(s, 8 * words, kind(s, 0), false);
     for (uint64_t i = 0; i < words; i++) {
-        CHECK_OK(weft_host_notify(now, s->ch, s->next, weft_no_signal(), 0));
+        /* So that a batch may begin with either. */
+        for (uint64_t left = 1 + i % 2; left > 0; left--)
+            CHECK_OK(weft_host_notify(now, s->ch, s->next, weft_no_signal(), 0));
         CHECK_OK(weft_host_put_value(now, s->ch, s->next, weft_at(b.view, 8 * i), i + 1, 8,
                                      weft_no_signal(), 0));
     }

@@ -1,7 +1,7 @@
 /* Where a rank listens, and what someone without the job's secret can do there. Each rank plays
  * the stranger to its own endpoint. */
 #include "bed.h"
-#include "net/net.h"
+#include "engine/message.h"
 
 #include <netinet/in.h>
 #include <stdlib.h>
@@ -166,6 +166,20 @@ static void intrude(seat *s)
     for (uint64_t turn = 0; turn < 8 * COUNT(sizes); turn++) {
         make_up(words, COUNT(words), turn);
         transfer.bytes = sizes[turn % COUNT(sizes)];
+        CHECK(try_transfer(net, &transfer, NULL, 20));
+    }
+    check_undisturbed(s, b);
+
+    /* Right in all but the tag, and fatal if one were believed. */
+    transfer.bytes = sizeof(wf_header) + sizeof(wf_entry);
+    for (uint32_t ahead = 0; ahead < 512; ahead++) {
+        wf_header header = {.from = (uint32_t)s->prev,
+                            .to = (uint32_t)s->rank,
+                            .sequence = WF_FIRST_SEQUENCE + ahead,
+                            .flags = WF_NUMBERED,
+                            .bytes = (uint32_t)transfer.bytes};
+        memset(words, 0xff, transfer.bytes);
+        memcpy(words, &header, sizeof header);
         CHECK(try_transfer(net, &transfer, NULL, 20));
     }
     check_undisturbed(s, b);
