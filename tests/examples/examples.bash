@@ -2,10 +2,10 @@
 # shellcheck source=../cli/harness.bash
 source "$(dirname "${BASH_SOURCE[0]}")/../cli/harness.bash"
 
-# expect_heat WHERE RANKS
+# expect_heat WHERE RANKS [ROUTE]
 expect_heat() {
     expect_status 0
-    expect_match out "^$2 ranks of [0-9]+ blocks? on the $1, route direct: [0-9.]+ us a step"
+    expect_match out "^$2 ranks of [0-9]+ blocks? on the $1, route ${3-direct}: [0-9.]+ us a step"
     expect_match out "^1 rank of .* on the $1"
     expect_match out "the same, bit for bit"
 }

@@ -28,6 +28,13 @@ test_heat_on_processes_under_mps() {
     expect_empty err
 }
 
+test_heat_by_proxy_under_mps() {
+    need_mps
+    need_network
+    WEFT_ROUTE=proxy weft run -n 4 --mps "$build/examples/heat-gpu" 512 1000
+    expect_heat GPU 4 proxy
+}
+
 test_processes_that_take_turns_are_right_and_told_why_they_are_slow() {
     need_gpu
     weft run -n 3 --gpus 0 "$build/examples/ring-gpu"
