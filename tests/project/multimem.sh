@@ -69,7 +69,10 @@ fenced $alias multimem.ld_reduce $alias
 unfenced multimem.ld_reduce
 notify $alias fence.acq_rel multimem.red $alias
 END
-    expect_none "a variable went to memory" "$(body unfenced | grep 'ld\.local')"
+    # The way by the ring keeps a copy there. These are the blocks that load and use the variable.
+    body unfenced | awk -v RS= '/multimem\.ld|mul\.f32/' >blocks
+    expect_match blocks 'mul\.f32'
+    expect_none "a variable went to memory" "$(grep '\.local' blocks)"
     must ptxas -arch=sm_90 multimem.ptx -o out.cubin
     disassemble out.cubin
     expect_loads
