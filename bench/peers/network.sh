@@ -97,9 +97,8 @@ ours() {
 
 peer_fabric() { "$peers/fabric" "$1"; }
 
-# With random addresses, Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
 peer_shmem() {
-    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 setarch -R oshrun --allow-run-as-root --oversubscribe -n 2 \
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 oshrun --allow-run-as-root --oversubscribe -n 2 \
         --mca memory ^patcher --mca btl self,tcp --mca btl_tcp_if_include lo \
         --mca oob_tcp_if_include lo -x UCX_TLS -x UCX_NET_DEVICES "$peers/shmem"
 }
@@ -126,6 +125,17 @@ sample() {
     return 1
 }
 
+# Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
+sample_peer() {
+    local tries
+    for tries in 1 2 3 4; do
+        ! sample theirs "peer_$1" "${@:2}" || return 0
+        [[ $1 == shmem ]] || break
+        echo "network.sh: try $tries of the peer has failed" >&2
+    done
+    return 1
+}
+
 # The median, the least and the most.
 spread() { sort -gk2 "$work/$1" | awk '{ v[NR] = $2 } END { if (NR) print v[int(NR / 2) + 1], v[1], v[NR] }'; }
 
@@ -147,7 +157,7 @@ compare() {
                 : >"$work/ours"
             fi
             if ((${#peer[@]})) && [[ $note != "the peer"* ]]; then
-                if sample theirs "peer_${peer[0]}" "${peer[@]:1}"; then
+                if sample_peer "${peer[@]}"; then
                     with=$(grep '^with ' "$work/out")
                 else
                     note="the peer's run failed" failed=1

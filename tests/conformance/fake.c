@@ -131,7 +131,7 @@ static void network_gpu_window_on_direct_channels(void)
 
 static void network_channels_on_a_direct_gpu_window(void)
 {
-    on_network(__func__, (setting){.processes = 2, .threads = 1, .network_channels = true});
+    on_network(__func__, (setting){.processes = 1, .threads = 2, .network_channels = true});
 }
 
 static void of_two_kinds(const char *name, weft_memory window, weft_memory channels)
