@@ -1,6 +1,8 @@
 /* Orders that only the engine keeps. */
 #include "bed.h"
 
+#include <dlfcn.h>
+
 #define BYTES ((size_t)8 << 20)
 
 static void hand_over(seat *s)
@@ -37,7 +39,9 @@ static void hand_over(seat *s)
 
 void a_cpu_follows_its_kernels_on_one_channel(void)
 {
-    run((layout){.processes = 2}, hand_over);
+    /* The thread sanitizer sees no order that passes through another process. */
+    bool as_threads = dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
+    run(as_threads ? (layout){.threads = 2} : (layout){.processes = 2}, hand_over);
 }
 
 /* The store is direct, so a late write of the atomic's would undo it. */
