@@ -117,6 +117,19 @@ weft_status wf_check_need(const char *name, weft_need need)
     return WEFT_OK;
 }
 
+weft_status wf_read_seed(uint64_t *seed)
+{
+    const char *text = wf_variable("WEFT_CHECK");
+    *seed = 0;
+    if (!text)
+        return WEFT_OK;
+    if (text[strspn(text, "0123456789")] || strlen(text) > 18)
+        return wf_fail(WEFT_INVALID, "WEFT_CHECK=%.40s is not a seed: a number of up to 18 digits",
+                       text);
+    *seed = strtoull(text, NULL, 10) + 1;
+    return WEFT_OK;
+}
+
 weft_status wf_read_environment(uint64_t *timeout)
 {
     *timeout = WF_DEFAULT_TIMEOUT;
@@ -125,9 +138,8 @@ weft_status wf_read_environment(uint64_t *timeout)
     WF_TRY(read_route());
     unsigned disabled;
     WF_TRY(read_disabled(&disabled));
-    /* Ignoring these would let a run pass for checked or traced when it was not. */
-    if (wf_variable("WEFT_CHECK"))
-        return wf_fail(WEFT_UNSUPPORTED, "WEFT_CHECK is set, but this library has no checker");
+    uint64_t seed;
+    WF_TRY(wf_read_seed(&seed));
     if (wf_variable("WEFT_TRACE"))
         return wf_fail(WEFT_UNSUPPORTED, "WEFT_TRACE is set, but this library writes no timeline");
     return WEFT_OK;

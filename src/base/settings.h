@@ -10,6 +10,8 @@
 const char *wf_variable(const char *name);
 /* Checks every variable, sets the log level, and gives the default timeout in nanoseconds. */
 weft_status wf_read_environment(uint64_t *timeout);
+/* WEFT_CHECK plus one, or 0 without the checker. */
+weft_status wf_read_seed(uint64_t *seed);
 /* What WEFT_ROUTE names, or WEFT_ROUTE_NONE. */
 weft_route wf_forced_route(void);
 /* The team's option, or if that is "", WEFT_NETWORK. */
