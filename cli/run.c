@@ -1,4 +1,5 @@
 /* `weft run`: the order in which a job is set up and taken down. */
+#include "base/finding.h"
 #include "child.h"
 #include "commands.h"
 #include "mps.h"
@@ -68,6 +69,8 @@ static void run_job(const run_options *options, supervisor *job)
     if (output_start() != WEFT_OK)
         supervise_fail(job, STATUS_FAILED, "%s", weft_last_error());
     supervise_processes(job);
+    if (atomic_load(&job->service.page->reported))
+        supervise_fail(job, WF_FINDING_EXIT, "the checker has reported a bug");
     if (mps.pid) {
         mps_stop(&mps);
         supervise_leftovers(job);

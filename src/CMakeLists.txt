@@ -8,6 +8,9 @@ foreach(target weft_base weft_rest)
   target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
+# wf_name_caller looks for the frame of the public function.
+target_compile_options(weft_rest PRIVATE -fno-optimize-sibling-calls)
+
 target_sources(weft_rest PRIVATE net/near.c)
 if(WEFT_HAVE_NETWORK)
   target_sources(weft_rest PRIVATE net/choose.c net/load.c net/rails.c net/ranges.c net/transfers.c)
@@ -41,3 +44,5 @@ endforeach()
 add_library(weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
+# Exit handlers and threads' destructors point into the library.
+target_link_options(weft PRIVATE LINKER:-z,nodelete)

@@ -1,5 +1,7 @@
 #include "base/error.h"
 
+#include "base/finding.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
@@ -86,6 +88,8 @@ weft_status wf_finish(const char *call, weft_status status)
     wf_say("%s: %s", call, weft_last_error());
     if (status != WEFT_AGAIN)
         wf_log(WF_LOG_ERROR, "%s", weft_last_error());
+    if (status == WEFT_MISMATCH)
+        wf_report_mismatch(weft_last_error());
     return status;
 }
 

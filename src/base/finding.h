@@ -8,6 +8,8 @@
 #define WF_FINDING_EXIT 86
 #define WF_FINDING_BYTES 4096
 #define WF_PLACE_BYTES 200
+#define WF_FINDING_PREFIX "weft check: "
+#define WF_SUSPECT_PREFIX "possible cause: "
 
 typedef enum wf_finding {
     WF_SOURCE_CHANGED,
@@ -31,6 +33,11 @@ void wf_note_suspect(wf_finding kind, const char *what, const char *fix);
 void wf_findings_watch(void (*last)(void));
 /* The reports of this process so far. */
 unsigned wf_finding_count(void);
+/* A report will also make this word 1, which must then stay mapped. False if there is one already.
+ */
+bool wf_findings_share(_Atomic uint32_t *word);
+/* Under the checker, reports a public call that has ended with WEFT_MISMATCH. */
+void wf_report_mismatch(const char *message);
 
 /* Names a return address so that any process of the host can look it up. It starts no process. */
 void wf_name_code(const void *address, char place[WF_PLACE_BYTES]);

@@ -9,7 +9,7 @@
 
 #include "base/muster.h"
 
-#define WF_JOB_FORMAT 2U
+#define WF_JOB_FORMAT 3U
 
 typedef struct wf_job {
     /* The launcher writes `reason`, then makes this 1. Every wait of every team then ends. */
@@ -19,6 +19,8 @@ typedef struct wf_job {
     uint32_t size; /* on all hosts */
     /* A rank makes this 1 when processes of its team share a GPU without MPS. */
     _Atomic uint32_t time_sliced;
+    /* A rank makes this 1 when the checker reports, so that the job fails however the rank ends. */
+    _Atomic uint32_t reported;
     /* The launcher makes an entry 1 when that process has ended, with any status. */
     _Atomic uint8_t exited[WEFT_MAX_RANKS];
 } wf_job;

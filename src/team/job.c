@@ -1,8 +1,20 @@
 /* A rank's side of `weft run`: fetching the job's page, and reading its abort. */
 #include "team/board.h"
 
+#include "base/finding.h"
+#include "base/settings.h"
+
 #include <stdlib.h>
 #include <sys/mman.h>
+
+/* The checker may report after the last team has gone, so it has a mapping of its own. */
+static void share_findings(int fd)
+{
+    void *page;
+    if (wf_variable("WEFT_CHECK") && wf_map_shared(fd, sizeof(wf_job), &page) == WEFT_OK &&
+        !wf_findings_share(&((wf_job *)page)->reported))
+        wf_job_close(page);
+}
 
 static weft_status receive_job(int socket, uint64_t timeout, wf_job **job)
 {
@@ -23,6 +35,8 @@ static weft_status receive_job(int socket, uint64_t timeout, wf_job **job)
     void *page;
     if (status == WEFT_OK && (status = wf_map_shared(fd, sizeof **job, &page)) == WEFT_OK)
         *job = page;
+    if (status == WEFT_OK)
+        share_findings(fd);
     wf_close(&fd);
     return status;
 }

@@ -16,3 +16,6 @@ add_dependencies(test-launcher weft-cli)
 weft_test(waiting waiting.c)
 weft_test(sockets sockets.c)
 weft_test(wires wires.c)
+
+weft_test(findings findings.c)
+target_compile_options(test-findings PRIVATE -g)
