@@ -27,7 +27,9 @@ typedef enum weft_status {
     WEFT_NO_DRIVER,     /* a GPU was asked for, and its driver is missing */
     WEFT_BAD_VERSION,   /* built against headers that this library does not match */
     WEFT_SYSTEM_ERROR,  /* the operating system refused a call */
-    WEFT_DRIVER_ERROR   /* the GPU driver refused a call */
+    WEFT_DRIVER_ERROR,  /* the GPU driver refused a call */
+    WEFT_VOTED_OUT,     /* weft_team_shrink: the others go on without this rank */
+    WEFT_NO_QUORUM      /* weft_team_shrink: the ranks out of reach may be going on instead */
 } weft_status;
 
 typedef enum weft_route {

@@ -134,6 +134,8 @@ const char *weft_status_name(weft_status status)
         [WEFT_BAD_VERSION] = "version mismatch",
         [WEFT_SYSTEM_ERROR] = "system error",
         [WEFT_DRIVER_ERROR] = "GPU driver error",
+        [WEFT_VOTED_OUT] = "voted out",
+        [WEFT_NO_QUORUM] = "no quorum",
     };
     return (size_t)status < COUNT(names) ? names[status] : "unknown status";
 }

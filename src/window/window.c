@@ -174,7 +174,8 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
                              .id = region->id,
                              .pad_bytes = wf_part(region, PAD, hold->rank)->offer.bytes,
                              .multicast = (void *)hold->multicast[DATA],
-                             .multicast_pad = (void *)hold->multicast[PAD]};
+                             .multicast_pad = (void *)hold->multicast[PAD],
+                             .team = hold->team};
     uint64_t tables = hold->tables[1].address;
     if (tables) {
         info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, DATA));

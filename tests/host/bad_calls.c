@@ -148,7 +148,7 @@ RANKS(ranks_and_ids_out_of_range, 2, 1)
 
 static void every_value_has_a_name(void)
 {
-    for (int status = WEFT_OK; status <= WEFT_DRIVER_ERROR; status++)
+    for (int status = WEFT_OK; status <= WEFT_NO_QUORUM; status++)
         CHECK(!strstr(weft_status_name((weft_status)status), "unknown"));
     for (int op = WEFT_OP_PUT; op <= WEFT_OP_QUEUE; op++)
         CHECK(!strstr(weft_op_name((weft_op)op), "unknown"));
