@@ -40,8 +40,33 @@ static void a_message_comes_before_the_hang_up_that_follows_it(void)
     pthread_join(sender, NULL);
 }
 
+static char lent[64];
+
+static void *lend(void *fd)
+{
+    struct iovec half = {lent, sizeof lent / 2};
+    CHECK(sendmsg(*(int *)fd, &(struct msghdr){.msg_iov = &half, .msg_iovlen = 1}, 0) > 0);
+    CHECK(send(*(int *)fd, lent + half.iov_len, half.iov_len, 0) > 0);
+    return NULL;
+}
+
+/* What a get needs of the thread sanitizer: see harness/sending.c. */
+static void a_buffer_is_free_once_its_bytes_have_arrived(void)
+{
+    int ends[2];
+    pthread_t sender;
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
+    CHECK(pthread_create(&sender, NULL, lend, ends) == 0);
+    char got[sizeof lent];
+    CHECK_EQ(recv(ends[1], got, sizeof got, MSG_WAITALL), sizeof got);
+    for (size_t i = 0; i < sizeof lent; i++)
+        ((volatile char *)lent)[i] = 1;
+    pthread_join(sender, NULL);
+}
+
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {CASE(a_message_comes_before_the_hang_up_that_follows_it)};
+    const test_case cases[] = {CASE(a_message_comes_before_the_hang_up_that_follows_it),
+                               CASE(a_buffer_is_free_once_its_bytes_have_arrived)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
