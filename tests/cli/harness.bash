@@ -9,6 +9,8 @@ unset FAKE_GPUS FAKE_MPS CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_LOG_DIRECTORY
 export CUDA_VISIBLE_DEVICES=
 ulimit -c 0
 patience=15
+# Cases that neither share anything nor race a clock can run side by side.
+at_once=1
 
 fail() {
     echo "$*"
@@ -95,22 +97,35 @@ run_one() {
     "$1"
 }
 
+# Prints the case's line at once, so that cases side by side do not mix theirs.
+report_one() {
+    local name=${1#test_}
+    mkdir "$scratch/$name"
+    (cd "$scratch/$name" && run_one "$1") >"$scratch/$name.why" 2>&1 </dev/null
+    case $? in
+    0) echo "ok $name" ;;
+    77) echo "skip $name: $(<"$scratch/$name.why")" ;;
+    *)
+        echo "not ok $name: $(tr '\n' ' ' <"$scratch/$name.why")"
+        touch "$scratch/.failed"
+        ;;
+    esac
+}
+
+# TEST_ONLY is a pattern for the names of those to run.
 run_tests() {
-    local test name failed=0
+    local test running=0
     scratch=$(mktemp -d)
     trap 'rm -rf "$scratch"' EXIT
-    for test in $(compgen -A function test_); do
-        name=${test#test_}
-        mkdir "$scratch/$name"
-        (cd "$scratch/$name" && run_one "$test") >"$scratch/why" 2>&1 </dev/null
-        case $? in
-        0) echo "ok $name" ;;
-        77) echo "skip $name: $(<"$scratch/why")" ;;
-        *)
-            echo "not ok $name: $(tr '\n' ' ' <"$scratch/why")"
-            failed=1
-            ;;
-        esac
+    for test in $(compgen -A function test_ | grep -E "${TEST_ONLY-}"); do
+        if ((at_once == 1)); then
+            report_one "$test"
+            continue
+        fi
+        ((running++ < at_once)) || wait -n
+        report_one "$test" &
     done
-    exit "$failed"
+    ((running == 0)) || wait
+    [[ ! -e $scratch/.failed ]]
+    exit
 }

@@ -67,4 +67,5 @@ test_a_firewall_that_rejects_is_named() {
     expect_the_address
 }
 
-run_tests
+# They sleep until their deadlines.
+at_once=3 run_tests

@@ -132,4 +132,4 @@ test_host_header_compiles_on_other_systems() {
     done
 }
 
-run_tests
+at_once=${JOBS:-2} run_tests

@@ -115,4 +115,4 @@ test_library_for_sm_80_has_none() {
     expect_none "it has" "$(grep -F "$load" code)"
 }
 
-run_tests
+at_once=${JOBS:-2} run_tests

@@ -29,4 +29,4 @@ test_cmake_stops() {
     expect_equal "$(grep -c 'CMake Error' log)" 1
 }
 
-run_tests
+at_once=${JOBS:-2} run_tests
