@@ -13,6 +13,14 @@
 
 static struct rlimit inherited_files;
 
+weft_status child_fill_standard_descriptors(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return wf_fail_errno("opening /dev/null");
+    return WEFT_OK;
+}
+
 weft_status child_reserve_files(size_t count)
 {
     if (getrlimit(RLIMIT_NOFILE, &inherited_files) != 0)

@@ -6,6 +6,8 @@
 
 #include <sys/types.h>
 
+/* Otherwise the next descriptor to be opened would pass for a closed one. */
+weft_status child_fill_standard_descriptors(void);
 /* Lets the launcher hold at least this many descriptors. Children get the old limit back. */
 weft_status child_reserve_files(size_t count);
 

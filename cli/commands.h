@@ -12,6 +12,7 @@ enum {
 };
 
 int command_run(int argc, char **argv);
+int command_check(int argc, char **argv);
 /* `bench` and `doctor`. */
 int command_helper(char **argv);
 

@@ -9,6 +9,7 @@ static const char usage[] =
     "Usage: weft COMMAND [ARGS...]\n"
     "\n"
     "  run -n N PROG [ARGS...]  start N ranks of a program on this host, or on each of several\n"
+    "  check PROG [ARGS...]     run a program under the checker, with many seeds\n"
     "  doctor [--test]          say what works here, and how to fix the rest\n"
     "  bench [NAME...]          run the benchmarks\n"
     "  --version                print the version\n"
@@ -25,6 +26,8 @@ int main(int argc, char **argv)
     const char *command = argv[1];
     if (strcmp(command, "run") == 0)
         return command_run(argc - 1, argv + 1);
+    if (strcmp(command, "check") == 0)
+        return command_check(argc - 1, argv + 1);
     if (strcmp(command, "doctor") == 0 || strcmp(command, "bench") == 0)
         return command_helper(argv + 1);
     if (strcmp(command, "--help") == 0 || strcmp(command, "-h") == 0) {

@@ -9,7 +9,6 @@
 #include "supervise.h"
 #include "tree.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -18,18 +17,9 @@
 /* And one for each host, when there are several: listeners, and callers that are not known yet. */
 #define MUSTER_FILES 128
 
-/* Otherwise the next descriptor to be opened would pass for a closed one. */
-static weft_status fill_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            return wf_fail_errno("opening /dev/null");
-    return WEFT_OK;
-}
-
 static weft_status prepare_launcher(const run_options *options, supervisor *job)
 {
-    WF_TRY(fill_standard_descriptors());
+    WF_TRY(child_fill_standard_descriptors());
     const wf_muster *muster = &job->hosts.muster;
     size_t for_hosts = options->hosts > 1 ? (size_t)options->hosts + MUSTER_FILES : 0;
     WF_TRY(child_reserve_files(2 * (size_t)options->size + OWN_FILES + for_hosts));

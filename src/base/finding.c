@@ -26,8 +26,7 @@ static _Atomic bool will_settle;
 static void (*_Atomic last_call)(void);
 static _Atomic uint32_t *_Atomic launchers_word;
 
-static size_t compose(char text[TEXT_BYTES], const char *doubt, wf_finding kind, const char *what,
-                      const char *fix)
+const char *wf_finding_name(wf_finding kind)
 {
     static const char names[][20] = {
         [WF_SOURCE_CHANGED] = "source changed",
@@ -40,10 +39,16 @@ static size_t compose(char text[TEXT_BYTES], const char *doubt, wf_finding kind,
         [WF_RANKS_DISAGREE] = "ranks disagree",
         [WF_DEADLOCK] = "deadlock",
     };
+    return names[kind];
+}
+
+static size_t compose(char text[TEXT_BYTES], const char *doubt, wf_finding kind, const char *what,
+                      const char *fix)
+{
     const char *seed = wf_variable("WEFT_CHECK");
     return (size_t)snprintf(
         text, TEXT_BYTES, WF_FINDING_PREFIX "%s%s: %.*s\n  fix: %.*s\n  seed: WEFT_CHECK=%.20s\n",
-        doubt, names[kind], WF_FINDING_BYTES, what, FIX_BYTES, fix, seed ? seed : "");
+        doubt, wf_finding_name(kind), WF_FINDING_BYTES, what, FIX_BYTES, fix, seed ? seed : "");
 }
 
 static void print(const char *text, size_t length)

@@ -23,6 +23,7 @@ typedef enum wf_finding {
     WF_DEADLOCK
 } wf_finding;
 
+const char *wf_finding_name(wf_finding kind);
 /* Prints "weft check: KIND: `what`", "  fix: `fix`" and the seed, in one write to stderr. `what`
  * may have several lines. From now on the process cannot exit with 0. */
 void wf_report_finding(wf_finding kind, const char *what, const char *fix);
