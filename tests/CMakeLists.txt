@@ -37,6 +37,7 @@ endfunction()
 
 add_subdirectory(fake)
 add_subdirectory(fuzz)
+add_subdirectory(bugs)
 add_subdirectory(cli)
 add_subdirectory(conformance)
 add_subdirectory(host)

@@ -1,0 +1,14 @@
+# As a user builds them: against the shared library. Unoptimised kernels compile in a second.
+add_library(bugs-host OBJECT main.c host.c)
+target_compile_options(bugs-host PRIVATE -g)
+target_link_libraries(bugs-host PUBLIC weft Threads::Threads)
+
+add_executable(bugs kernels.c)
+target_compile_options(bugs PRIVATE -O0)
+target_link_libraries(bugs PRIVATE bugs-host)
+
+if(WEFT_HAVE_CUDA)
+  add_executable(bugs-gpu)
+  weft_cuda_sources(bugs-gpu kernels.c)
+  target_link_libraries(bugs-gpu PRIVATE bugs-host)
+endif()
