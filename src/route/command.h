@@ -24,7 +24,7 @@ WF_FN weft_channel wf_observe_copied(weft_group g, const wf_command *command)
 {
     weft_channel ch = command->call.ch;
     if (command->copied) {
-        wf_observe(g, ch, command->call.op, WEFT_ROUTE_DIRECT, command->call.bytes);
+        wf_observe(g, command->call, WEFT_ROUTE_DIRECT);
         ch.id &= ~WF_ID_OBSERVED;
     }
     return ch;

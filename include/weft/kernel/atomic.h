@@ -20,14 +20,14 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
                 : wf_reach_direct(ch, peer, word, bytes, bytes, flags, ours);
     bool fetch = old != WF_NULL;
     wf_result result = wf_result_of(WEFT_OK, 0);
+    wf_call call = wf_call_at(WEFT_OP_ATOMIC, ch, peer, word, bytes, flags, site);
+    call.detail = op;
+    call.expected = expected;
+    call.value = value;
     if (WF_UNLIKELY(!at)) {
-        wf_call call = wf_call_at(WEFT_OP_ATOMIC, ch, peer, word, bytes, flags, site);
-        call.detail = op;
-        call.expected = expected;
-        call.value = value;
         result = wf_send_group(g, call, fetch);
     } else {
-        wf_observe(g, ch, WEFT_OP_ATOMIC, WEFT_ROUTE_DIRECT, bytes);
+        wf_observe(g, call, WEFT_ROUTE_DIRECT);
         if (wf_leads(g)) {
             result.value = wf_update(at, bytes, op, expected, value, fetch);
             wf_count_directly(ch, flags);

@@ -112,11 +112,6 @@ WF_FN bool wf_takes_any(weft_op op)
     return op == WEFT_OP_WAIT || op == WEFT_OP_WAIT_WORD || op == WEFT_OP_PACKET_WAIT;
 }
 
-WF_FN bool wf_compares(weft_op op)
-{
-    return op == WEFT_OP_WAIT_WORD || wf_waits_on_cell(op);
-}
-
 WF_FN bool wf_is_packet(weft_op op)
 {
     return op == WEFT_OP_PACKET_PUT || op == WEFT_OP_PACKET_WAIT;

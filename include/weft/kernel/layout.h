@@ -70,6 +70,8 @@ typedef struct wf_channel_table {
     uint64_t inbox;      /* a wf_inbox, or 0 */
     uint64_t hatch;
     uint64_t tallies; /* wf_tallies, in this side's own memory; 0 without statistics */
+    uint64_t journal; /* wf_journal, in this side's own memory; 0 without a timeline */
+    uint64_t set;     /* names the set of channels there */
 
     /* CPU only. */
     uint64_t twin; /* the rank's GPU posts on this channel too */

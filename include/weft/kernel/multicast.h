@@ -315,7 +315,9 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
             errand.call.flags = wf_uncounted(wf_undated(flags)) & ~WEFT_WEAK;
             return wf_agree(g, wf_leads(g) ? wf_notify_each(&errand.call) : WEFT_OK);
         }
-        wf_observe(g, ch, kind, WEFT_ROUTE_DIRECT, bytes);
+        wf_observe(g,
+                   wf_multicast_call(kind, ch, ref, WF_NULL, bytes, type, op, signal, flags, site),
+                   WEFT_ROUTE_DIRECT);
         /* The data does not go by the ring, and must not overtake what did. A caller that places
          * the fences has seen to that, and would need another after this wait. */
         if (!(flags & WEFT_UNFENCED) &&
@@ -376,12 +378,12 @@ WF_FN weft_status wf_multicast_load_reduce(weft_group g, weft_channel ch, void *
 WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal signal,
                                       weft_flags flags, const char *site)
 {
+    wf_call call = wf_multicast_call(WEFT_OP_MULTICAST_NOTIFY, ch, wf_nowhere(0), WF_NULL, 0,
+                                     WF_RAW, WEFT_SUM, signal, flags, site);
     if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags)))
-        return wf_refuse_multicast(g, wf_multicast_call(WEFT_OP_MULTICAST_NOTIFY, ch, wf_nowhere(0),
-                                                        WF_NULL, 0, WF_RAW, WEFT_SUM, signal, flags,
-                                                        site));
-    wf_observe(g, ch, WEFT_OP_MULTICAST_NOTIFY,
-               wf_signals_by_ring(ch, signal, flags) ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT, 0);
+        return wf_refuse_multicast(g, call);
+    wf_observe(g, call,
+               wf_signals_by_ring(ch, signal, flags) ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT);
     return wf_conclude_all(g, ch, false, signal, flags, site);
 }
 

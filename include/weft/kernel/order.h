@@ -26,7 +26,7 @@ WF_FN weft_status wf_complete(weft_op op, weft_group g, weft_channel ch, weft_fl
 {
     if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_usable(ch.id)))
         return wf_refuse(g, wf_call_of(op, ch, weft_rank(ch), flags, site));
-    wf_observe(g, ch, op, WEFT_ROUTE_NONE, 0);
+    wf_observe(g, wf_call_of(op, ch, weft_rank(ch), flags, site), WEFT_ROUTE_NONE);
     weft_status status = wf_settle(op, g, ch, weft_rank(ch), flags, site);
     if (op == WEFT_OP_QUIET)
         wf_fence_full();
@@ -38,7 +38,7 @@ WF_FN weft_status wf_fence(weft_group g, weft_channel ch, int peer, weft_flags f
 {
     if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_reaches(ch.id, peer)))
         return wf_refuse(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site));
-    wf_observe(g, ch, WEFT_OP_FENCE, WEFT_ROUTE_NONE, 0);
+    wf_observe(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site), WEFT_ROUTE_NONE);
     /* Later stores through window pointers could overtake the ring, so it is drained. */
     weft_status status = wf_settle(WEFT_OP_FENCE, g, ch, peer, flags, site);
     /* In every thread, since any may make the later access, and full, since that may be a get. */
@@ -114,12 +114,11 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
                   count, wf_both(ok, !wf_meets_by_switch(ch)));
     weft_status status = WEFT_OK;
     if (WF_UNLIKELY(!wf_both(epochs, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
-        if (!epochs) {
-            wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
-            call.slot = index;
+        wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
+        call.slot = index;
+        if (!epochs)
             return wf_refuse(g, call);
-        }
-        wf_observe(g, ch, op, ch.id & WF_ID_POSTS ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT, 0);
+        wf_observe(g, call, ch.id & WF_ID_POSTS ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT);
         if (op == WEFT_OP_BARRIER &&
             (status = wf_settle(op, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
             return status;

@@ -46,7 +46,7 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
     uint64_t bytes = call.bytes, stamp = call.value << 32, offset = call.remote.offset;
     weft_status status = wf_admit_group(g, call);
     if (status == WEFT_OK)
-        wf_observe(g, call.ch, WEFT_OP_PACKET_PUT, WEFT_ROUTE_PROXY, bytes);
+        wf_observe(g, call, WEFT_ROUTE_PROXY);
     call.bytes = 8;
     WF_NO_UNROLL
     for (uint64_t i = 4 * (uint64_t)weft_group_rank(g); data && i < bytes && status == WEFT_OK;
@@ -81,7 +81,8 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
         return wf_post_packets(
             g, wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site),
             data);
-    wf_observe(g, ch, WEFT_OP_PACKET_PUT, WEFT_ROUTE_DIRECT, bytes);
+    wf_observe(g, wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site),
+               WEFT_ROUTE_DIRECT);
     /* The group's threads may reuse `data` as soon as they return. */
     weft_group_sync(g);
     if (wf_leads(g))
@@ -97,7 +98,9 @@ WF_FN weft_status wf_packet_wait(weft_group g, weft_channel ch, int from, void *
     if (WF_UNLIKELY(!wf_both(at, epoch)))
         return wf_refuse(
             g, wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site));
-    wf_observe(g, ch, WEFT_OP_PACKET_WAIT, WEFT_ROUTE_NONE, bytes);
+    wf_observe(g,
+               wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site),
+               WEFT_ROUTE_NONE);
     uint64_t what = wf_what(WEFT_OP_PACKET_WAIT, WF_EPOCH, 0, from), waited = 0;
     uint64_t first = 4 * (uint64_t)weft_group_rank(g), step = 4 * (uint64_t)weft_group_size(g);
     weft_status status = WEFT_OK;
@@ -105,7 +108,11 @@ WF_FN weft_status wf_packet_wait(weft_group g, weft_channel ch, int from, void *
     weft_group_sync(g);
     WF_NO_UNROLL
     for (uint64_t i = first; data && i < bytes; i += step) {
-        wf_result word = wf_spin(ch, at + 2 * i, what, epoch, flags, &waited, site);
+        wf_result word = wf_poll(ch, at + 2 * i, what, epoch, flags);
+        /* In the timeline, the first word and the last stand for all. */
+        if (WF_UNLIKELY(word.status != WEFT_OK))
+            word = wf_linger(ch, at + 2 * i, 0, what, epoch,
+                             flags | (i && i + 4 < bytes ? WF_MINOR : 0), &waited, site);
         status = word.status;
         if (WF_UNLIKELY(status != WEFT_OK))
             break;

@@ -2,7 +2,7 @@
 #ifndef WEFT_KERNEL_POST_H
 #define WEFT_KERNEL_POST_H
 
-#include "call.h"
+#include "observe.h"
 
 #define WF_TRY_MICROS ((weft_flags)1000)
 
@@ -51,14 +51,6 @@ WF_FN bool wf_has_twin(const wf_call *call)
 WF_FN uint64_t wf_local_word(const wf_call *call, uint64_t field)
 {
     return wf_table(call->ch)->local + field;
-}
-
-/* As wf_observe, by one thread of a slow path, where one more call would cost registers. */
-WF_FN void wf_observe_posting(const wf_call *call)
-{
-    if (call->ch.id & WF_ID_OBSERVED)
-        wf_add_to_tally(wf_issued_at(wf_table(call->ch), wf_row_of(call->op, WEFT_ROUTE_PROXY)),
-                        call->bytes);
 }
 
 /* Takes `count` tickets, and returns the first. Room is claimed first, and given back if there was

@@ -193,17 +193,4 @@ WF_FN uint64_t wf_issued_at(const wf_channel_table *table, uint32_t row)
     return table->tallies + WF_FIELD(wf_tallies, issued) + row * sizeof(wf_sum);
 }
 
-WF_COLD void wf_observe_slowly(const wf_channel_table *table, uint32_t row, uint64_t bytes)
-{
-    wf_add_to_tally(wf_issued_at(table, row), bytes);
-}
-
-/* Counts a call that has passed its checks. The one test that statistics and tracing cost when they
- * are off. */
-WF_FN void wf_observe(weft_group g, weft_channel ch, weft_op op, weft_route route, uint64_t bytes)
-{
-    if (WF_UNLIKELY(ch.id & WF_ID_OBSERVED) && wf_leads(g))
-        wf_observe_slowly(wf_table(ch), wf_row_of(op, route), bytes);
-}
-
 #endif

@@ -2,6 +2,7 @@
 #ifndef WEFT_KERNEL_SPIN_H
 #define WEFT_KERNEL_SPIN_H
 
+#include "journal.h"
 #include "listen.h"
 
 /* In nanoseconds. A wait that is busy with these sees its word late, and makes its peers wait in
@@ -13,6 +14,9 @@
 #define WF_LISTENS_A_TURN 6
 
 #define WF_NOT_IDLE (~(uint64_t)0)
+/* A flag, among those that callers cannot pass: the timeline leaves this wait out unless it fails.
+ */
+#define WF_MINOR ((weft_flags)0x80)
 
 WF_FN bool wf_satisfies(uint64_t seen, uint32_t compare, uint64_t wanted)
 {
@@ -51,6 +55,10 @@ typedef struct wf_vigil {
     bool owes_receipt;
     uint64_t earlier; /* `waited` before this wait, or WF_NOT_IDLE */
     weft_status status;
+    /* For the timeline. */
+    uint32_t open;  /* its place among the open waits */
+    uint64_t place; /* of a window's word */
+    uint64_t began;
 } wf_vigil;
 
 WF_FN void wf_vigil_begin(wf_vigil *vigil, weft_channel ch, uint64_t word, uint64_t what,
@@ -83,19 +91,7 @@ WF_FN void wf_show(wf_vigil *vigil)
                                                             (uint64_t)weft_block_index() << 32);
     wf_store(vigil->shown + WF_FIELD(wf_record, wanted), vigil->wanted);
     wf_store(vigil->shown + WF_FIELD(wf_record, seen), vigil->seen);
-    /* The end of a long path says the most. */
-    uint32_t length = 0;
-    WF_NO_UNROLL
-    while (vigil->site && vigil->site[length])
-        length++;
-    uint32_t skip = length < WF_SITE_BYTES ? 0 : length - (WF_SITE_BYTES - 1);
-    uint64_t word = 0;
-    WF_NO_UNROLL
-    for (uint32_t i = 0; i < WF_SITE_BYTES; i++) {
-        word = word >> 8 | (uint64_t)(skip + i < length ? (uint8_t)vigil->site[skip + i] : 0) << 56;
-        if (i % 8 == 7)
-            wf_store(vigil->shown + WF_FIELD(wf_record, site) + i - 7, word);
-    }
+    wf_store_site(vigil->shown + WF_FIELD(wf_record, site), vigil->site);
     /* Pairs with the reader's acquire of the version. */
     wf_add_release(vigil->shown, WF_RECORD_SHOWN - WF_RECORD_WRITTEN);
 }
@@ -168,6 +164,12 @@ WF_COLD uint64_t wf_set_among_planes(const wf_channel_table *table, uint64_t cel
 WF_FN bool wf_waits_on_cell(weft_op op)
 {
     return op == WEFT_OP_WAIT || op == WEFT_OP_WAIT_COUNTER;
+}
+
+/* Whether the wait is all of its call. */
+WF_FN bool wf_compares(weft_op op)
+{
+    return op == WEFT_OP_WAIT_WORD || wf_waits_on_cell(op);
 }
 
 /* Publishes a long wait, if the record that it tries is free. */
@@ -259,8 +261,7 @@ WF_FN void wf_observe_wait(const wf_vigil *vigil)
                     wf_now(vigil->table) - vigil->start - vigil->earlier);
 }
 
-/* Sets `status` and `seen`. */
-WF_COLD void wf_keep_vigil(wf_vigil *vigil)
+WF_COLD void wf_stay_awake(wf_vigil *vigil)
 {
     vigil->start = wf_now(vigil->table) - vigil->waited;
     vigil->shown = vigil->listening = 0;
@@ -299,14 +300,61 @@ WF_COLD void wf_keep_vigil(wf_vigil *vigil)
     }
 }
 
-/* Acquires `word` once it satisfies the comparison in `what`. A packet needs no acquire. `*waited`
- * adds up the waits of one call, which share its deadline. */
-WF_FN wf_result wf_spin(weft_channel ch, uint64_t word, uint64_t what, uint64_t wanted,
-                        weft_flags flags, uint64_t *waited, const char *site)
+/* Before a wait, with WF_IS_OPEN, and after it, with 0. */
+WF_COLD void wf_observe_vigil(wf_vigil *vigil, uint32_t open)
+{
+    weft_op op = wf_what_op(vigil->what);
+    if (open && wf_compares(op) && vigil->table->tallies)
+        wf_add_to_tally(wf_issued_at(vigil->table, wf_row_of(op, WEFT_ROUTE_NONE)), 0);
+    if (!vigil->table->journal)
+        return;
+    if (open) {
+        vigil->began = wf_now(vigil->table);
+        vigil->status = WEFT_OK;
+        vigil->open = 0;
+        if (!(vigil->flags & (WEFT_TRY | WF_MINOR)) && !wf_has_come(vigil))
+            wf_hold_open_place(vigil->table, &vigil->open);
+    }
+    /* A loop of tries would push out everything else. */
+    if (open              ? !vigil->open
+        : wf_compares(op) ? vigil->status == WEFT_AGAIN
+                          : vigil->status == WEFT_OK && vigil->flags & WF_MINOR)
+        return;
+    wf_event event;
+    event.words[WF_EVENT_BEGIN] = vigil->began;
+    event.words[WF_EVENT_END] = wf_now(vigil->table);
+    event.words[WF_EVENT_WHAT] = vigil->what;
+    event.words[WF_EVENT_HOW] =
+        (uint32_t)vigil->status | open | WF_IS_WAIT | (wf_compares(op) ? 0 : WF_IS_PART);
+    event.words[WF_EVENT_PLACE] = op == WEFT_OP_WAIT_WORD ? vigil->place : 0;
+    event.words[WF_EVENT_BYTES] = 0;
+    event.words[WF_EVENT_VALUE] = vigil->wanted;
+    event.words[WF_EVENT_SEEN] = vigil->seen;
+    wf_sign_event(&event, vigil->table, vigil->site);
+    wf_store_wait((wf_journal *)vigil->table->journal, &event, vigil->open);
+}
+
+/* Sets `status` and `seen`. The calls follow one another, since nested ones add up their registers.
+ */
+WF_FN void wf_keep_vigil(wf_vigil *vigil)
+{
+    if (WF_UNLIKELY(vigil->table->tallies | vigil->table->journal))
+        wf_observe_vigil(vigil, WF_IS_OPEN);
+    wf_stay_awake(vigil);
+    if (WF_UNLIKELY(vigil->table->tallies | vigil->table->journal))
+        wf_observe_vigil(vigil, 0);
+}
+
+/* A wait's fast path: acquires `word` if it soon satisfies the comparison in `what`, and else gives
+ * WEFT_AGAIN. A packet needs no acquire. */
+WF_FN wf_result wf_poll(weft_channel ch, uint64_t word, uint64_t what, uint64_t wanted,
+                        weft_flags flags)
 {
     uint32_t compare = wf_what_compare(what);
     int32_t polls = flags & WEFT_TRY ? 0 : (int32_t)WF_CHANNEL(ch, spin);
-    if (WF_LIKELY(!wf_waits_on_cell(wf_what_op(what)) || !(ch.id & WF_ID_PLANES))) {
+    uint64_t slow = (wf_waits_on_cell(wf_what_op(what)) ? WF_ID_PLANES : 0) |
+                    (wf_compares(wf_what_op(what)) ? WF_ID_OBSERVED : 0);
+    if (WF_LIKELY(!(ch.id & slow))) {
         uint64_t seen;
         bool met;
         WF_NO_UNROLL
@@ -319,12 +367,30 @@ WF_FN wf_result wf_spin(weft_channel ch, uint64_t word, uint64_t what, uint64_t 
         if (WF_LIKELY(met))
             return wf_result_of(WEFT_OK, seen);
     }
+    return wf_result_of(WEFT_AGAIN, 0);
+}
+
+/* Its slow path. `*waited` adds up the waits of one call, which share its deadline. */
+WF_FN wf_result wf_linger(weft_channel ch, uint64_t word, uint64_t place, uint64_t what,
+                          uint64_t wanted, weft_flags flags, uint64_t *waited, const char *site)
+{
     wf_vigil vigil;
     wf_vigil_begin(&vigil, ch, word, what, wanted, flags, site);
     vigil.waited = *waited;
+    if (wf_what_op(what) == WEFT_OP_WAIT_WORD)
+        vigil.place = place;
     wf_keep_vigil(&vigil);
     *waited = vigil.waited;
     return wf_result_of(vigil.status, vigil.seen);
+}
+
+WF_FN wf_result wf_spin(weft_channel ch, uint64_t word, uint64_t what, uint64_t wanted,
+                        weft_flags flags, uint64_t *waited, const char *site)
+{
+    wf_result result = wf_poll(ch, word, what, wanted, flags);
+    return WF_LIKELY(result.status == WEFT_OK)
+               ? result
+               : wf_linger(ch, word, 0, what, wanted, flags, waited, site);
 }
 
 #endif

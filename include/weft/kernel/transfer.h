@@ -31,16 +31,14 @@ WF_FN bool wf_is_unusual(weft_channel ch, uint64_t at, weft_signal signal)
     return !wf_both(at, !(ch.id & flags));
 }
 
-/* Counts an operation that goes direct, and readies its signal. */
-WF_FN void wf_detour(weft_op op, weft_group g, weft_channel ch, uint64_t bytes, uint64_t at,
-                     uint64_t word, weft_signal *signal)
+/* Observes a call that goes direct, and readies its signal. `begin` is as for wf_observe_slowly. */
+WF_FN void wf_detour(weft_group g, wf_call call, uint64_t begin, uint64_t word, weft_signal *signal)
 {
-    if (at)
-        wf_observe(g, ch, op, WEFT_ROUTE_DIRECT, bytes);
-    if (at && signal->how == WF_SIGNAL_SET && (ch.id & WF_ID_PLANES)) {
+    wf_observe_since(g, call, WEFT_ROUTE_DIRECT, begin);
+    if (signal->how == WF_SIGNAL_SET && (call.ch.id & WF_ID_PLANES)) {
         weft_group_sync(g);
         if (wf_leads(g))
-            signal->value = wf_set_among_planes(wf_table(ch), word, signal->value);
+            signal->value = wf_set_among_planes(wf_table(call.ch), word, signal->value);
     }
 }
 
@@ -67,18 +65,24 @@ WF_FN weft_status wf_transfer(weft_op op, weft_group g, weft_channel ch, int pee
     uint64_t near = wf_reach(ch, weft_rank(ch), local, bytes, 1, true);
     uint64_t word = wf_signal_word(ch, peer, signal, flags);
     uint64_t far = wf_gate(wf_reach(ch, peer, remote, bytes, 1, true), wf_gate(near, word));
+    uint64_t to = op == WEFT_OP_PUT ? far : near, from = op == WEFT_OP_PUT ? near : far;
     if (WF_UNLIKELY(wf_is_unusual(ch, far, signal))) {
-        wf_detour(op, g, ch, bytes, far, word, &signal);
-        if (!far) {
-            wf_call call = wf_call_at(op, ch, peer, remote, bytes, flags, site);
-            call.local = local;
-            call.signal = signal;
+        wf_call call = wf_call_at(op, ch, peer, remote, bytes, flags, site);
+        call.local = local;
+        call.signal = signal;
+        if (!far)
             return wf_send_group(g, call, false).status;
-        }
+        /* A copy of its own, so that timing it costs the usual one no second test. */
+        uint64_t begin = wf_table(ch)->journal ? wf_now(wf_table(ch)) : 0;
+        weft_group_sync(g);
+        wf_copy(g, to, from, bytes);
+        weft_group_sync(g);
+        wf_detour(g, call, begin, word, &signal);
+        return wf_conclude(g, ch, peer, word, signal, true, flags, site);
     }
     /* A thread may copy what another has just written. */
     weft_group_sync(g);
-    wf_copy(g, op == WEFT_OP_PUT ? far : near, op == WEFT_OP_PUT ? near : far, bytes);
+    wf_copy(g, to, from, bytes);
     if (signal.how || wf_counter_of(flags))
         weft_group_sync(g);
     return wf_conclude(g, ch, peer, word, signal, true, flags, site);
@@ -103,13 +107,12 @@ WF_FN weft_status wf_put_value(weft_group g, weft_channel ch, int peer, weft_ref
     uint64_t word = wf_signal_word(ch, peer, signal, flags);
     uint64_t at = wf_gate(wf_reach(ch, peer, to, bytes, 1, bytes - 1 < 8), word);
     if (WF_UNLIKELY(wf_is_unusual(ch, at, signal))) {
-        wf_detour(WEFT_OP_PUT_VALUE, g, ch, bytes, at, word, &signal);
-        if (!at) {
-            wf_call call = wf_call_at(WEFT_OP_PUT_VALUE, ch, peer, to, bytes, flags, site);
-            call.value = value;
-            call.signal = signal;
+        wf_call call = wf_call_at(WEFT_OP_PUT_VALUE, ch, peer, to, bytes, flags, site);
+        call.value = value;
+        call.signal = signal;
+        if (!at)
             return wf_send_group(g, call, false).status;
-        }
+        wf_detour(g, call, 0, word, &signal);
     }
     /* A strong signal shows every thread's earlier writes. */
     if (signal.how)
@@ -124,11 +127,11 @@ WF_FN weft_status wf_get_value(weft_group g, weft_channel ch, int peer, weft_ref
 {
     uint64_t at = wf_reach_direct(ch, peer, from, bytes, 1, flags, bytes - 1 < 8);
     wf_result result = wf_result_of(WEFT_OK, 0);
+    wf_call call = wf_call_at(WEFT_OP_GET_VALUE, ch, peer, from, bytes, flags, site);
     if (WF_UNLIKELY(!at)) {
-        result = wf_send_group(g, wf_call_at(WEFT_OP_GET_VALUE, ch, peer, from, bytes, flags, site),
-                               true);
+        result = wf_send_group(g, call, true);
     } else {
-        wf_observe(g, ch, WEFT_OP_GET_VALUE, WEFT_ROUTE_DIRECT, bytes);
+        wf_observe(g, call, WEFT_ROUTE_DIRECT);
         weft_group_sync(g);
         if (wf_leads(g)) {
             result.value = wf_load_value(at, bytes);
@@ -146,14 +149,13 @@ WF_FN weft_status wf_notify(weft_group g, weft_channel ch, int peer, weft_signal
 {
     uint64_t word = wf_signal_word(ch, peer, signal, flags);
     if (WF_UNLIKELY(wf_is_unusual(ch, word, signal))) {
-        /* What wf_conclude sends by the ring is counted there. */
-        bool ours = !(signal.how & WF_SIGNAL_WORD) || wf_is_agent(signal.at.view, flags);
-        wf_detour(WEFT_OP_NOTIFY, g, ch, 0, ours ? word : 0, word, &signal);
-        if (!word) {
-            wf_call call = wf_call_of(WEFT_OP_NOTIFY, ch, peer, flags, site);
-            call.signal = signal;
+        wf_call call = wf_call_of(WEFT_OP_NOTIFY, ch, peer, flags, site);
+        call.signal = signal;
+        if (!word)
             return wf_send_group(g, call, false).status;
-        }
+        /* What wf_conclude sends by the ring is observed there. */
+        if (!(signal.how & WF_SIGNAL_WORD) || wf_is_agent(signal.at.view, flags))
+            wf_detour(g, call, 0, word, &signal);
     }
     bool strong = !(flags & WEFT_WEAK);
     if (strong)

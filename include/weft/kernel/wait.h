@@ -2,22 +2,23 @@
 #ifndef WEFT_KERNEL_WAIT_H
 #define WEFT_KERNEL_WAIT_H
 
-#include "call.h"
+#include "observe.h"
 
 /* `consumed` is the word in which WEFT_MORE keeps its count, so that a replayed graph needs no new
  * arguments. It moves only when the wait succeeds, and a failed wait can be made again. */
-WF_FN weft_status wf_watch(weft_group g, weft_channel ch, uint64_t word, uint64_t consumed,
-                           uint64_t what, uint64_t value, uint64_t *seen, weft_flags flags,
-                           const char *site)
+WF_FN weft_status wf_watch(weft_group g, weft_channel ch, weft_ref at, uint64_t word,
+                           uint64_t consumed, uint64_t what, uint64_t value, uint64_t *seen,
+                           weft_flags flags, const char *site)
 {
-    wf_observe(g, ch, wf_what_op(what), WEFT_ROUTE_NONE, 0);
     wf_result result = wf_result_of(WEFT_OK, 0);
     if (wf_leads(g)) {
         bool more = wf_what_compare(what) == WEFT_MORE;
         if (more)
             value += wf_load_own(consumed);
         uint64_t waited = 0;
-        result = wf_spin(ch, word, what, value, flags, &waited, site);
+        result = wf_poll(ch, word, what, value, flags);
+        if (WF_UNLIKELY(result.status != WEFT_OK))
+            result = wf_linger(ch, word, wf_place_of(at), what, value, flags, &waited, site);
         if (more && result.status == WEFT_OK)
             wf_store_own(consumed, value);
     }
@@ -58,8 +59,8 @@ WF_FN weft_status wf_wait_cell(weft_op op, weft_group g, weft_channel ch, int fr
     uint64_t consumed = WF_CHANNEL(ch, consumed) + wf_cell_index(ch, counter, slot) * 8;
     if (WF_UNLIKELY(!word))
         return wf_refuse_wait(g, wf_call_of(op, ch, from, flags, site), slot, compare);
-    return wf_watch(g, ch, word, consumed, wf_what(op, compare, slot, from), value, seen, flags,
-                    site);
+    return wf_watch(g, ch, wf_nowhere(0), word, consumed, wf_what(op, compare, slot, from), value,
+                    seen, flags, site);
 }
 
 WF_FN weft_status wf_wait(weft_group g, weft_channel ch, int from, uint32_t slot,
@@ -92,7 +93,7 @@ WF_FN weft_status wf_wait_word(weft_group g, weft_channel ch, int from, weft_ref
     if (WF_UNLIKELY(!word))
         return wf_refuse_wait(g, wf_call_at(WEFT_OP_WAIT_WORD, ch, from, ref, 0, flags, site), 0,
                               compare);
-    return wf_watch(g, ch, word, word + 8, wf_what(WEFT_OP_WAIT_WORD, compare, 0, from), value,
+    return wf_watch(g, ch, ref, word, word + 8, wf_what(WEFT_OP_WAIT_WORD, compare, 0, from), value,
                     seen, flags, site);
 }
 
@@ -103,7 +104,10 @@ WF_FN weft_status wf_reset(weft_op op, weft_group g, weft_channel ch, uint32_t s
     uint64_t word = wf_own_cell(ch, counter, slot, wf_flags_fit(ch, flags));
     if (WF_UNLIKELY(!word))
         return wf_refuse_wait(g, wf_call_of(op, ch, weft_rank(ch), flags, site), slot, WEFT_EQ);
-    wf_observe(g, ch, op, WEFT_ROUTE_NONE, 0);
+    wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
+    call.slot = slot;
+    call.value = value;
+    wf_observe(g, call, WEFT_ROUTE_NONE);
     if (wf_leads(g)) {
         const wf_channel_table *table = wf_table(ch);
         /* Other agents may keep a copy of their own cell, so this one makes up the difference. */
