@@ -4,66 +4,16 @@
  * nvcc builds this for GPUs, and a C compiler for CPUs. Ranks are threads, unless `weft run`
  * started this as processes.
  */
-#include "heat_kernel.h"
+#include "heat_host.h"
 #include "picture.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <time.h>
-#include <weft/weft.h>
-
-#define NO_GPU 77
-
-#ifdef __CUDACC__
-#define THREADS 512
-
-__global__ static void __launch_bounds__(THREADS, 1) kernel(plate p)
-{
-    solve(p);
-}
-
-static const char *launch(plate p, uint32_t blocks)
-{
-    kernel<<<blocks, THREADS, 0, cudaStreamPerThread>>>(p);
-    cudaError_t error = cudaGetLastError();
-    error = error ? error : cudaStreamSynchronize(cudaStreamPerThread);
-    return error ? cudaGetErrorString(error) : NULL;
-}
-
-/* Also loads the kernel and makes the stream, before any rank's kernel waits for this one. */
-static bool choose_gpu(int thread, int *gpu)
-{
-    int count = 0;
-    cudaFuncAttributes loaded;
-    *gpu = WEFT_GPU_CURRENT;
-    return !cudaGetDeviceCount(&count) && count && !cudaSetDevice(thread % count) &&
-           !cudaFuncGetAttributes(&loaded, kernel) && !cudaStreamSynchronize(cudaStreamPerThread);
-}
-#else
-static const char *launch(plate p, uint32_t blocks)
-{
-    (void)blocks;
-    solve(p);
-    return NULL;
-}
-
-static bool choose_gpu(int thread, int *gpu)
-{
-    (void)thread;
-    *gpu = WEFT_GPU_NONE;
-    return true;
-}
-#endif
 
 static uint32_t grid = 512, steps = 1000, threads = 4;
 static const char *path = "heat.png";
-
-#define TRY(call)                     \
-    do {                              \
-        if ((call) != WEFT_OK)        \
-            return weft_last_error(); \
-    } while (0)
 
 static double now(void)
 {
@@ -72,47 +22,25 @@ static double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* Blocks wait for each other, so all must run at once: no more than any rank's share. */
-static const char *count_blocks(weft_team *team, uint32_t *blocks)
-{
-    *blocks = grid / (uint32_t)weft_team_size(team);
-    if (*blocks == 0)
-        return "the grid has fewer rows than there are ranks";
-    for (int rank = 0; rank < weft_team_size(team); rank++) {
-        weft_peer peer = {0};
-        TRY(weft_team_peer(team, rank, &peer));
-        uint32_t share = peer.gpu < 0 ? 1 : (uint32_t)peer.multiprocessors;
-        *blocks = share < *blocks ? share : *blocks;
-    }
-    return NULL;
-}
-
-/* Returns what went wrong, or null. Rank 0's picture lives as long as the team. */
+/* Rank 0's picture lives as long as the team. */
 static const char *simulate(weft_team *team, const float **cells)
 {
     uint32_t ranks = (uint32_t)weft_team_size(team), blocks;
-    const char *error = count_blocks(team, &blocks);
+    plate p = {.grid = grid, .steps = steps};
+    weft_window *strips, *picture;
+    const char *error = cut_plate(team, &p, &blocks, &strips);
     if (error)
         return error;
-    plate p = {.grid = grid, .steps = steps, .most_rows = (grid - 1) / (ranks * blocks) + 1};
     weft_peer self = {0};
     TRY(weft_team_peer(team, weft_team_rank(team), &self));
-
-    size_t row = grid * sizeof(float);
-    weft_requirements needs = {.signals = blocks * SIGNALS_A_BLOCK, .barriers = blocks};
     weft_window_options on_host = {.memory = self.gpu < 0 ? WEFT_MEMORY_HOST : WEFT_MEMORY_PINNED,
                                    .uneven = 1};
-    weft_channels *channels;
-    weft_window *strips, *picture;
-    TRY(weft_channels_create(team, &needs, &channels));
-    TRY(weft_window_alloc(team, row * (p.most_rows + 2) * 2 * blocks, NULL, &strips));
-    TRY(weft_window_alloc(team, weft_team_rank(team) == 0 ? row * grid : 1, &on_host, &picture));
-    TRY(weft_channels_get(channels, 0, WEFT_SIDE_DEFAULT, &p.ch));
-    TRY(weft_window_view(strips, WEFT_SIDE_DEFAULT, &p.strips));
+    size_t bytes = weft_team_rank(team) == 0 ? sizeof(float) * grid * grid : 1;
+    TRY(weft_window_alloc(team, bytes, &on_host, &picture));
     TRY(weft_window_view(picture, WEFT_SIDE_DEFAULT, &p.picture));
 
     double start = now();
-    if ((error = launch(p, blocks)))
+    if ((error = launch(p, blocks, NULL)))
         return error;
     double elapsed = now() - start;
     TRY(weft_team_status(team, NULL));
@@ -162,17 +90,6 @@ static void *run_rank(void *thread)
     weft_team_leave(alone);
     weft_team_leave(team);
     return (void *)(intptr_t)(error != NULL);
-}
-
-static bool read_number(const char *name, const char *text, long least, long most, uint32_t *number)
-{
-    char *end;
-    long value = strtol(text, &end, 10);
-    *number = (uint32_t)value;
-    if (!*end && value >= least && value <= most)
-        return true;
-    fprintf(stderr, "heat: %s is from %ld to %ld, not `%s`\n", name, least, most, text);
-    return false;
 }
 
 int main(int argc, char **argv)

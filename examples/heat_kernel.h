@@ -10,7 +10,10 @@
 typedef struct plate {
     weft_channel ch;
     weft_view strips;  /* for each block, two buffers of its rows between two halos */
-    weft_view picture; /* the whole plate, on rank 0 */
+    weft_view picture; /* the whole plate: each strip ends up there, on each keeper */
+    weft_view start;   /* an earlier picture, if the solver `resumes` from one */
+    bool resumes;
+    int first_keeper, last_keeper;
     uint32_t grid;
     uint32_t steps;
     uint32_t most_rows; /* of any strip */
@@ -51,6 +54,13 @@ WEFT_FN float start_heat(uint32_t grid, uint32_t x, uint32_t y)
     if (warp && weft)
         return (u / 4 + v / 4) % 2 ? 1.0F : 0.5F;
     return weft ? 1.0F : warp ? 0.5F : AMBIENT;
+}
+
+WEFT_FN float heat_at(plate p, uint32_t x, uint32_t y)
+{
+    if (!p.resumes || y >= p.grid)
+        return start_heat(p.grid, x, y);
+    return ((const float *)weft_pointer(p.start, weft_rank(p.ch)))[(size_t)y * p.grid + x];
 }
 
 WEFT_FN void relax(weft_group g, float *next, const float *now, uint32_t grid, uint32_t rows)
@@ -95,7 +105,7 @@ WEFT_FN void solve(plate p)
     /* A neighbour may already be writing the odd buffer's halo, so that is left alone. */
     for (size_t i = weft_group_rank(g); i < (size_t)(rows + 2) * p.grid; i += weft_group_size(g)) {
         uint32_t row = (uint32_t)(i / p.grid), y = first + row - 1;
-        even[i] = start_heat(p.grid, (uint32_t)(i % p.grid), y);
+        even[i] = heat_at(p, (uint32_t)(i % p.grid), y);
         if ((row > 0 && row <= rows) || y >= p.grid)
             odd[i] = even[i];
     }
@@ -108,9 +118,11 @@ WEFT_FN void solve(plate p)
     }
 
     uint64_t row_bytes = p.grid * sizeof(float);
-    if (!weft_put(g, p.ch, 0, weft_at(p.picture, first * row_bytes),
-                  row_at(p, strip, p.steps % 2, 1), rows * row_bytes, weft_no_signal()))
-        weft_barrier(g, p.ch, weft_block_index());
+    for (int keeper = p.first_keeper; keeper <= p.last_keeper; keeper++)
+        if (weft_put(g, p.ch, keeper, weft_at(p.picture, first * row_bytes),
+                     row_at(p, strip, p.steps % 2, 1), rows * row_bytes, weft_no_signal()))
+            return;
+    weft_barrier(g, p.ch, weft_block_index());
 }
 
 #endif
