@@ -23,6 +23,8 @@ typedef struct wf_job {
     _Atomic uint32_t reported;
     /* The launcher makes an entry 1 when that process has ended, with any status. */
     _Atomic uint8_t exited[WEFT_MAX_RANKS];
+    /* A rank makes an entry 1 when a shrink has gone on without that process. */
+    _Atomic uint8_t left_out[WEFT_MAX_RANKS];
 } wf_job;
 
 #endif

@@ -318,10 +318,10 @@ weft_status wf_engine_settle(weft_team *team)
     return WEFT_OK;
 }
 
-void wf_engine_stop(weft_team *team)
+void wf_engine_halt(weft_team *team)
 {
     wf_engine *engine = team->engine;
-    if (!engine)
+    if (!engine || !engine->team)
         return;
     engine->stop = true;
     wf_futex_ring(&engine->bell);
@@ -333,7 +333,17 @@ void wf_engine_stop(weft_team *team)
     wf_network_close(engine);
     wf_areas_finish_retiring(engine, true);
     engine->team = NULL;
+    engine->broken = true;
     wf_engine_unlock(engine);
+    team->networked = false;
+}
+
+void wf_engine_stop(weft_team *team)
+{
+    wf_engine *engine = team->engine;
+    if (!engine)
+        return;
+    wf_engine_halt(team);
     team->engine = NULL;
     wf_engine_release(engine);
 }

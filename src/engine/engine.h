@@ -74,7 +74,9 @@ weft_status wf_engine_start(weft_team *team);
 void wf_engine_wake(weft_team *team);
 /* Waits until all that the rank has posted is done. */
 weft_status wf_engine_settle(weft_team *team);
-/* Ends the thread and the network. */
+/* Ends the thread and the network, and with that every key. Later posts are never carried out. */
+void wf_engine_halt(weft_team *team);
+/* The same, for a rank that leaves. */
 void wf_engine_stop(weft_team *team);
 
 /* What a CPU thread does between two looks of a wait, and after it has posted. `team` is a

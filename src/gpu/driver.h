@@ -143,6 +143,7 @@ enum {
     X(StreamWriteValue64, "_v2", (void *, uint64_t, uint64_t, unsigned)) \
     X(MemcpyHtoDAsync, "_v2", (uint64_t, const void *, size_t, void *)) \
     X(MemcpyDtoHAsync, "_v2", (void *, uint64_t, size_t, void *)) \
+    X(MemcpyDtoDAsync, "_v2", (uint64_t, uint64_t, size_t, void *)) \
     X(MemsetD8Async, "", (uint64_t, unsigned char, size_t, void *)) \
     X(ModuleLoadData, "", (void **, const void *)) \
     X(ModuleGetFunction, "", (void **, void *, const char *)) \

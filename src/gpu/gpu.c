@@ -219,6 +219,12 @@ weft_status wf_gpu_read(const wf_gpu *gpu, void *to, uint64_t from, size_t bytes
     return WF_CU(StreamSynchronize, gpu->stream);
 }
 
+weft_status wf_gpu_copy(const wf_gpu *gpu, uint64_t to, uint64_t from, size_t bytes)
+{
+    WF_TRY(WF_CU(MemcpyDtoDAsync, to, from, bytes, gpu->stream));
+    return WF_CU(StreamSynchronize, gpu->stream);
+}
+
 weft_status wf_gpu_zero(const wf_gpu *gpu, uint64_t at, size_t bytes)
 {
     WF_TRY(WF_CU(MemsetD8Async, at, 0, bytes, gpu->stream));

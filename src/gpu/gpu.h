@@ -57,6 +57,7 @@ void wf_gpu_give(wf_gpu *gpu, uint64_t address);
 /* These return when the copy is done. The GPU must be current. */
 weft_status wf_gpu_write(const wf_gpu *gpu, uint64_t to, const void *from, size_t bytes);
 weft_status wf_gpu_read(const wf_gpu *gpu, void *to, uint64_t from, size_t bytes);
+weft_status wf_gpu_copy(const wf_gpu *gpu, uint64_t to, uint64_t from, size_t bytes);
 weft_status wf_gpu_zero(const wf_gpu *gpu, uint64_t at, size_t bytes);
 
 typedef struct wf_link {

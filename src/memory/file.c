@@ -134,7 +134,8 @@ static weft_status create(wf_memory *memory)
 
 static weft_status describe(wf_memory *memory, weft_sharing sharing)
 {
-    return memory->reserved ? WEFT_OK : wf_find_files(memory, sharing != WEFT_SHARING_THREADS);
+    bool known = memory->reserved || memory->pieces;
+    return known ? WEFT_OK : wf_find_files(memory, sharing != WEFT_SHARING_THREADS);
 }
 
 static weft_status grant(wf_memory *memory, wf_gpu *gpu)

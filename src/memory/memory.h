@@ -105,6 +105,15 @@ void wf_memory_vacate(wf_memory *memory);
 /* Gives memory that was created here new pages, with the kept contents or zeros. */
 weft_status wf_memory_refill(wf_memory *memory);
 
+/* Moves memory that was created here to fresh pages, with its addresses and contents, and these
+ * traits too. Host memory's piece stays open. A failure leaves the contents in place. */
+weft_status wf_memory_renew(wf_memory *memory, unsigned traits);
+/* As wf_memory_adopt, for memory that was created here. */
+weft_status wf_memory_borrow(wf_memory *memory, const wf_memory *owner, weft_memory kind,
+                             wf_gpu *gpu);
+/* Makes the borrower the owner. Does nothing to the caller's memory. */
+void wf_memory_bequeath(wf_memory *owner, wf_memory *heir);
+
 /* The parts of virtual memory that a multicast object needs too. The GPU must be current. */
 weft_status wf_vmm_export(wf_memory *memory, uint64_t handle, uint64_t bytes, weft_sharing sharing);
 weft_status wf_vmm_open(const wf_piece *piece, uint64_t *handle);
@@ -129,6 +138,9 @@ weft_status wf_needs_proxy(const char *what, const char *remedy);
 weft_status wf_pin(wf_gpu *gpu, uint64_t base, size_t bytes, bool *pinned);
 /* Undoes a wf_pin of the same range that set `*pinned`. */
 void wf_unpin(uint64_t base, size_t bytes);
+/* Around a change of the pages in a range. The pins keep their counts. */
+void wf_pins_lift(uint64_t base, size_t bytes);
+weft_status wf_pins_restore(uint64_t base, size_t bytes);
 
 /* Checks that the range is writable host memory, and finds its files if `for_others`. */
 weft_status wf_find_files(wf_memory *memory, bool for_others);

@@ -9,6 +9,7 @@ typedef struct pin {
     struct pin *next; /* by address */
     uint64_t start, end;
     int references;
+    bool lifted;
     wf_gpu *gpu;
 } pin;
 
@@ -20,6 +21,25 @@ static bool overlaps(const pin *entry, uint64_t start, uint64_t end)
     return entry->start < end && start < entry->end;
 }
 
+static void lift(pin *entry)
+{
+    wf_scope scope;
+    if (entry->lifted || wf_gpu_enter(entry->gpu, &scope) != WEFT_OK)
+        return;
+    wf_cu.MemHostUnregister((void *)entry->start);
+    wf_gpu_leave(&scope);
+    entry->lifted = true;
+}
+
+static weft_status lock_pages(uint64_t start, uint64_t end)
+{
+    weft_status status = WF_CU(MemHostRegister, (void *)start, end - start,
+                               CU_REGISTER_PORTABLE | CU_REGISTER_MAPPED);
+    if (status != WEFT_OK)
+        wf_say("cannot pin %llu bytes: %s", (unsigned long long)(end - start), weft_last_error());
+    return status;
+}
+
 static void unpin_locked(uint64_t start, uint64_t end)
 {
     for (pin **link = &pins; *link;) {
@@ -29,10 +49,7 @@ static void unpin_locked(uint64_t start, uint64_t end)
             continue;
         }
         *link = entry->next;
-        wf_scope scope;
-        if (wf_gpu_enter(entry->gpu, &scope) == WEFT_OK)
-            wf_cu.MemHostUnregister((void *)entry->start);
-        wf_gpu_leave(&scope);
+        lift(entry);
         wf_gpu_release(entry->gpu);
         free(entry);
     }
@@ -43,14 +60,12 @@ static weft_status insert(pin **link, wf_gpu *gpu, uint64_t start, uint64_t end)
     pin *entry = malloc(sizeof *entry);
     if (!entry)
         return wf_no_memory();
-    weft_status status = WF_CU(MemHostRegister, (void *)start, end - start,
-                               CU_REGISTER_PORTABLE | CU_REGISTER_MAPPED);
+    weft_status status = lock_pages(start, end);
     if (status != WEFT_OK) {
         free(entry);
-        return wf_fail(status, "cannot pin %llu bytes: %s", (unsigned long long)(end - start),
-                       weft_last_error());
+        return status;
     }
-    *entry = (pin){*link, start, end, 0, wf_gpu_retain(gpu)};
+    *entry = (pin){*link, start, end, 0, false, wf_gpu_retain(gpu)};
     *link = entry;
     return WEFT_OK;
 }
@@ -110,4 +125,30 @@ void wf_unpin(uint64_t base, size_t bytes)
     pthread_mutex_lock(&lock);
     unpin_locked(base, base + bytes);
     pthread_mutex_unlock(&lock);
+}
+
+void wf_pins_lift(uint64_t base, size_t bytes)
+{
+    pthread_mutex_lock(&lock);
+    for (pin *entry = pins; entry; entry = entry->next)
+        if (overlaps(entry, base, base + bytes))
+            lift(entry);
+    pthread_mutex_unlock(&lock);
+}
+
+weft_status wf_pins_restore(uint64_t base, size_t bytes)
+{
+    weft_status status = WEFT_OK;
+    pthread_mutex_lock(&lock);
+    for (pin *entry = pins; entry && status == WEFT_OK; entry = entry->next) {
+        wf_scope scope;
+        if (!entry->lifted || !overlaps(entry, base, base + bytes) ||
+            (status = wf_gpu_enter(entry->gpu, &scope)) != WEFT_OK)
+            continue;
+        status = lock_pages(entry->start, entry->end);
+        entry->lifted = status != WEFT_OK;
+        wf_gpu_leave(&scope);
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
 }

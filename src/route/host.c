@@ -92,6 +92,7 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result)
     weft_team *team = wf_team_of(call->ch.id);
     if (!team || (call->ch.id & WF_ID_OWNER_MASK) != wf_team_id(team, on_gpu))
         return wf_fail(WEFT_INVALID, "the channel is null, or its rank has left the team");
+    WF_TRY(wf_check_current(team));
     if (when.ordered && !on_gpu)
         return wf_fail(WEFT_INVALID, "a call in a stream needs handles for WEFT_SIDE_GPU");
     uint64_t ends[2] = {0, 0};

@@ -31,6 +31,7 @@ typedef struct wf_member {
     uint32_t most_blocks; /* its share in the team that this one was split from, or 0 */
     unsigned char gpu_uuid[16];
     cpu_set_t cores;
+    uint32_t job_rank; /* 1 + its process's number under `weft run`, or 0 */
 } wf_member;
 
 typedef struct wf_ballot {
@@ -52,6 +53,10 @@ typedef struct wf_seat {
     int state;   /* which of the board's states is its own */
     _Atomic uint32_t left;
     _Atomic uint32_t cut; /* its process's wire has ended */
+    /* For a shrink: see accord.h. */
+    _Atomic uint32_t ousted; /* 1 + the rank that put it out */
+    _Atomic uint32_t rival;  /* it is out, and has put a rank of this process out */
+    _Atomic uint64_t stance;
     /* By the round's parity: no rank is two rounds ahead of one that still reads. */
     wf_ballot ballots[2];
 } wf_seat;
@@ -76,7 +81,8 @@ typedef struct wf_board {
     _Atomic uint64_t verdict;
     _Atomic uint32_t bell;
     int states;
-    char unused[16];
+    _Atomic uint32_t turn; /* of a shrink */
+    char unused[12];
 } wf_board;
 
 /* What the team's ranks in one process share. */

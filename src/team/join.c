@@ -286,6 +286,7 @@ static weft_status find_launch(joining *join, wf_launch *launch)
     const wf_hello *hello = &join->meeting.hello;
     if (join->job) {
         *launch = (wf_launch){number_in_job(join), (int)join->job->size, join->job->venue};
+        join->meeting.hello.member.job_rank = (uint32_t)(launch->process + 1);
         return WEFT_OK;
     }
     if (wf_variable("WEFT_JOB"))

@@ -19,7 +19,10 @@ typedef enum wf_topic {
     WF_NEWS_BREAK,
     WF_NEWS_STAGE,
     WF_NEWS_LEFT,
-    WF_NEWS_ABORT
+    WF_NEWS_ABORT,
+    /* A shrink's. */
+    WF_NEWS_OUSTED,
+    WF_NEWS_STANCE
 } wf_topic;
 
 typedef struct wf_news {

@@ -1,5 +1,6 @@
 #include "team/mirror.h"
 
+#include "team/accord.h"
 #include "team/mesh.h"
 #include "team/verdict.h"
 
@@ -233,6 +234,9 @@ static void take(wf_mesh *mesh, int process, wf_news *news)
         wf_seat_of(home, news->rank)->left = mirror->stirred = true;
     } else if (news->about == WF_NEWS_ABORT) {
         wf_abort_board(home->board, news->rank, news->text);
+    } else if (news->about == WF_NEWS_OUSTED || news->about == WF_NEWS_STANCE) {
+        wf_accord_hear(home, news);
+        mirror->stirred = true;
     } else if (news->about == WF_NEWS_RESEND) {
         /* The last round that passed keeps its ballots until another does. */
         if (news->number == wf_verdict_round(seen) - !whole)
@@ -305,6 +309,11 @@ static void tell(const wf_home *home, wf_news news, bool chair_only)
     else
         tell_all(&mirror->mesh, &news);
     pthread_mutex_unlock(&mirror->mesh.lock);
+}
+
+void wf_tell_all(const wf_home *home, const wf_news *news)
+{
+    tell(home, *news, false);
 }
 
 void wf_tell_ballot(const wf_home *home, int rank, uint32_t round)

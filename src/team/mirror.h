@@ -23,6 +23,8 @@ void wf_mirror_stop(wf_home *home);
 void wf_mirror_disown(wf_home *home);
 bool wf_is_chair(const wf_home *home);
 
+struct wf_news;
+void wf_tell_all(const wf_home *home, const struct wf_news *news);
 void wf_tell_ballot(const wf_home *home, int rank, uint32_t round);
 void wf_tell_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
 void wf_tell_left(const wf_home *home, int rank);

@@ -5,7 +5,6 @@
 #include "team/team.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 typedef struct choice {
     int colour, order;
@@ -47,16 +46,15 @@ static weft_status prepare(splitting *split, wf_member *member)
 {
     const weft_team *whole = split->whole;
     const wf_member *old = &wf_seat_of(whole->home, whole->rank)->member;
-    *member = (wf_member){.process = old->process, .host = old->host, .address = old->address};
+    *member = (wf_member){.process = old->process,
+                          .host = old->host,
+                          .address = old->address,
+                          .job_rank = old->job_rank};
     if (whole->home->job)
         WF_TRY(wf_job_open(whole->timeout, &split->job));
-    WF_TRY(wf_team_new(whole->gpu ? WEFT_GPU(whole->gpu->device) : WEFT_GPU_NONE, whole->timeout,
-                       member, &split->part));
     /* The other parts still use the same GPUs and cores. */
     member->most_blocks = wf_gpu_share(whole, whole->rank);
-    split->part->crowded = whole->crowded;
-    memcpy(split->part->network, whole->network, sizeof whole->network);
-    return whole->hosts > 1 ? wf_team_listen(split->part, member) : WEFT_OK;
+    return wf_team_beget(whole, member, &split->part);
 }
 
 static int by_order(const void *a, const void *b)

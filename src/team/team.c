@@ -76,7 +76,8 @@ weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team 
     }
     if (sched_getaffinity(0, sizeof member->cores, &member->cores) != 0)
         memset(&member->cores, 0xff, sizeof member->cores);
-    WF_TRY(wf_random(&member->mailbox, sizeof member->mailbox));
+    if (wf_same_name(&member->mailbox, &(wf_name){0}))
+        WF_TRY(wf_random(&member->mailbox, sizeof member->mailbox));
     weft_status status = wf_socket_bind(&member->mailbox, SOCK_DGRAM, &team->mailbox);
     return status == WEFT_AGAIN ? wf_fail_with("bind", EADDRINUSE) : status;
 }
@@ -86,6 +87,15 @@ weft_status wf_team_listen(weft_team *team, wf_member *member)
     member->address.port = 0;
     weft_status status = wf_tcp_listen(&member->address, &team->listener);
     return status == WEFT_AGAIN ? wf_fail_with("listening for other hosts", errno) : status;
+}
+
+weft_status wf_team_beget(const weft_team *parent, wf_member *member, weft_team **made)
+{
+    WF_TRY(wf_team_new(parent->gpu ? WEFT_GPU(parent->gpu->device) : WEFT_GPU_NONE, parent->timeout,
+                       member, made));
+    (*made)->crowded = parent->crowded;
+    memcpy((*made)->network, parent->network, sizeof parent->network);
+    return parent->hosts > 1 ? wf_team_listen(*made, member) : WEFT_OK;
 }
 
 /* The meeting's port may still be free, and so the one that the system picks. */
@@ -132,6 +142,13 @@ weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job 
     return team->gpu ? wf_home_pin(team->home, team->gpu) : WEFT_OK;
 }
 
+/* A rank with no board or mirror cannot vote. The others find its sockets closed. */
+weft_status wf_team_settle(weft_team *team, weft_status status)
+{
+    bool can_vote = team->home && (team->home->mirror || !team->home->spans_hosts);
+    return can_vote ? wf_topology_settle(team, status) : status;
+}
+
 weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team **formed)
 {
     wf_hello *hello = &meeting->hello;
@@ -165,9 +182,7 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
     if (status == WEFT_OK)
         status = wf_team_enter(team, &board, fd, job);
     wf_close(&fd);
-    /* A rank with no board or mirror cannot vote. The others find its sockets closed. */
-    if (team->home && (team->home->mirror || !team->home->spans_hosts))
-        status = wf_topology_settle(team, status);
+    status = wf_team_settle(team, status);
     if (status != WEFT_OK) {
         wf_team_destroy(team, NULL);
         return status;
@@ -201,6 +216,7 @@ void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
     wf_gpu_release(team->gpu);
     pthread_mutex_destroy(&team->calling);
     free(team->places);
+    free(team->descent);
     free(team);
 }
 

@@ -57,19 +57,27 @@ struct weft_team {
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
 
+    struct wf_descent *descent; /* if a shrink made the team */
+    _Atomic bool superseded;    /* by one that a shrink made */
+
     /* The upper layers'. */
     _Atomic(struct wf_engine *) engine;
     struct wf_launcher *launcher;
     _Atomic(struct wf_courier *) courier;
 };
 
-/* A rank with no team yet, and all of its `member` but the process. Destroy it if this fails. */
+/* A rank with no team yet, and all of its `member` but the process; a mailbox's name that is there
+ * stays. Destroy it if this fails. */
 weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team **made);
 /* For a rank of a team that may span hosts: listens at `member->address`, and fills in its port. */
 weft_status wf_team_listen(weft_team *team, wf_member *member);
+/* Both, for a team that comes of `parent`, whose options it has. */
+weft_status wf_team_beget(const weft_team *parent, wf_member *member, weft_team **made);
 /* Takes the seat of `team->rank`; as wf_home_open. Then comes wf_topology_settle. */
 weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job);
-/* All three, around a meeting. A failure noted in its hello goes to the other ranks too. */
+/* Ends a join in a vote on `status`, if the rank has come far enough to have one. */
+weft_status wf_team_settle(weft_team *team, weft_status status);
+/* All of these, around a meeting. A failure noted in its hello goes to the other ranks too. */
 weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team **formed);
 /* Tells the others that the rank makes no more collective calls. */
 void wf_team_withdraw(weft_team *team);
@@ -122,6 +130,8 @@ const void *wf_payload(const weft_team *team, int rank);
 weft_status wf_check_broken(const weft_team *team);
 /* WEFT_ABORTED, with the reason, or WEFT_OK. */
 weft_status wf_check_aborted(const weft_team *team);
+/* The same, only if the rank was voted out, or has gone on to the team that a shrink made. */
+weft_status wf_check_current(const weft_team *team);
 
 /* Sends a descriptor to a rank. It has arrived once the next vote passes. */
 weft_status wf_mail_send(weft_team *team, int rank, wf_parcel parcel);

@@ -26,6 +26,7 @@ const void *wf_payload(const weft_team *team, int rank)
 weft_status wf_check_aborted(const weft_team *team)
 {
     const wf_board *board = team->home->board;
+    WF_TRY(wf_check_current(team));
     if (board->aborted)
         return wf_fail(WEFT_ABORTED, "rank %u aborted the team: %.*s", board->aborter - 1,
                        (int)sizeof board->reason, board->reason);
@@ -85,6 +86,7 @@ static weft_status lost(const weft_team *team, int culprit)
 static weft_status broken(const weft_team *team, uint64_t verdict)
 {
     int culprit = (int)(verdict & 0xffffff);
+    WF_TRY(wf_check_current(team));
     if (wf_verdict_status(verdict) == WEFT_PEER_LOST)
         return lost(team, culprit);
     if (wf_verdict_status(verdict) == WEFT_TIMEOUT)

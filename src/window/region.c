@@ -111,9 +111,12 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
         traits |= WF_FOR_FABRIC;
     }
     for (uint32_t part = 0; part < plan->parts; part++) {
+        wf_memory *memory = wf_part(hold->region, part, team->rank);
+        const wf_hold *lender = plan->lender;
         if (part > 0 || !plan->base)
-            WF_TRY(wf_memory_create(wf_part(hold->region, part, team->rank), kind, team->gpu,
-                                    plan->bytes[part], traits));
+            WF_TRY(lender ? wf_memory_borrow(memory, wf_part(lender->region, part, lender->rank),
+                                             kind, team->gpu)
+                          : wf_memory_create(memory, kind, team->gpu, plan->bytes[part], traits));
         WF_TRY(wf_offer_part(hold, part));
     }
     return WEFT_OK;
@@ -223,6 +226,8 @@ weft_status wf_region_attempt(weft_team *team, const wf_plan *plan, const wf_way
         hold->ready = true;
         *made = hold;
     } else if (hold) {
+        if (plan->lender)
+            wf_switch_clear(hold);
         wf_region_abandon(team, hold->region);
     }
     return status;

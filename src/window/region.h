@@ -28,6 +28,7 @@ typedef struct wf_hold {
     void (*undo)(struct wf_hold *hold);
     weft_sharing sharing;
     bool tried_switch;
+    uint64_t first_word;          /* what the trial found there */
     uint64_t multicast[WF_PARTS]; /* the switch's address of each part, or 0 */
     char no_switch[WF_MESSAGE_BYTES], no_fabric[WF_MESSAGE_BYTES], no_direct[WF_MESSAGE_BYTES];
     wf_area *area;
@@ -65,7 +66,8 @@ typedef struct wf_plan {
     weft_memory kind;
     uint32_t parts;
     size_t bytes[WF_PARTS];
-    void *base; /* the first part, if it is the caller's */
+    void *base;            /* the first part, if it is the caller's */
+    const wf_hold *lender; /* of the other parts, if they are not new */
     bool sparse, network_only;
     weft_need multicast, fabric;
     wf_term terms[WF_TERMS];
@@ -99,7 +101,9 @@ weft_status wf_kinds_differ(int rank, weft_memory theirs, weft_memory first);
 weft_status wf_switch_attach(wf_hold *hold, const char *step);
 /* Collective: tries the switch on the first word of the last part, which has this address. */
 weft_status wf_switch_try(wf_hold *hold, const char *step, uint64_t multicast);
-/* Makes that word zero again, if there was a trial. */
+/* Before the vote that precedes it: makes that word zero, if the memory is not new. */
+weft_status wf_switch_spare(wf_hold *hold);
+/* Puts the word back, if there was a trial. */
 weft_status wf_switch_clear(const wf_hold *hold);
 
 /* How to share a region, and why not better. */
@@ -162,6 +166,7 @@ void wf_region_mark(const wf_home *home, const wf_region *region, int rank, wf_s
 /* A slot that every rank has finished with, or WF_SLOTS. */
 uint32_t wf_free_slot(const weft_team *team);
 void wf_region_retire(wf_hold *hold);
+void wf_region_unmap_peers(wf_region *region);
 /* Lets go of the regions that all ranks have retired, but for any that a waiting kernel would hold
  * up. */
 void wf_regions_sweep(weft_team *team);

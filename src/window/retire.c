@@ -60,7 +60,7 @@ void wf_regions_retire(weft_team *team)
     pthread_rwlock_unlock(&team->home->lock);
 }
 
-static void unmap_peers(wf_region *region)
+void wf_region_unmap_peers(wf_region *region)
 {
     for (uint32_t part = 0; part < region->parts; part++)
         for (int rank = 0; rank < region->size; rank++)
@@ -239,7 +239,7 @@ static void sweep(weft_team *team, uint64_t probed, bool may_wait)
         }
         wf_multicast_release(&region->multicast);
         if (!stays)
-            unmap_peers(region);
+            wf_region_unmap_peers(region);
         pthread_rwlock_wrlock(&home->lock);
         if (!stays)
             mark_unmapped(home, region);
@@ -313,6 +313,7 @@ static weft_status reclaim(weft_team *team, uint64_t id, double seconds)
     WF_TRY(wf_need(team, "the team"));
     uint64_t limit = team->timeout, start = wf_clock();
     WF_TRY(wf_read_seconds("the deadline", seconds, &limit));
+    WF_TRY(wf_check_current(team));
     if (id == 0 || id > team->regions_made)
         return wf_fail(WEFT_INVALID, "the team has had no window %llu", (unsigned long long)id);
     for (;;) {

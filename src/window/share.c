@@ -29,7 +29,9 @@ weft_status wf_offer_part(const wf_hold *hold, uint32_t part)
     weft_status status = wf_memory_describe(memory, hold->sharing);
     if (status == WEFT_OK && hold->sharing != WEFT_SHARING_THREADS)
         status = wf_mail_post(hold->team, hold->region->id, part, memory);
-    wf_memory_close_pieces(memory);
+    /* Only its file knows which pages of sparse memory are in use. */
+    if (!(memory->traits & WF_SPARSE))
+        wf_memory_close_pieces(memory);
     return status;
 }
 

@@ -136,7 +136,10 @@ weft_status wf_switch_attach(wf_hold *hold, const char *step)
     wf_mail_discard(team);
     WF_TRY(wf_vote(team, step, status, NULL, 0));
     WF_TRY(wf_vote(team, step, leads ? bind_parts(hold, shape) : WEFT_OK, NULL, 0));
-    WF_TRY(wf_vote(team, step, leads ? map(hold) : WEFT_OK, NULL, 0));
+    status = leads ? map(hold) : WEFT_OK;
+    if (status == WEFT_OK && !team->switch_proved)
+        status = wf_switch_spare(hold);
+    WF_TRY(wf_vote(team, step, status, NULL, 0));
 
     uint64_t base = region->multicast.memory.base;
     if (!team->switch_proved)

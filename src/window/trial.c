@@ -98,13 +98,26 @@ weft_status wf_switch_try(wf_hold *hold, const char *step, uint64_t multicast)
     return status;
 }
 
+weft_status wf_switch_spare(wf_hold *hold)
+{
+    if (wf_part(hold->region, hold->region->parts - 1, hold->rank)->reserved)
+        return WEFT_OK;
+    wf_scope scope;
+    WF_TRY(wf_gpu_enter(hold->gpu, &scope));
+    weft_status status = wf_gpu_read(hold->gpu, &hold->first_word, own_word(hold), 8);
+    if ((hold->tried_switch = status == WEFT_OK))
+        status = wf_gpu_zero(hold->gpu, own_word(hold), 8);
+    wf_gpu_leave(&scope);
+    return status;
+}
+
 weft_status wf_switch_clear(const wf_hold *hold)
 {
     if (!hold->tried_switch)
         return WEFT_OK;
     wf_scope scope;
     WF_TRY(wf_gpu_enter(hold->gpu, &scope));
-    weft_status status = wf_gpu_zero(hold->gpu, own_word(hold), 8);
+    weft_status status = wf_gpu_write(hold->gpu, own_word(hold), &hold->first_word, 8);
     wf_gpu_leave(&scope);
     return status;
 }

@@ -1,19 +1,9 @@
 /* Windows: the public calls, and the tables that views point at. */
+#include "window/window.h"
+
 #include "base/settings.h"
-#include "window/region.h"
 
 #include <stdlib.h>
-
-enum {
-    DATA,
-    PAD
-};
-
-struct weft_window {
-    wf_hold hold;
-    void *payload;
-    void (*destroy)(void *payload);
-};
 
 /* A side's tables: the data's, the pad's, then a plain array of pointers for each. */
 static size_t table_offset(int size, uint32_t part)
@@ -49,7 +39,7 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     wf_view_table *table = (wf_view_table *)(tables->copy + table_offset(region->size, part));
     wf_extent *extents = (wf_extent *)(table + 1);
     uint64_t *pointers = (uint64_t *)(tables->copy + pointers_offset(region->size, part));
-    table->pad = part == DATA ? tables->address + table_offset(region->size, PAD) : 0;
+    table->pad = part == WF_DATA ? tables->address + table_offset(region->size, WF_PAD) : 0;
     table->number = region->slot * WF_PARTS + part;
     table->least = UINT64_MAX;
     table->multicast = hold->multicast[part];
@@ -67,8 +57,8 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
 static weft_status build(wf_hold *hold, const wf_plan *plan)
 {
     const weft_window_options *options = plan->context;
-    ((weft_window *)hold)->payload = options->payload;
-    ((weft_window *)hold)->destroy = options->destroy;
+    ((weft_window *)hold)->options = *options;
+    ((weft_window *)hold)->registered = plan->base != NULL;
     if (options->destroy)
         hold->region->has_destructor = true;
     wf_layout layout = wf_layout_of(hold);
@@ -77,8 +67,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         if (!wf_side_reaches(hold, side))
             continue;
         WF_TRY(wf_tables_make(hold, side, pointers_offset(hold->region->size, WF_PARTS)));
-        fill(hold, &hold->tables[side], DATA);
-        fill(hold, &hold->tables[side], PAD);
+        fill(hold, &hold->tables[side], WF_DATA);
+        fill(hold, &hold->tables[side], WF_PAD);
         if (has_agent(hold) && !is_agent(hold, side))
             wf_engine_wake(hold->team);
     }
@@ -88,21 +78,21 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
 static void undo(wf_hold *hold)
 {
     weft_window *window = (weft_window *)hold;
-    if (hold->ready && window->destroy)
-        window->destroy(window->payload);
+    if (hold->ready && window->options.destroy)
+        window->options.destroy(window->options.payload);
 }
 
 static weft_status plan_window(const weft_team *team, const weft_window_options *theirs,
                                bool registered, weft_window_options *options, wf_plan *plan)
 {
     WF_TRY(wf_struct_in("weft_window_options", theirs, options, sizeof *options));
-    WF_TRY(wf_check_size("a window", plan->bytes[DATA]));
-    plan->bytes[PAD] = options->pad_bytes > WEFT_PAD_BYTES ? options->pad_bytes : WEFT_PAD_BYTES;
-    WF_TRY(wf_check_size("a pad", plan->bytes[PAD]));
+    WF_TRY(wf_check_size("a window", plan->bytes[WF_DATA]));
+    plan->bytes[WF_PAD] = options->pad_bytes > WEFT_PAD_BYTES ? options->pad_bytes : WEFT_PAD_BYTES;
+    WF_TRY(wf_check_size("a pad", plan->bytes[WF_PAD]));
     if (registered)
         WF_TRY(wf_need(plan->base, "the memory"));
-    if ((uint64_t)plan->base + plan->bytes[DATA] < plan->bytes[DATA])
-        return wf_fail(WEFT_INVALID, "%zu bytes at %p overflow", plan->bytes[DATA], plan->base);
+    if ((uint64_t)plan->base + plan->bytes[WF_DATA] < plan->bytes[WF_DATA])
+        return wf_fail(WEFT_INVALID, "%zu bytes at %p overflow", plan->bytes[WF_DATA], plan->base);
     plan->kind = options->memory;
     plan->multicast = options->multicast;
     plan->fabric = options->fabric;
@@ -117,47 +107,67 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
         return wf_fail(WEFT_UNSUPPORTED, "only plain host memory can be sparse, not %s memory",
                        wf_memory_name(plan->kind));
     plan->terms[0] = (wf_term){"as `uneven`", options->uneven != 0};
-    plan->terms[1] = (wf_term){"bytes", options->uneven ? 0 : plan->bytes[DATA]};
-    plan->terms[2] = (wf_term){"bytes of pad", plan->bytes[PAD]};
+    plan->terms[1] = (wf_term){"bytes", options->uneven ? 0 : plan->bytes[WF_DATA]};
+    plan->terms[2] = (wf_term){"bytes of pad", plan->bytes[WF_PAD]};
     return WEFT_OK;
 }
 
-static weft_status create(const char *step, weft_team *team, bool registered, void *base,
-                          size_t bytes, const weft_window_options *theirs, weft_window **window)
+/* `plan` has the memory and its size. */
+static weft_status create(weft_team *team, wf_plan plan, bool registered,
+                          const weft_window_options *theirs, weft_status status,
+                          weft_window **window)
 {
     if (window)
         *window = NULL;
-    if (!team)
-        return wf_finish(step, wf_need(team, "the team"));
+    WF_TRY(wf_need(team, "the team"));
     weft_window_options options;
-    wf_plan plan = {.step = step,
-                    .parts = WF_PARTS,
-                    .bytes = {bytes},
-                    .base = base,
-                    .hold_bytes = sizeof(weft_window),
-                    .build = build,
-                    .undo = undo,
-                    .context = &options};
-    weft_status status = wf_need(window, "the place for the window");
+    plan.step = registered ? "window_register" : "window_alloc";
+    plan.parts = WF_PARTS;
+    plan.hold_bytes = sizeof(weft_window);
+    plan.build = build;
+    plan.undo = undo;
+    plan.context = &options;
+    if (status == WEFT_OK)
+        status = wf_need(window, "the place for the window");
     if (status == WEFT_OK)
         status = plan_window(team, theirs, registered, &options, &plan);
     wf_hold *hold = NULL;
     status = wf_region_create(team, &plan, status, &hold);
     if (window)
         *window = (weft_window *)hold;
-    return wf_finish(step, status);
+    return status;
 }
 
 weft_status weft_window_alloc(weft_team *team, size_t bytes, const weft_window_options *options,
                               weft_window **window)
 {
-    return create("window_alloc", team, false, NULL, bytes, options, window);
+    wf_plan plan = {.bytes = {bytes}};
+    return wf_finish("window_alloc", create(team, plan, false, options, WEFT_OK, window));
 }
 
 weft_status weft_window_register(weft_team *team, void *base, size_t bytes,
                                  const weft_window_options *options, weft_window **window)
 {
-    return create("window_register", team, true, base, bytes, options, window);
+    wf_plan plan = {.bytes = {bytes}, .base = base};
+    return wf_finish("window_register", create(team, plan, true, options, WEFT_OK, window));
+}
+
+weft_status wf_window_remake(const weft_window *old, weft_team *to, weft_status status,
+                             weft_window **made)
+{
+    const wf_memory *data = wf_part(old->hold.region, WF_DATA, old->hold.rank);
+    wf_plan plan = {.bytes = {data->offer.bytes},
+                    .base = old->registered ? (void *)data->base : NULL,
+                    .lender = &old->hold};
+    weft_window_options options = old->options;
+    options.struct_size = sizeof options;
+    options.destroy = NULL;
+    if (!old->registered)
+        options.memory = old->hold.region->kind;
+    /* The last rank with a GPU may be the one that was lost. */
+    if (options.memory == WEFT_MEMORY_PINNED && !to->gpus)
+        options.memory = WEFT_MEMORY_HOST;
+    return create(to, plan, old->registered, &options, status, made);
 }
 
 void weft_window_free(weft_window *window)
@@ -172,14 +182,14 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
     const wf_region *region = hold->region;
     weft_window_info info = {.memory = region->kind,
                              .id = region->id,
-                             .pad_bytes = wf_part(region, PAD, hold->rank)->offer.bytes,
-                             .multicast = (void *)hold->multicast[DATA],
-                             .multicast_pad = (void *)hold->multicast[PAD],
+                             .pad_bytes = wf_part(region, WF_PAD, hold->rank)->offer.bytes,
+                             .multicast = (void *)hold->multicast[WF_DATA],
+                             .multicast_pad = (void *)hold->multicast[WF_PAD],
                              .team = hold->team};
     uint64_t tables = hold->tables[1].address;
     if (tables) {
-        info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, DATA));
-        info.gpu_pads = (void *const *)(tables + pointers_offset(region->size, PAD));
+        info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, WF_DATA));
+        info.gpu_pads = (void *const *)(tables + pointers_offset(region->size, WF_PAD));
     }
     return wf_struct_out("weft_window_info", out, &info, sizeof info);
 }
@@ -200,13 +210,17 @@ static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *o
     WF_TRY(wf_check_hold(hold, "the window"));
     WF_TRY(wf_check_rank(hold->team, rank));
     const wf_region *region = hold->region;
+    /* Its thread may be ending a shrink. */
+    pthread_rwlock_rdlock(&hold->team->home->lock);
     const weft_window *theirs = (const weft_window *)region->holds[rank];
-    void *pointer = (void *)wf_direct_base(hold, DATA, rank);
+    void *payload = theirs ? theirs->options.payload : NULL;
+    pthread_rwlock_unlock(&hold->team->home->lock);
+    void *pointer = (void *)wf_direct_base(hold, WF_DATA, rank);
     weft_window_peer peer = {.route = pointer ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY,
                              .pointer = pointer,
-                             .pad = (void *)wf_direct_base(hold, PAD, rank),
-                             .bytes = wf_part(region, DATA, rank)->offer.bytes,
-                             .payload = theirs ? theirs->payload : NULL};
+                             .pad = (void *)wf_direct_base(hold, WF_PAD, rank),
+                             .bytes = wf_part(region, WF_DATA, rank)->offer.bytes,
+                             .payload = payload};
     return wf_struct_out("weft_window_peer", out, &peer, sizeof peer);
 }
 
@@ -229,6 +243,9 @@ static weft_status view_of(const wf_hold *hold, uint32_t part, weft_side side, w
     bool on_gpu;
     WF_TRY(wf_check_hold(hold, "the window"));
     WF_TRY(wf_choose_side(hold, side, &on_gpu));
+    if (((const weft_window *)hold)->void_tables)
+        return wf_fail(WEFT_INVALID, "the window was cut off from its team by a shrink or a move, "
+                                     "and has not reached another; try again, or free it");
     view->table = (void *)(hold->tables[on_gpu].address + table_offset(hold->region->size, part));
     view->id = wf_hold_id(hold, on_gpu) | (is_agent(hold, on_gpu) ? 0 : WF_ID_FOREIGN) |
                (has_agent(hold) ? 0 : WF_ID_NO_AGENT);
@@ -239,12 +256,12 @@ static weft_status view_of(const wf_hold *hold, uint32_t part, weft_side side, w
 
 weft_status weft_window_view(const weft_window *window, weft_side side, weft_view *view)
 {
-    return wf_finish("window_view", view_of((const wf_hold *)window, DATA, side, view));
+    return wf_finish("window_view", view_of((const wf_hold *)window, WF_DATA, side, view));
 }
 
 weft_status weft_window_pad_view(const weft_window *window, weft_side side, weft_view *view)
 {
-    return wf_finish("window_pad_view", view_of((const wf_hold *)window, PAD, side, view));
+    return wf_finish("window_pad_view", view_of((const wf_hold *)window, WF_PAD, side, view));
 }
 
 static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
@@ -262,7 +279,7 @@ static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
             *location = (weft_location){.rank = step < region->size ? rank : WEFT_ANY,
                                         .window = (weft_window *)hold,
                                         .offset = address - base,
-                                        .in_pad = part == PAD};
+                                        .in_pad = part == WF_PAD};
             return true;
         }
     return false;

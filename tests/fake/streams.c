@@ -285,6 +285,15 @@ int cuMemcpyDtoHAsync(void *to, uint64_t from, size_t bytes, void *stream)
     return copy(to, (const void *)from, bytes, stream, false, false);
 }
 
+int cuMemcpyDtoDAsync(uint64_t to, uint64_t from, size_t bytes, void *handle)
+{
+    FK_CALL(cuMemcpyDtoDAsync, 0);
+    fk_stream *stream;
+    FK_TRY(find_stream(handle, &stream));
+    FK_NEED(fk_can_copy(stream->context, from, bytes, false), CU_INVALID_VALUE);
+    return copy((void *)to, (const void *)from, bytes, handle, true, false);
+}
+
 int cuMemcpyHtoD(uint64_t to, const void *from, size_t bytes)
 {
     FK_CALL(cuMemcpyHtoD, FK_CONTEXT);

@@ -1,0 +1,173 @@
+/* Shrinking a team. Like leaving one, it takes every layer. */
+#include "base/settings.h"
+#include "team/regroup.h"
+#include "window/window.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+typedef struct shrinking {
+    wf_accord accord;
+    weft_team *offered; /* for the present view */
+    weft_team *built;   /* and kept until the ranks commit to it or build another */
+    wf_cargo cargo;
+} shrinking;
+
+/* Keeps this thread's message. */
+static void give_up(shrinking *shrink, bool was_ready)
+{
+    char message[WF_MESSAGE_BYTES];
+    snprintf(message, sizeof message, "%s", weft_last_error());
+    if (shrink->built && was_ready)
+        wf_accord_desert(shrink->built);
+    weft_team_leave(shrink->built);
+    free(shrink->cargo.crates);
+    shrink->built = NULL;
+    shrink->cargo = (wf_cargo){0};
+    wf_say("%s", message);
+}
+
+/* A loss is no failure: the ranks that are left take another turn. */
+static weft_status build(shrinking *shrink)
+{
+    give_up(shrink, true);
+    weft_team *next = shrink->built = shrink->offered;
+    shrink->offered = NULL;
+    weft_status status = wf_regroup_form(&shrink->accord, next);
+    if (status == WEFT_OK)
+        status = wf_cargo_load(&shrink->cargo, shrink->accord.team, next);
+    if (status == WEFT_OK) {
+        wf_accord_show(&shrink->accord, WF_READY, 0);
+        return WEFT_OK;
+    }
+    wf_accord_move_on(&shrink->accord);
+    bool lost = status == WEFT_PEER_LOST || status == WEFT_TIMEOUT || status == WEFT_ABORTED ||
+                (next->home && wf_check_broken(next) != WEFT_OK);
+    wf_log(WF_LOG_INFO, "team_shrink: rank %d: %s", shrink->accord.team->rank, weft_last_error());
+    /* Others may be waiting on the network, where they do not see this rank go. */
+    if (lost && next->home)
+        weft_team_abort(next, "a rank went missing while the team formed");
+    if (!lost && next->home)
+        wf_say("among the %d ranks that are left, numbered anew: %s", next->size, weft_last_error());
+    give_up(shrink, false);
+    return lost ? WEFT_OK : status;
+}
+
+static weft_status agree(shrinking *shrink)
+{
+    WF_TRY(wf_accord_open(&shrink->accord));
+    for (wf_move move;;) {
+        WF_TRY(wf_accord_await(&shrink->accord, &move));
+        if (move == WF_COMMIT)
+            return WEFT_OK;
+        if (move == WF_BUILD) {
+            WF_TRY(build(shrink));
+            continue;
+        }
+        wf_team_destroy(shrink->offered, NULL);
+        WF_TRY(wf_regroup_offer(&shrink->accord, &shrink->offered));
+    }
+}
+
+static void find_unfenced(const shrinking *shrink, int rank, char text[WF_MESSAGE_BYTES])
+{
+    const weft_team *old = shrink->accord.team;
+    if (wf_is_local(old, rank))
+        snprintf(text, WF_MESSAGE_BYTES,
+                 "rank %d is a thread of this process, and can still store to all of its memory; "
+                 "make sure that it has ended",
+                 rank);
+    for (size_t i = 0; !text[0] && i < shrink->cargo.count; i++) {
+        const struct wf_crate *crate = &shrink->cargo.crates[i];
+        const wf_region *region = crate->old->hold.region;
+        if (crate->in_place && wf_in_circle(old, region->circle, rank))
+            snprintf(text, WF_MESSAGE_BYTES,
+                     "rank %d may still run, and has mapped the window at %p, whose memory cannot "
+                     "move since %s; end its process",
+                     rank, (void *)wf_part(region, WF_DATA, old->rank)->base,
+                     crate->old->registered ? "it is the caller's"
+                                            : "another team has registered it");
+    }
+}
+
+static weft_shrink_report review(const shrinking *shrink)
+{
+    const weft_team *old = shrink->accord.team;
+    weft_team *next = shrink->built;
+    weft_shrink_report report = {.lost = old->size - next->size,
+                                 .has_quorum = shrink->accord.has_quorum,
+                                 .windows_left = shrink->cargo.left_behind,
+                                 .unfenced = next->descent->unfenced};
+    for (int rank = 0; rank < old->size; rank++) {
+        if (weft_team_new_rank(next, rank) >= 0 || wf_is_surely_gone(old->home, rank))
+            continue;
+        report.voted_out++;
+        if (!report.unfenced[0])
+            find_unfenced(shrink, rank, next->descent->unfenced);
+    }
+    return report;
+}
+
+/* Tells `weft run` of the processes that have no rank in the new team. */
+static void excuse(const weft_team *old, const weft_team *next)
+{
+    wf_job *job = old->home->job;
+    for (int leader = 0; job && leader < old->size; leader++) {
+        uint32_t number = wf_seat_of(old->home, leader)->member.job_rank;
+        bool whole = wf_leader_of(old->home, leader) == leader;
+        int rank = leader;
+        do {
+            whole &= weft_team_new_rank(next, rank) < 0;
+            rank = wf_seat_of(old->home, rank)->next;
+        } while (whole && rank);
+        if (whole && number > 0 && number <= WEFT_MAX_RANKS)
+            job->left_out[number - 1] = 1;
+    }
+}
+
+static weft_status read_arguments(wf_accord *accord, const weft_shrink_options *theirs,
+                                  weft_team **next, weft_shrink_report *report)
+{
+    weft_shrink_options options;
+    WF_TRY(wf_need(accord->team, "the team"));
+    WF_TRY(wf_need(next, "the place for the team"));
+    WF_TRY(wf_struct_in("weft_shrink_options", theirs, &options, sizeof options));
+    if (report)
+        WF_TRY(wf_struct_out("weft_shrink_report", report, &(weft_shrink_report){.unfenced = ""},
+                             sizeof *report));
+    accord->without_quorum = options.without_quorum != 0;
+    accord->patience = accord->team->timeout;
+    WF_TRY(wf_read_seconds("the patience", options.patience, &accord->patience));
+    if (accord->team->superseded)
+        return wf_fail(WEFT_INVALID, "the team has shrunk already; pass the new one");
+    return WEFT_OK;
+}
+
+weft_status weft_team_shrink(weft_team *team, const weft_shrink_options *options, weft_team **next,
+                             weft_shrink_report *report)
+{
+    shrinking shrink = {.accord.team = team};
+    if (next)
+        *next = NULL;
+    weft_status status = read_arguments(&shrink.accord, options, next, report);
+    if (status != WEFT_OK)
+        return wf_finish("team_shrink", status);
+    weft_team_abort(team, "it has called weft_team_shrink, as each rank that goes on must");
+    pthread_mutex_lock(&team->calling);
+    status = agree(&shrink);
+    wf_accord_close(&shrink.accord);
+    wf_team_destroy(shrink.offered, NULL);
+    if (status == WEFT_OK) {
+        weft_shrink_report outcome = review(&shrink);
+        if (report)
+            wf_struct_out("weft_shrink_report", report, &outcome, sizeof outcome);
+        excuse(team, shrink.built);
+        wf_cargo_deliver(&shrink.cargo);
+        team->superseded = true;
+        *next = shrink.built;
+        shrink.built = NULL;
+    }
+    give_up(&shrink, true);
+    pthread_mutex_unlock(&team->calling);
+    return wf_finish("team_shrink", status);
+}
