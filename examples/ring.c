@@ -1,4 +1,5 @@
 /* Each rank passes a number to the next. Build it with cc or nvcc; start it with `weft run`. */
+#include <assert.h>
 #include <stdio.h>
 #include <weft/kernel.h>
 #include <weft/weft.h>
@@ -21,8 +22,10 @@ KERNEL static void pass_on(weft_channel ch, weft_view box)
     if (weft_group_rank(g) == 0)
         mine[0] = 100 + me;
     weft_put(g, ch, next, weft_at(box, 4), weft_at(box, 0), 4, weft_signal_add(0, 1));
-    if (weft_wait_more(g, ch, prev, 0, 1) == WEFT_OK && weft_group_rank(g) == 0)
+    if (weft_wait_more(g, ch, prev, 0, 1) == WEFT_OK && weft_group_rank(g) == 0) {
+        assert(mine[1] == 100 + prev);
         printf("rank %d got %d\n", me, mine[1]);
+    }
 }
 
 int main(void)
