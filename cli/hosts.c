@@ -52,6 +52,7 @@ weft_status hosts_open(host_set *hosts, const run_options *options)
 {
     wf_muster *muster = &hosts->muster;
     muster->ranks = muster->total = options->size;
+    hosts->keep_going = options->keep_going;
     if (options->hosts <= 1) {
         WF_TRY(wf_random(&muster->venue.name, sizeof(wf_name)));
         return wf_random(&muster->venue.secret, sizeof(wf_name));
@@ -115,8 +116,11 @@ static void lose(host_set *hosts, int host)
     epoll_ctl(hosts->events, EPOLL_CTL_DEL, wire->fd, NULL);
     wf_wire_close(wire);
     /* It may have given up waiting, after a failure. */
-    if (!hosts->done[host] && !hosts->verdict.status)
+    bool matters = !hosts->done[host] && !hosts->verdict.status;
+    if (matters && !hosts->keep_going)
         judge(hosts, &failure);
+    else if (matters && !hosts->loss.status)
+        hosts->loss = failure;
     hosts->done[host] = true;
 }
 
@@ -144,10 +148,14 @@ static bool take(host_set *hosts, wf_job *page, int from, host_news *news)
         return take_failure(hosts, from, news);
     if (news->about == HOST_DONE)
         return hosts->done[from] = true;
-    if (news->about != HOST_EXITED || news->number < 0 || news->number >= hosts->muster.total)
+    if (news->about == HOST_IDLE)
+        return hosts->idle[from] = true;
+    bool exited = news->about == HOST_EXITED;
+    if ((!exited && news->about != HOST_LEFT_OUT) || news->number < 0 ||
+        news->number >= hosts->muster.total)
         return false;
-    page->exited[news->number] = 1;
-    hosts->announced[news->number] |= !is_head(hosts);
+    (exited ? page->exited : page->left_out)[news->number] = 1;
+    hosts->announced[exited][news->number] |= !is_head(hosts);
     return true;
 }
 
@@ -169,15 +177,32 @@ void hosts_serve(host_set *hosts, wf_job *page)
     for (int host = 0; host < hosts->muster.wire_count; host++)
         if (hosts->muster.wires[host].fd >= 0)
             hear(hosts, page, host);
-    for (int rank = 0; hosts->muster.wire_count && rank < hosts->muster.total; rank++)
-        if (page->exited[rank] && !hosts->announced[rank]) {
-            hosts->announced[rank] = true;
-            tell(hosts, &(host_news){.about = HOST_EXITED, .number = rank});
-        }
+    for (int exited = 0; exited < 2; exited++)
+        for (int rank = 0; hosts->muster.wire_count && rank < hosts->muster.total; rank++)
+            if ((exited ? page->exited : page->left_out)[rank] && !hosts->announced[exited][rank]) {
+                hosts->announced[exited][rank] = true;
+                tell(hosts,
+                     &(host_news){.about = exited ? HOST_EXITED : HOST_LEFT_OUT, .number = rank});
+            }
+}
+
+bool hosts_rest(host_set *hosts)
+{
+    bool all = true;
+    for (int host = is_head(hosts); host < hosts->muster.wire_count; host++)
+        all &= hosts->idle[host] || hosts->done[host];
+    if (!hosts->told_idle && (all || !is_head(hosts))) {
+        hosts->told_idle = true;
+        tell(hosts, &(host_news){.about = HOST_IDLE});
+    }
+    return all;
 }
 
 bool hosts_finish(host_set *hosts)
 {
+    /* The others may keep going, and wait for this. */
+    if (is_head(hosts))
+        hosts_rest(hosts);
     bool all = true;
     for (int host = is_head(hosts); host < hosts->muster.wire_count; host++)
         all &= hosts->done[host];

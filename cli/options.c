@@ -22,6 +22,8 @@ static const char usage[] =
     "                   WEFT_SECRET or ~/.weft-secret\n"
     "  --address ADDR   with --hosts, where they meet: host 0's HOST:PORT or [IPV6]:PORT\n"
     "  --host I         this host's number (default: 0 at the address, else by arrival)\n"
+    "  --keep-going     let the other ranks go on when one fails; it does not count if they\n"
+    "                   shrink their team without it\n"
     "  --tag            begin each line of output with its rank\n"
     "  --gpus LIST      the GPUs to deal out: indices or UUIDs with commas between, or `none`\n"
     "                   (default: CUDA_VISIBLE_DEVICES, or all)\n"
@@ -32,6 +34,7 @@ static const char usage[] =
 
 enum {
     OPTION_TAG = 256,
+    OPTION_KEEP_GOING,
     OPTION_GPUS,
     OPTION_MPS,
     OPTION_GRACE,
@@ -42,6 +45,7 @@ enum {
 
 static const struct option long_options[] = {
     {"tag", no_argument, NULL, OPTION_TAG},
+    {"keep-going", no_argument, NULL, OPTION_KEEP_GOING},
     {"gpus", required_argument, NULL, OPTION_GPUS},
     {"mps", no_argument, NULL, OPTION_MPS},
     {"grace", required_argument, NULL, OPTION_GRACE},
@@ -106,6 +110,9 @@ static weft_status apply(int option, const char *word, run_options *options)
         return parse_grace(optarg, &options->grace);
     case OPTION_TAG:
         options->tag = true;
+        return WEFT_OK;
+    case OPTION_KEEP_GOING:
+        options->keep_going = true;
         return WEFT_OK;
     case OPTION_MPS:
         options->mps = true;

@@ -11,6 +11,7 @@ typedef struct run_options {
     wf_site address;
     bool tag;
     bool mps;
+    bool keep_going;
     uint64_t grace;   /* nanoseconds */
     const char *gpus; /* null if not given; empty for none */
     char **program;   /* and its arguments */

@@ -85,9 +85,12 @@ bool ranks_reap(rank_set *ranks, wf_job *page, pid_t first, rank_failure *failur
         ranks->pids[rank] = 0;
         ranks->running--;
         rank += ranks->first;
+        if (status != 0)
+            ranks->failures[ranks->failed++] = WIFSIGNALED(status)
+                                                   ? (rank_failure){rank, WTERMSIG(status), 0}
+                                                   : (rank_failure){rank, 0, WEXITSTATUS(status)};
         if (status != 0 && failure && !failed) {
-            *failure = WIFSIGNALED(status) ? (rank_failure){rank, WTERMSIG(status), 0}
-                                           : (rank_failure){rank, 0, WEXITSTATUS(status)};
+            *failure = ranks->failures[ranks->failed - 1];
             ranks_blame_dying(ranks, failure);
         }
         failed |= status != 0;

@@ -7,18 +7,20 @@
 
 #include <sys/types.h>
 
-typedef struct rank_set {
-    int first; /* the number in the job of this host's first */
-    int started;
-    int running;
-    pid_t pids[WEFT_MAX_RANKS]; /* 0 once reaped, when the id may pass to another process */
-} rank_set;
-
 typedef struct rank_failure {
     int rank;   /* in the job */
     int signal; /* that killed it, or 0 */
     int status; /* that it exited with */
 } rank_failure;
+
+typedef struct rank_set {
+    int first; /* the number in the job of this host's first */
+    int started;
+    int running;
+    pid_t pids[WEFT_MAX_RANKS]; /* 0 once reaped, when the id may pass to another process */
+    int failed;
+    rank_failure failures[WEFT_MAX_RANKS]; /* in the order of reaping */
+} rank_set;
 
 /* Starts the next rank. Returns 0, or the status to exit with; weft_last_error() then says why. */
 int ranks_start_next(rank_set *ranks, char *const *program, const gpu_list *gpus);

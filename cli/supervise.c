@@ -82,24 +82,93 @@ void supervise_fail(supervisor *job, int status, const char *format, ...)
     fail_with(job, status, SIGTERM, false, reason);
 }
 
-static void blame(supervisor *job, const rank_failure *failure)
+typedef struct epitaph {
+    char text[64];
+} epitaph;
+
+static epitaph describe(const rank_failure *failure)
 {
-    char reason[64];
-    int status = failure->signal ? STATUS_SIGNAL + failure->signal : failure->status;
+    epitaph reason;
     if (failure->signal)
-        snprintf(reason, sizeof reason, "rank %d was killed by %s", failure->rank,
+        snprintf(reason.text, sizeof reason.text, "rank %d was killed by %s", failure->rank,
                  signals_name(failure->signal));
     else
-        snprintf(reason, sizeof reason, "rank %d exited with status %d", failure->rank, status);
-    fail_with(job, status, SIGTERM, ranks_is_kill(failure->signal), reason);
+        snprintf(reason.text, sizeof reason.text, "rank %d exited with status %d", failure->rank,
+                 failure->status);
+    return reason;
+}
+
+static void blame(supervisor *job, const rank_failure *failure)
+{
+    int status = failure->signal ? STATUS_SIGNAL + failure->signal : failure->status;
+    fail_with(job, status, SIGTERM, ranks_is_kill(failure->signal), describe(failure).text);
 }
 
 static void reap(supervisor *job, pid_t first)
 {
     /* Once the job is ending, a failure is only a consequence. */
-    rank_failure failure, *wanted = job->stage == STAGE_RUNNING ? &failure : NULL;
-    if (ranks_reap(&job->ranks, job->service.page, first, wanted) && wanted)
+    rank_failure failure;
+    bool fatal = job->stage == STAGE_RUNNING && !job->hosts.keep_going;
+    if (ranks_reap(&job->ranks, job->service.page, first, fatal ? &failure : NULL) && fatal)
         blame(job, &failure);
+}
+
+/* ---- With --keep-going, failures are judged once no rank that counts is left ---- */
+
+static bool keeps_going(const supervisor *job)
+{
+    return job->hosts.keep_going && !job->judged && !job->status;
+}
+
+static bool is_idle(const supervisor *job)
+{
+    for (int rank = 0; rank < job->ranks.started; rank++)
+        if (job->ranks.pids[rank] && !job->service.page->left_out[job->ranks.first + rank])
+            return false;
+    return true;
+}
+
+static void judge_failures(supervisor *job)
+{
+    const wf_job *page = job->service.page;
+    bool anyone_stayed = false, all_known = true;
+    for (uint32_t rank = 0; rank < page->size; rank++) {
+        anyone_stayed |= !page->left_out[rank];
+        all_known &= page->left_out[rank] || page->exited[rank];
+    }
+    const rank_failure *first = NULL;
+    for (int i = 0; i < job->ranks.failed; i++) {
+        const rank_failure *failure = &job->ranks.failures[i];
+        if (!(page->left_out[failure->rank] && anyone_stayed) &&
+            (!first || (ranks_is_kill(failure->signal) && !ranks_is_kill(first->signal))))
+            first = failure;
+    }
+    job->judged = true;
+    if (first)
+        blame(job, first);
+    else if (!all_known && job->hosts.muster.number == 0)
+        supervise_fail(job, STATUS_FAILED, "no shrink left out the ranks of a host that was lost");
+    else if (job->ranks.running)
+        output_say("ending the ranks that were voted out");
+    if (job->ranks.running)
+        begin_end(job, SIGTERM, "only ranks that were voted out are left", 0);
+}
+
+static void keep_going(supervisor *job)
+{
+    if (!keeps_going(job))
+        return;
+    for (; job->failures_told < job->ranks.failed; job->failures_told++)
+        output_say("%s; the job goes on", describe(&job->ranks.failures[job->failures_told]).text);
+    if (job->hosts.loss.status && !job->told_of_loss)
+        output_say("host %d: %s; the job goes on", job->hosts.loss.number, job->hosts.loss.reason);
+    job->told_of_loss = job->hosts.loss.status != 0;
+    if (!is_idle(job))
+        return;
+    /* All that this host's ranks have noted goes out first. */
+    hosts_serve(&job->hosts, job->service.page);
+    if (!job->hosts.verdict.status && hosts_rest(&job->hosts))
+        judge_failures(job);
 }
 
 static bool is_told(const supervisor *job)
@@ -114,7 +183,9 @@ static void check_hosts(supervisor *job)
 {
     const host_news *verdict = &job->hosts.verdict;
     hosts_serve(&job->hosts, job->service.page);
-    if (!is_told(job) && job->stage == STAGE_RUNNING && !verdict->killed) {
+    keep_going(job);
+    if (!is_told(job) && job->stage == STAGE_RUNNING && !verdict->killed &&
+        !job->hosts.keep_going) {
         rank_failure dying = {0};
         ranks_blame_dying(&job->ranks, &dying);
         if (dying.signal)
@@ -260,7 +331,8 @@ void supervise_hosts(supervisor *job)
 {
     uint64_t deadline = UINT64_MAX;
     check_hosts(job);
-    while (!hosts_finish(&job->hosts) && !job->drop_output && wf_clock() < deadline) {
+    while ((keeps_going(job) || !hosts_finish(&job->hosts)) && !job->drop_output &&
+           wf_clock() < deadline) {
         if (job->status && deadline == UINT64_MAX)
             deadline = wf_clock() + 2 * job->grace + HOSTS_PATIENCE;
         handle_events(job, deadline);

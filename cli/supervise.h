@@ -30,6 +30,10 @@ typedef struct supervisor {
     bool drop_output;     /* rather than wait for a slow reader */
     bool told_of_slicing, told_of_output;
     host_news told; /* the failure that the user has heard of */
+    /* With --keep-going. */
+    int failures_told;
+    bool told_of_loss;
+    bool judged; /* no rank that counts is left, and the status is set */
 } supervisor;
 
 /* Says why the job fails, unless it has failed already, and begins to end it. */

@@ -9,8 +9,8 @@ void tape_compose(void *message, size_t bytes)
 {
     uint8_t choice = fuzz_byte(&tape);
     REQUIRE(bytes == sizeof(host_news));
-    *(host_news *)message =
-        (host_news){HOST_FAILED + choice % 3, choice / 3 % HOSTS, 1, choice / 128, "a reason"};
+    *(host_news *)message = (host_news){HOST_FAILED + choice % HOST_IDLE,
+                                        choice / HOST_IDLE % HOSTS, 1, choice / 128, "a reason"};
 }
 
 static void check_verdict(const host_news *verdict)
@@ -30,6 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
     wf_muster *muster = &hosts.muster;
     muster->number = fuzz_byte(&tape) % 2;
     muster->parties = HOSTS;
+    hosts.keep_going = fuzz_byte(&tape) % 2;
     muster->total = RANKS;
     muster->wire_count = muster->number ? 1 : HOSTS;
     REQUIRE(muster->wires = calloc((size_t)muster->wire_count, sizeof *muster->wires));
@@ -41,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
         check_verdict(&hosts.verdict);
     }
     REQUIRE(!memchr((const char *)page.exited + RANKS, 1, WEFT_MAX_RANKS - RANKS));
+    REQUIRE(!memchr((const char *)page.left_out + RANKS, 1, WEFT_MAX_RANKS - RANKS));
     hosts_close(&hosts);
     return 0;
 }

@@ -4,6 +4,7 @@
  *   address        prints where other hosts reach this rank
  *   listeners      prints how many TCP sockets of this process listen
  *   meet           meets until that fails, or the file `stop` exists
+ *   outlive        the same, and then shrinks with PATIENCE seconds, and prints "RANK/SIZE"
  *   await=FILE, touch=FILE
  *
  * THREADS is the number of threads. QUIT is a phase of start-up at which the process exits, with 0.
@@ -102,6 +103,19 @@ static weft_status meet(weft_team *team)
     return WEFT_OK;
 }
 
+static weft_status outlive(weft_team **team)
+{
+    const char *patience = getenv("PATIENCE");
+    weft_shrink_options options = {.patience = patience ? strtod(patience, NULL) : 0};
+    weft_team *next;
+    meet(*team);
+    WF_TRY(weft_team_shrink(*team, &options, &next, NULL));
+    weft_team_leave(*team);
+    *team = next;
+    printf("%d/%d\n", weft_team_rank(next), weft_team_size(next));
+    return WEFT_OK;
+}
+
 static weft_status await(const char *file)
 {
     for (uint64_t end = wf_clock() + 30 * WF_SECOND; access(file, F_OK); wf_nap(WF_MILLISECOND))
@@ -124,6 +138,8 @@ static weft_status act(const char *action, int thread, weft_team **team)
         return join(thread, team);
     if (strcmp(action, "meet") == 0)
         return meet(*team);
+    if (strcmp(action, "outlive") == 0 && *team)
+        return outlive(team);
     if (strncmp(action, "await=", 6) == 0)
         return await(action + 6);
     if (strncmp(action, "touch=", 6) == 0)
