@@ -102,7 +102,7 @@ static void forget_in_child(void)
     for (int i = 0; i < SUSPECTS; i++)
         suspects[i].length = 0;
     reported = 0;
-    last_call = NULL;
+    atomic_store(&last_call, NULL);
 }
 
 static void set_up(void)
