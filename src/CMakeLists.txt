@@ -1,5 +1,5 @@
 file(GLOB base CONFIGURE_DEPENDS base/*.c)
-file(GLOB rest CONFIGURE_DEPENDS gpu/*.c memory/*.c team/*.c engine/*.c window/*.c route/*.c)
+file(GLOB rest CONFIGURE_DEPENDS gpu/*.c memory/*.c team/*.c engine/*.c check/*.c window/*.c route/*.c)
 
 add_library(weft_base OBJECT ${base})
 add_library(weft_rest OBJECT ${rest})

@@ -228,6 +228,8 @@ WF_FN uint32_t weft_epoch_next(uint32_t epoch)
 #define WF_ID_SERIAL_SHIFT 34
 #define WF_ID_SERIAL_MASK 0xfffU
 #define WF_ID_LAYOUT_SHIFT 46
+/* Above the three bits of the layout: the checker carries out all operations on this channel. */
+#define WF_ID_CHECKED ((uint64_t)1 << 49)
 #define WF_ID_SIDE_SHIFT 50
 #define WF_ID_OWNER_MASK (((uint64_t)1 << 51) - 1)
 /* Tells a handle from a freed one whose table was at the same address. */

@@ -61,10 +61,15 @@ void wf_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds)
     syscall(SYS_futex, word, FUTEX_WAIT, seen, &time, NULL, 0);
 }
 
+void wf_futex_wake(_Atomic uint32_t *word)
+{
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+}
+
 void wf_futex_ring(_Atomic uint32_t *word)
 {
     atomic_fetch_add(word, 1);
-    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+    wf_futex_wake(word);
 }
 
 weft_status wf_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),

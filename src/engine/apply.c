@@ -70,11 +70,7 @@ static wf_outcome reduce(wf_engine *engine, wf_spot spot, int rank, const wf_ent
     if (!wf_is_reduction(type, op) || (at | bytes) % wf_type_bytes(type) || bytes > WF_TRAY_BYTES)
         return WF_MALFORMED;
     uint64_t copy = spot.area->on_gpu ? (uint64_t)wf_stage_fetch(engine->stage, at, bytes) : at;
-    for (uint32_t done = 0, unit; done < bytes; done += unit) {
-        unit = wf_unit_at((uint32_t)copy + done,
-                          wf_widest(WEFT_OP_MULTICAST_REDUCE, false, type, op), bytes - done);
-        wf_combine_at(copy + done, unit, type, op, wf_take_words(data + done, unit).low);
-    }
+    wf_combine_bytes(copy, data, bytes, type, op);
     if (spot.area->on_gpu)
         wf_land(engine, spot, rank, (const void *)copy, bytes);
     return WF_APPLIED;

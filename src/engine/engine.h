@@ -79,6 +79,12 @@ void wf_engine_halt(weft_team *team);
 /* The same, for a rank that leaves. */
 void wf_engine_stop(weft_team *team);
 
+/* Combines elements into memory that the CPU reaches. */
+void wf_combine_bytes(uint64_t at, const char *data, uint32_t bytes, uint32_t type, uint32_t op);
+/* Combines the ranks' copies of some elements into `data`. */
+void wf_combine_copies(const wf_extent *copies, uint32_t ranks, uint32_t type, uint32_t op,
+                       char *data, uint64_t bytes);
+
 /* What a CPU thread does between two looks of a wait, and after it has posted. `team` is a
  * weft_team. */
 void wf_engine_idle(void *team, uint64_t waited);

@@ -100,19 +100,6 @@ void wf_queue_lose(wf_engine *engine, const wf_queue *queue, int peer)
     wf_release((uint64_t)&queue->ring->lost, (uint64_t)peer + 1);
 }
 
-/* Every rank's bytes are here. */
-static void combine(const wf_engine *engine, const wf_task *task)
-{
-    const wf_order *order = &task->order;
-    uint32_t type = (uint32_t)order->operand;
-    wf_span span = {.extents = (uint64_t)task->copies,
-                    .ranks = (uint32_t)engine->size,
-                    .type = type,
-                    .op = order->detail,
-                    .unit = wf_widest(order->op, false, type, order->detail)};
-    wf_sweep_group(order->op, weft_thread(), span, (char *)order->local.offset, order->bytes);
-}
-
 /* Marks it flushed, and tells whoever posted it. */
 static void conclude(wf_engine *engine, wf_task *task)
 {
@@ -123,7 +110,8 @@ static void conclude(wf_engine *engine, wf_task *task)
         queue->unflushed = queue->unflushed->later;
     wf_queue_touch(engine, queue);
     if (task->copies && !task->lost)
-        combine(engine, task);
+        wf_combine_copies(task->copies, (uint32_t)engine->size, (uint32_t)order->operand,
+                          order->detail, (char *)order->local.offset, order->bytes);
     if (!task->lost)
         wf_queue_count(engine, queue, order->counter);
     wf_queue_reply(queue, order->reply, task->ticket, order->value,

@@ -147,6 +147,8 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
     };
     if (on_gpu)
         wf_engine_fill(team, table);
+    if (team->checker)
+        wf_checker_fill(team, table);
     if (channels->hold.multicast[0]) {
         uint64_t all = channels->hold.multicast[0] + index * shape->bytes;
         table->multicast_cells = all + table->plane * shape->plane_bytes;
@@ -173,7 +175,19 @@ static weft_status publish(weft_channels *channels)
     layout.twins = has_twins(channels);
     for (int side = 0; side < 2; side++)
         layout.sides[side] = wf_side_reaches(hold, side);
-    return wf_area_publish(hold->team, &layout, &hold->area);
+    WF_TRY(wf_area_publish(hold->team, &layout, &hold->area));
+    if (!hold->team->checker)
+        return WEFT_OK;
+    const weft_requirements *needs = &channels->needs;
+    if (needs->statistics && !(channels->checked = calloc(needs->channels, sizeof(wf_tallies))))
+        return wf_no_memory();
+    wf_set_terms terms = {needs->channels,
+                          needs->signals,
+                          needs->counters,
+                          needs->barriers,
+                          needs->strong_signals == WEFT_NEED_DECLINED,
+                          channels->checked};
+    return wf_checker_publish(hold->team, &layout, hold->tables, &terms);
 }
 
 static weft_status build(wf_hold *hold, const wf_plan *plan)
@@ -203,6 +217,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     WF_TRY(publish(channels));
     if (gpu_posts)
         WF_TRY(wf_launcher_start(team));
+    if (team->checker)
+        return WEFT_OK;
     if (channels->posts)
         wf_engine_wake(team);
     return gpu_posts || channels->posts ? wf_engine_start(team) : WEFT_OK;
@@ -213,6 +229,7 @@ static void undo(wf_hold *hold)
     weft_channels *channels = (weft_channels *)hold;
     wf_memory_release(&channels->ring_memory);
     free(channels->at_reset);
+    free(channels->checked);
 }
 
 static weft_status check_version(uint32_t version, uint32_t layout)
@@ -333,6 +350,8 @@ static weft_status handle_of(const weft_channels *channels, uint32_t index, weft
                   (channels->shape.planes > 1 ? WF_ID_PLANES : 0) |
                   (channels->needs.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
                   (channels->posts ? WF_ID_POSTS : 0);
+    if (team->checker)
+        channel->id = (channel->id & ~WF_ID_OBSERVED) | WF_ID_CHECKED | WF_ID_POSTS;
     return WEFT_OK;
 }
 

@@ -50,6 +50,7 @@ static bool is_direct(const wf_call *call)
 static weft_status check_locked(const weft_team *team, wf_command *command, uint64_t ends[2])
 {
     wf_call call = command->call;
+    call.ch = wf_unchecked(call.ch);
     weft_status resident = WEFT_OK;
     call.ch.table = find_table(team, call.ch.id, call.ch.table, 1, &resident);
     if (!call.ch.table)
@@ -58,7 +59,7 @@ static weft_status check_locked(const weft_team *team, wf_command *command, uint
     mirror_view(team, &call.local.view, &resident);
     mirror_view(team, &call.signal.at.view, &resident);
     WF_TRY(resident);
-    wf_verdict verdict = wf_is_multicast(call.op) ? wf_check_multicast(&call) : wf_check(&call);
+    wf_verdict verdict = wf_check_any(&call);
     weft_report report = {.status = wf_status_of(verdict.rule),
                           .peer = call.peer,
                           .wanted = verdict.wanted,
@@ -67,7 +68,7 @@ static weft_status check_locked(const weft_team *team, wf_command *command, uint
         wf_explain(team, &report, verdict.rule);
     } else if (wf_multicasts_data(call.op)) {
         command->mapped = ((const wf_view_table *)call.remote.view.table)->whole;
-    } else if (wf_uses_window(call.op) && is_direct(&call)) {
+    } else if (wf_uses_window(call.op) && is_direct(&call) && !team->checker) {
         ends[0] = address_of(call.remote, call.peer);
         ends[1] = address_of(call.local, team->rank);
     }
@@ -85,12 +86,12 @@ static weft_status explain(weft_team *team, weft_status status)
                    weft_last_error());
 }
 
-static weft_status run(weft_when when, wf_command *command, uint64_t *result)
+static weft_status run(weft_when when, wf_command *command, uint64_t *result, const void *caller)
 {
     const wf_call *call = &command->call;
     bool on_gpu = call->ch.id >> WF_ID_SIDE_SHIFT & 1;
     weft_team *team = wf_team_of(call->ch.id);
-    if (!team || (call->ch.id & WF_ID_OWNER_MASK) != wf_team_id(team, on_gpu))
+    if (!team || (wf_unchecked(call->ch).id & WF_ID_OWNER_MASK) != wf_team_id(team, on_gpu))
         return wf_fail(WEFT_INVALID, "the channel is null, or its rank has left the team");
     WF_TRY(wf_check_current(team));
     if (when.ordered && !on_gpu)
@@ -99,6 +100,10 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result)
     pthread_rwlock_rdlock(&team->home->lock);
     weft_status status = check_locked(team, command, ends);
     pthread_rwlock_unlock(&team->home->lock);
+    if (team->checker)
+        command->call.site = wf_checker_site(team, caller);
+    if (team->checker && status != WEFT_OK)
+        wf_checker_refuse(team, call);
     WF_TRY(status);
 
     wf_answer answer = {0};
@@ -116,16 +121,21 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result)
     return answer.status == WEFT_OK ? WEFT_OK : explain(team, (weft_status)answer.status);
 }
 
-static weft_status issue(weft_when when, wf_call call, void *data, uint64_t *result)
+static weft_status issue_for(const void *caller, weft_when when, wf_call call, void *data,
+                             uint64_t *result)
 {
     wf_command command = {.call = call, .data = data};
-    weft_status status = run(when, &command, result);
+    weft_status status = run(when, &command, result, caller);
     if (status == WEFT_OK)
         return status;
     char name[32];
     snprintf(name, sizeof name, "host_%s", weft_op_name(call.op));
     return wf_finish(name, status);
 }
+
+/* The checker names the program's line. So what calls this must be inlined into a public call. */
+#define issue(...) issue_for(__builtin_return_address(0), __VA_ARGS__)
+#define INLINED static inline __attribute__((always_inline))
 
 weft_status weft_host_put(weft_when when, weft_channel ch, int peer, weft_ref to, weft_ref from,
                           uint64_t bytes, weft_signal signal, weft_flags flags)
@@ -169,8 +179,8 @@ weft_status weft_host_notify(weft_when when, weft_channel ch, int peer, weft_sig
     return issue(when, call, NULL, NULL);
 }
 
-static weft_status update(weft_when when, wf_call call, uint32_t op, uint64_t expected,
-                          uint64_t value, uint64_t *old)
+INLINED weft_status update(weft_when when, wf_call call, uint32_t op, uint64_t expected,
+                           uint64_t value, uint64_t *old)
 {
     call.detail = op;
     call.expected = expected;
@@ -210,9 +220,9 @@ weft_status weft_host_packet_wait(weft_when when, weft_channel ch, int from, voi
                  data, NULL);
 }
 
-static weft_status multicast(weft_op kind, weft_when when, weft_channel ch, weft_ref ref,
-                             const void *data, uint64_t count, uint32_t type, uint32_t op,
-                             weft_signal signal, weft_flags flags)
+INLINED weft_status multicast(weft_op kind, weft_when when, weft_channel ch, weft_ref ref,
+                              const void *data, uint64_t count, uint32_t type, uint32_t op,
+                              weft_signal signal, weft_flags flags)
 {
     return issue(when,
                  wf_multicast_call(kind, ch, ref, data, wf_bytes_of(count, type), type, op, signal,
@@ -251,8 +261,8 @@ weft_status weft_host_multicast_notify(weft_when when, weft_channel ch, weft_sig
 }
 
 /* For the calls that name a slot: a signal, a counter or a barrier. */
-static weft_status on_slot(weft_when when, wf_call call, uint32_t slot, weft_compare compare,
-                           uint64_t value, uint64_t *seen)
+INLINED weft_status on_slot(weft_when when, wf_call call, uint32_t slot, weft_compare compare,
+                            uint64_t value, uint64_t *seen)
 {
     call.slot = slot;
     call.detail = (uint32_t)compare;

@@ -6,10 +6,11 @@ void weft_team_leave(weft_team *team)
     if (!team)
         return;
     wf_regions_retire(team);
-    if (team->networked) {
+    if (team->networked || team->checker) {
         wf_team_withdraw(team);
         wf_regions_outstay(team);
     }
+    wf_checker_stop(team);
     wf_engine_stop(team);
     wf_launcher_stop(team);
     wf_courier_stop(team);

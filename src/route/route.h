@@ -13,6 +13,7 @@ struct weft_channels {
     wf_rings rings;
     wf_memory ring_memory;
     wf_tallies *at_reset; /* of each channel, or null */
+    wf_tallies *checked;  /* the same, as the checker counts them */
 };
 
 /* Where a channel's wf_tallies are in a side's tables. */

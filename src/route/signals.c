@@ -14,6 +14,7 @@ typedef struct signal_place {
     const wf_hold *hold;
     wf_memory *memory;
     uint64_t offset, planes, stride;
+    uint32_t index, slot; /* of a channel's */
 } signal_place;
 
 /* Carries words to and from GPU memory that the CPU cannot map. It is the team's, because unpinning
@@ -189,7 +190,11 @@ static weft_status visit(const signal_place *place, bool write, uint64_t *value)
     /* Pairs with a suspension, which sets its flag and then waits for this to be 0. */
     place->hold->region->visitors++;
     weft_status status = wf_check_resident(place->hold);
-    if (status == WEFT_OK)
+    const wf_hold *hold = place->hold;
+    if (status == WEFT_OK && value && hold->team->checker && hold->region->parts == 1)
+        status = wf_checker_signal(hold->team, hold->region->id, place->index, place->slot, write,
+                                   value);
+    else if (status == WEFT_OK)
         status = write ? write_signal(place, *value) : read_signal(place, value);
     place->hold->region->visitors--;
     return status;
@@ -205,9 +210,13 @@ static weft_status find_slot(const weft_channels *channels, uint32_t index, uint
                        "there is no signal %u of channel %u; the requirements asked for %u signals "
                        "and %u channels",
                        slot, index, channels->needs.signals, channels->needs.channels);
-    *place = (signal_place){hold, wf_part(hold->region, 0, hold->rank),
+    *place = (signal_place){hold,
+                            wf_part(hold->region, 0, hold->rank),
                             index * channels->shape.bytes + (uint64_t)slot * WF_LINE_BYTES,
-                            channels->shape.planes, channels->shape.plane_bytes};
+                            channels->shape.planes,
+                            channels->shape.plane_bytes,
+                            index,
+                            slot};
     return WEFT_OK;
 }
 
@@ -222,7 +231,7 @@ static weft_status find_word(const weft_window *window, uint64_t offset, signal_
     if (offset % sizeof(uint64_t))
         return wf_fail(WEFT_MISALIGNED, "a signal's offset is a multiple of 8, not %llu",
                        (unsigned long long)offset);
-    *place = (signal_place){hold, pad, offset, 1, 0};
+    *place = (signal_place){hold, pad, offset, 1, 0, 0, 0};
     return WEFT_OK;
 }
 

@@ -50,6 +50,8 @@ static weft_status take_sheets(const weft_channels *channels, sheet **taken)
         if (cpu->address)
             add_sheet(&sheets[index],
                       (const sheet *)(cpu->copy + wf_tallies_offset(channels, index)));
+        if (channels->checked)
+            add_sheet(&sheets[index], (const sheet *)&channels->checked[index]);
         for (size_t word = 0; before && word < WORDS; word++)
             sheets[index].words[word] -= before[index].words[word];
     }

@@ -27,9 +27,15 @@ static size_t gpu_bytes(const wf_home *home)
                        wf_page_size());
 }
 
+static size_t ledger_offset(const wf_home *home)
+{
+    size_t seats = (size_t)home->size * (sizeof(wf_seat) + WF_SLOTS * sizeof(uint64_t));
+    return gpu_bytes(home) + wf_round_up(seats, WF_LINE_BYTES);
+}
+
 static size_t board_bytes(const wf_home *home)
 {
-    return gpu_bytes(home) + (size_t)home->size * (sizeof(wf_seat) + WF_SLOTS * sizeof(uint64_t));
+    return ledger_offset(home) + (home->has_ledger ? WF_LEDGER_BYTES : 0);
 }
 
 wf_seat *wf_seat_of(const wf_home *home, int rank)
@@ -104,6 +110,7 @@ static weft_status map_board(wf_home *home, int fd)
     WF_TRY(wf_map_shared(fd, board_bytes(home), &mapped));
     home->board = mapped;
     home->seats = (wf_seat *)((char *)mapped + gpu_bytes(home));
+    home->ledger = home->has_ledger ? (char *)mapped + ledger_offset(home) : NULL;
     return WEFT_OK;
 }
 
@@ -155,6 +162,7 @@ static weft_status lay_out(const wf_member *members, int size, const groups *by,
     if (!by->hosts || !by->processes || !by->gpus || !by->tally)
         return wf_no_memory();
     *draft = (wf_home){.size = size, .spans_hosts = wf_spans_hosts(members, size)};
+    draft->has_ledger = members[0].seed != 0;
     draft->states = draft->spans_hosts ? count_states(by, size) : size;
     WF_TRY(wf_memfd("weft-board", board_bytes(draft), fd));
     weft_status status = map_board(draft, *fd);
@@ -186,6 +194,7 @@ weft_status wf_board_create(const wf_member *members, int size, const wf_name *n
     draft.board->name = *name;
     draft.board->secret = secret ? *secret : random;
     draft.board->states = draft.states;
+    draft.board->has_ledger = draft.has_ledger;
     munmap(draft.board, board_bytes(&draft));
     return WEFT_OK;
 }
@@ -193,13 +202,18 @@ weft_status wf_board_create(const wf_member *members, int size, const wf_name *n
 static weft_status make_home(const wf_name *name, int fd, int rank, int size, wf_job **job,
                              wf_home **made)
 {
-    int states;
-    if (pread(fd, &states, sizeof states, offsetof(wf_board, states)) != sizeof states)
+    wf_board head;
+    if (pread(fd, &head, sizeof head, 0) != sizeof head)
         return wf_fail_errno("reading the board");
     wf_home *home = calloc(1, sizeof *home);
     if (!home)
         return wf_no_memory();
-    *home = (wf_home){.next = homes, .name = *name, .size = size, .states = states, .rank = rank};
+    *home = (wf_home){.next = homes,
+                      .name = *name,
+                      .size = size,
+                      .states = head.states,
+                      .has_ledger = head.has_ledger,
+                      .rank = rank};
     weft_status status = map_board(home, fd);
     if (status != WEFT_OK) {
         free(home);

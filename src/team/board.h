@@ -15,6 +15,8 @@
 
 /* Windows and channel sets that a team can have at once. */
 #define WF_SLOTS 4096U
+/* Under the checker, a board ends in its ledger. Only what is touched takes memory. */
+#define WF_LEDGER_BYTES ((size_t)512 << 20)
 #define WF_BALLOT_BYTES 256
 #define WF_HOST_CALLS 16
 /* The one after the host calls' is for the trial of the switch. */
@@ -29,6 +31,7 @@ typedef struct wf_member {
     uint32_t multiprocessors; /* 0 without a GPU */
     uint32_t mps;
     uint32_t most_blocks; /* its share in the team that this one was split from, or 0 */
+    uint64_t seed;        /* as wf_read_seed gives it */
     unsigned char gpu_uuid[16];
     cpu_set_t cores;
     uint32_t job_rank; /* 1 + its process's number under `weft run`, or 0 */
@@ -82,7 +85,8 @@ typedef struct wf_board {
     _Atomic uint32_t bell;
     int states;
     _Atomic uint32_t turn; /* of a shrink */
-    char unused[12];
+    uint32_t has_ledger;
+    char unused[8];
 } wf_board;
 
 /* What the team's ranks in one process share. */
@@ -101,6 +105,11 @@ typedef struct wf_home {
     struct wf_mirror *_Atomic mirror; /* if it spans hosts */
     pthread_rwlock_t lock;            /* for `regions` */
     struct wf_region *regions;
+    /* Under the checker. */
+    bool has_ledger;
+    void *ledger;
+    struct wf_premises *premises;
+    struct wf_grave *graves;
 } wf_home;
 
 /* Maps the launcher's page. Leaves `*job` null outside `weft run`. */

@@ -1,6 +1,7 @@
 /* A rank's life in a team, once it knows where to meet. */
 #include "team/team.h"
 
+#include "base/settings.h"
 #include "team/mirror.h"
 
 #include <stdlib.h>
@@ -68,6 +69,8 @@ weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team 
     team->mailbox = team->listener = -1;
     pthread_mutex_init(&team->calling, NULL);
     WF_TRY(enrol(team));
+    WF_TRY(wf_read_seed(&team->seed));
+    member->seed = team->seed;
     WF_TRY(wf_gpu_open(gpu, &team->gpu));
     if (team->gpu) {
         member->multiprocessors = (uint32_t)team->gpu->multiprocessors;

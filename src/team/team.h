@@ -29,6 +29,7 @@ struct weft_team {
     int rank, size;
     uint32_t serial; /* unique in this process; handles carry it */
     _Atomic uint64_t timeout;
+    uint64_t seed; /* the checker's plus one, or 0 */
     wf_gpu *gpu;
     wf_home *home;
 
@@ -63,6 +64,8 @@ struct weft_team {
     /* The upper layers'. */
     _Atomic(struct wf_engine *) engine;
     struct wf_launcher *launcher;
+    struct wf_checker *checker;
+    void (*pause)(weft_team *team); /* the checker's, for the end of a collective call */
     _Atomic(struct wf_courier *) courier;
 };
 
@@ -124,6 +127,8 @@ uint32_t wf_gpu_share(const weft_team *team, int rank);
 /* Every rank gives its status and a payload. All return WEFT_OK, or all the same error. */
 weft_status wf_vote(weft_team *team, const char *step, weft_status status, const void *payload,
                     size_t bytes);
+/* Gives up `calling`, once the checker, if there is one, lets the rank go on. */
+void wf_end_collective(weft_team *team, weft_status status);
 /* A rank's payload in the last vote, if that passed. */
 const void *wf_payload(const weft_team *team, int rank);
 /* The timeout, lost rank or abort that has ended a vote, and so ends all later ones; or WEFT_OK. */

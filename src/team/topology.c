@@ -112,6 +112,21 @@ static void compare_domains(weft_team *team)
     }
 }
 
+static weft_status check_seeds(const weft_team *team)
+{
+    for (int rank = 0; rank < team->size; rank++)
+        if (member_of(team, rank)->seed != member_of(team, 0)->seed)
+            return wf_fail(WEFT_MISMATCH,
+                           "ranks 0 and %d differ in WEFT_CHECK; all ranks must have the same",
+                           rank);
+    if (team->seed && team->hosts > 1)
+        return wf_fail(
+            WEFT_UNSUPPORTED,
+            "WEFT_CHECK is set, but the checker runs on one host; start all ranks there, with "
+            "WEFT_ROUTE=proxy if they should have no pointers to each other");
+    return WEFT_OK;
+}
+
 weft_status wf_topology_settle(weft_team *team, weft_status status)
 {
     survey mine = {0};
@@ -135,7 +150,7 @@ weft_status wf_topology_settle(weft_team *team, weft_status status)
     }
     if (team->hosts > 1)
         compare_domains(team);
-    return WEFT_OK;
+    return check_seeds(team);
 }
 
 uint32_t wf_gpu_share(const weft_team *team, int rank)

@@ -175,6 +175,13 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
     return count(team);
 }
 
+void wf_end_collective(weft_team *team, weft_status status)
+{
+    if (status == WEFT_OK && team->pause)
+        team->pause(team);
+    pthread_mutex_unlock(&team->calling);
+}
+
 static weft_status allgather(weft_team *team, const char *mine, char *all, size_t bytes)
 {
     weft_status status = WEFT_OK;
@@ -209,7 +216,7 @@ weft_status weft_team_allgather(weft_team *team, const void *mine, void *all, si
     if (status == WEFT_OK) {
         pthread_mutex_lock(&team->calling);
         status = allgather(team, mine, all, bytes);
-        pthread_mutex_unlock(&team->calling);
+        wf_end_collective(team, status);
     }
     return wf_finish("team_allgather", status);
 }
@@ -220,7 +227,7 @@ weft_status weft_team_meet(weft_team *team)
     if (status == WEFT_OK) {
         pthread_mutex_lock(&team->calling);
         status = wf_vote(team, "team_meet", WEFT_OK, NULL, 0);
-        pthread_mutex_unlock(&team->calling);
+        wf_end_collective(team, status);
     }
     return wf_finish("team_meet", status);
 }

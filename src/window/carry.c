@@ -96,6 +96,7 @@ static weft_status set_off(struct wf_crate *crate, const weft_team *to)
     if (hold->gpu != to->gpu)
         return wf_fail(WEFT_INVALID, "this rank has another GPU in the window's team; join both "
                                      "with the same `gpu`");
+    wf_checker_retire(hold->team, hold->region->id, false);
     wf_area_suspend(hold->area, true);
     WF_TRY(void_tables(hold));
     return renew(crate, to);
@@ -190,6 +191,7 @@ weft_status wf_cargo_load(wf_cargo *cargo, weft_team *old, weft_team *next)
 {
     *cargo = (wf_cargo){.crates = calloc(WF_SLOTS, sizeof *cargo->crates)};
     wf_engine_halt(old);
+    wf_checker_halt(old);
     /* After its first vote, no survivor's engine writes to the old pages. */
     WF_TRY(list_windows(cargo, old, next, cargo->crates ? void_all(old) : wf_no_memory()));
     bool unmaps = may_unmap(old, next);

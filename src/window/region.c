@@ -160,7 +160,7 @@ wf_layout wf_layout_of(const wf_hold *hold)
 
 weft_status wf_region_conclude(weft_team *team, const char *step, weft_status status, wf_hold *hold)
 {
-    if (hold->region->circle != WF_ALL && hold->region->parts == WF_PARTS)
+    if (hold->region->circle != WF_ALL && hold->region->parts == WF_PARTS && !team->seed)
         return wf_area_expose(team, step, status, hold->area);
     return wf_vote(team, step, status, NULL, 0);
 }
@@ -172,7 +172,9 @@ static weft_status connect_network(weft_team *team, const char *step, const wf_h
     if (wf_forced_route() == WEFT_ROUTE_DIRECT)
         status = wf_fail(WEFT_UNSUPPORTED, "WEFT_ROUTE is direct, but %s", hold->no_direct);
     wf_log(WF_LOG_INFO, "%s: some ranks go by proxy: %s", step, hold->no_direct);
-    return wf_engine_connect(team, step, status);
+    /* The checker is a network of its own. */
+    return team->seed ? wf_vote(team, step, status, NULL, 0)
+                      : wf_engine_connect(team, step, status);
 }
 
 static weft_sharing sharing_of(const weft_team *team, const wf_way *way)
@@ -203,6 +205,8 @@ static weft_status fill(weft_team *team, const wf_plan *plan, const wf_way *way,
     if (way->circle != WF_ALL)
         WF_TRY(connect_network(team, plan->step, hold));
     status = wf_switch_clear(hold);
+    if (status == WEFT_OK && team->seed)
+        status = wf_checker_start(team, plan->parts == 1 && wf_side_reaches(hold, true));
     if (status == WEFT_OK)
         status = plan->build(hold, plan);
     if (status == WEFT_OK)

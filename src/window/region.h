@@ -3,17 +3,10 @@
 #ifndef WF_WINDOW_REGION_H
 #define WF_WINDOW_REGION_H
 
-#include "engine/engine.h"
+#include "check/check.h"
 #include "memory/multicast.h"
 
 #define WF_TERMS 12
-
-/* Tables for one side. `address` is where that side finds them; for the CPU it is `copy`. */
-typedef struct wf_tables {
-    char *copy;
-    uint64_t address;
-    size_t bytes;
-} wf_tables;
 
 /* One rank's hold on a region: the first member of weft_window and weft_channels. It lives as long
  * as the region, which may be longer than the rank. */
@@ -144,7 +137,9 @@ static inline wf_hold *wf_live_hold(const wf_region *region, int rank)
 /* Zeroed tables for a side. Fill `copy`, then upload. */
 weft_status wf_tables_make(wf_hold *hold, bool on_gpu, size_t bytes);
 weft_status wf_tables_upload(wf_hold *hold);
-void wf_tables_free(wf_hold *hold);
+/* Under the checker they stay for a while, in a grave. */
+void wf_tables_free(wf_home *home, wf_hold *hold);
+void wf_graves_clear(wf_home *home, uint32_t kept);
 /* The id of a handle on this hold, without flags. */
 uint64_t wf_hold_id(const wf_hold *hold, bool on_gpu);
 bool wf_side_reaches(const wf_hold *hold, bool on_gpu);

@@ -47,8 +47,10 @@ static void mark_retired(void *hold)
 
 void wf_region_retire(wf_hold *hold)
 {
-    if (!atomic_exchange(&hold->retired, true))
-        wf_area_retire(hold->area, mark_retired, hold);
+    if (atomic_exchange(&hold->retired, true))
+        return;
+    wf_checker_retire(hold->team, hold->region->id, false);
+    wf_area_retire(hold->area, mark_retired, hold);
 }
 
 void wf_regions_retire(weft_team *team)
@@ -76,7 +78,7 @@ static void mark_unmapped(const wf_home *home, const wf_region *region)
 }
 
 /* Memory first: a payload's destructor may free what was registered. */
-static void empty(wf_region *region)
+static void empty(wf_home *home, wf_region *region)
 {
     for (int rank = 0; rank < region->size; rank++)
         if (region->holds[rank])
@@ -89,7 +91,7 @@ static void empty(wf_region *region)
         if (!hold)
             continue;
         hold->undo(hold);
-        wf_tables_free(hold);
+        wf_tables_free(home, hold);
         wf_gpu_release(hold->gpu);
     }
 }
@@ -105,7 +107,7 @@ static void free_region(wf_region *region)
  * weft_team_reclaim in another thread does not return early. */
 static void destroy(wf_home *home, wf_region *region)
 {
-    empty(region);
+    empty(home, region);
     pthread_rwlock_wrlock(&home->lock);
     mark_unmapped(home, region);
     wf_region **link = &home->regions;
@@ -127,8 +129,10 @@ void wf_region_abandon(weft_team *team, wf_region *region)
         region->id = 0;
     }
     pthread_rwlock_unlock(&team->home->lock);
-    if (last)
-        destroy(team->home, region);
+    if (!last)
+        return;
+    wf_checker_withdraw(team, region->slot, region->memory);
+    destroy(team->home, region);
 }
 
 /* A rank that has not reached the stage, or -1. Looking for the dead takes system calls. */
@@ -168,9 +172,9 @@ static bool is_needed(const weft_team *team, bool probe)
     pthread_rwlock_rdlock(&team->home->lock);
     for (const wf_region *region = home->regions; region && !needed; region = region->next) {
         const wf_hold *hold = region->holds[team->rank];
-        for (int rank = 0;
-             hold && hold->ready && region->circle != WF_ALL && !needed && rank < team->size;
-             rank++)
+        bool served =
+            region->circle != WF_ALL || (team->checker && region->kind == WEFT_MEMORY_GPU);
+        for (int rank = 0; hold && hold->ready && served && !needed && rank < team->size; rank++)
             needed = *wf_stage_of(home, region->slot, rank) < region->id * 4 + WF_RETIRED &&
                      !wf_is_gone(home, rank, probe);
     }
@@ -182,7 +186,7 @@ void wf_regions_outstay(weft_team *team)
 {
     const wf_state *state = wf_state_of(team->home, team->rank);
     for (uint64_t start = wf_clock(), waited = 0;
-         team->networked && is_needed(team, waited >= WF_MILLISECOND) &&
+         (team->networked || team->checker) && is_needed(team, waited >= WF_MILLISECOND) &&
          !has_stayed_enough(team->home, __atomic_load_n(&state->troubled, __ATOMIC_RELAXED),
                             waited);
          waited = wf_clock() - start)
@@ -193,6 +197,8 @@ void wf_regions_destroy(wf_home *home)
 {
     for (uint64_t start = wf_clock(); home->regions; destroy(home, home->regions))
         outstay_peers(home, home->regions, start);
+    wf_graves_clear(home, 0);
+    wf_checker_forget(home);
 }
 
 bool wf_all_retired(const weft_team *team, const wf_region *region)
@@ -231,6 +237,7 @@ static void sweep(weft_team *team, uint64_t probed, bool may_wait)
         pthread_rwlock_unlock(&home->lock);
         if (!region)
             return;
+        wf_checker_withdraw(team, region->slot, region->memory);
         /* What has to stay gives up its place on the switch, which other jobs need too. */
         bool stays = !may_wait && waits_for_kernels(region);
         if (!stays && (region->unmapped || !region->lent)) {

@@ -156,6 +156,7 @@ static weft_status check_suspend(weft_team *team, weft_contents contents)
         return wf_fail(WEFT_INVALID, "%d is neither WEFT_KEEP nor WEFT_DISCARD", (int)contents);
     if (wf_kernel_waits(team->home, team->rank))
         return wf_fail(WEFT_INVALID, "a kernel is still waiting on the team; let it finish first");
+    wf_checker_settle(team);
     return wf_engine_settle(team);
 }
 

@@ -88,10 +88,48 @@ weft_status wf_tables_upload(wf_hold *hold)
     return status;
 }
 
-void wf_tables_free(wf_hold *hold)
+static void free_tables(wf_gpu *gpu, const wf_tables tables[2])
 {
-    if (hold->tables[1].address)
-        wf_gpu_give(hold->gpu, hold->tables[1].address);
-    free(hold->tables[0].copy);
-    free(hold->tables[1].copy);
+    if (tables[1].address)
+        wf_gpu_give(gpu, tables[1].address);
+    free(tables[0].copy);
+    free(tables[1].copy);
+}
+
+typedef struct wf_grave {
+    struct wf_grave *next;
+    wf_gpu *gpu;
+    wf_tables tables[2];
+} wf_grave;
+
+void wf_graves_clear(wf_home *home, uint32_t kept)
+{
+    pthread_rwlock_wrlock(&home->lock);
+    wf_grave **link = &home->graves;
+    for (; *link && kept; kept--)
+        link = &(*link)->next;
+    wf_grave *grave = *link;
+    *link = NULL;
+    pthread_rwlock_unlock(&home->lock);
+    for (wf_grave *next; grave; grave = next) {
+        next = grave->next;
+        free_tables(grave->gpu, grave->tables);
+        wf_gpu_release(grave->gpu);
+        free(grave);
+    }
+}
+
+void wf_tables_free(wf_home *home, wf_hold *hold)
+{
+    wf_grave *grave = home->ledger && hold->ready ? malloc(sizeof *grave) : NULL;
+    if (!grave) {
+        free_tables(hold->gpu, hold->tables);
+        return;
+    }
+    *grave = (wf_grave){NULL, wf_gpu_retain(hold->gpu), {hold->tables[0], hold->tables[1]}};
+    pthread_rwlock_wrlock(&home->lock);
+    grave->next = home->graves;
+    home->graves = grave;
+    pthread_rwlock_unlock(&home->lock);
+    wf_graves_clear(home, WF_FREED_KEPT * (uint32_t)home->size);
 }

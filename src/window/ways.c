@@ -165,6 +165,6 @@ weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status s
 {
     pthread_mutex_lock(&team->calling);
     status = create(team, plan, status, hold);
-    pthread_mutex_unlock(&team->calling);
+    wf_end_collective(team, status);
     return status;
 }

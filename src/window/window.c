@@ -72,7 +72,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         if (has_agent(hold) && !is_agent(hold, side))
             wf_engine_wake(hold->team);
     }
-    return WEFT_OK;
+    return hold->team->checker ? wf_checker_publish(hold->team, &layout, hold->tables, NULL)
+                               : WEFT_OK;
 }
 
 static void undo(wf_hold *hold)
@@ -172,6 +173,8 @@ weft_status wf_window_remake(const weft_window *old, weft_team *to, weft_status 
 
 void weft_window_free(weft_window *window)
 {
+    if (window && !window->hold.retired)
+        wf_checker_retire(window->hold.team, window->hold.region->id, true);
     if (window)
         wf_region_retire(&window->hold);
 }

@@ -205,7 +205,7 @@ WEFT_FN void multicast_statistics_count_calls_and_bytes(const stage *s)
     uint8_t *data = bytes_on(s, s->me, 0);
     const weft_ref mine = at(s, HALF + 128 * (uint64_t)s->me);
     OK(store_all(s, mine, data, 100, weft_no_signal(), 0));
-    OK(reduce_all(s, mine, data, 3, WEFT_F64, WEFT_MAX, weft_signal_add(0, 1)));
+    OK(reduce_all(s, at(s, 2048), data, 3, WEFT_F64, WEFT_MAX, weft_signal_add(0, 1)));
     OK(load_all(s, data, at(s, 4096), 5, WEFT_BF16, WEFT_SUM));
     OK(notify_all(s, s->ch, weft_signal_add_at(at(s, 8192), 1), 0));
     meet(s);

@@ -22,6 +22,7 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
     wf_result result = wf_result_of(WEFT_OK, 0);
     wf_call call = wf_call_at(WEFT_OP_ATOMIC, ch, peer, word, bytes, flags, site);
     call.detail = op;
+    call.slot = fetch;
     call.expected = expected;
     call.value = value;
     if (WF_UNLIKELY(!at)) {

@@ -3,8 +3,8 @@
 #ifndef WEFT_KERNEL_CALL_H
 #define WEFT_KERNEL_CALL_H
 
+#include "consult.h"
 #include "element.h"
-#include "spin.h"
 
 typedef struct wf_call {
     weft_channel ch;
@@ -19,7 +19,7 @@ typedef struct wf_call {
     weft_op op;
     int peer;
     uint32_t detail; /* the comparison, the kind of atomic, or the reduction */
-    uint32_t slot;   /* or the type of the elements */
+    uint32_t slot;   /* or the type of the elements, or whether an atomic fetches */
 } wf_call;
 
 WF_FN wf_call wf_call_of(weft_op op, weft_channel ch, int peer, weft_flags flags, const char *site)
@@ -244,6 +244,12 @@ WF_FN wf_verdict wf_check_multicast(const wf_call *call)
     return verdict;
 }
 
+/* For the host, which has registers to spare. */
+WF_FN wf_verdict wf_check_any(const wf_call *call)
+{
+    return wf_is_multicast(call->op) ? wf_check_multicast(call) : wf_check(call);
+}
+
 /* Records what is wrong with a call. */
 WF_FN weft_status wf_pronounce(const wf_call *call, wf_verdict verdict)
 {
@@ -259,26 +265,44 @@ WF_FN weft_status wf_pronounce(const wf_call *call, wf_verdict verdict)
     return status;
 }
 
-WF_COLD weft_status wf_admit(const wf_call *call)
+WF_FN wf_result wf_ask_checker(const wf_call *call, uint32_t stage)
 {
-    return wf_usable(call->ch.id) ? wf_pronounce(call, wf_check(call)) : WEFT_INVALID;
+    return wf_consult(wf_table(call->ch), call, call->site, stage);
+}
+
+/* Under the checker, these two also carry the call out. */
+WF_COLD wf_result wf_admit(const wf_call *call)
+{
+    if (wf_is_checked(call->ch.id))
+        return wf_ask_checker(call, WF_STAGE_CALL);
+    return wf_result_of(wf_usable(call->ch.id) ? wf_pronounce(call, wf_check(call)) : WEFT_INVALID,
+                        0);
 }
 
 WF_COLD weft_status wf_admit_multicast(const wf_call *call)
 {
+    if (wf_is_checked(call->ch.id))
+        return wf_ask_checker(call, WF_STAGE_CALL).status;
     return wf_usable(call->ch.id) ? wf_pronounce(call, wf_check_multicast(call)) : WEFT_INVALID;
 }
 
-WF_FN weft_status wf_admit_group(weft_group g, wf_call call)
+/* The value is the leader's. */
+WF_FN wf_result wf_admit_group(weft_group g, wf_call call)
 {
-    return wf_agree(g, wf_leads(g) ? wf_admit(&call) : WEFT_OK);
+    weft_group_sync(g);
+    wf_result result = wf_leads(g) ? wf_admit(&call) : wf_result_of(WEFT_OK, 0);
+    return wf_result_of(wf_agree(g, result.status), result.value);
 }
 
-/* For a call that the fast path found wrong, and that has no other path. */
+WF_FN weft_status wf_refusal(weft_channel ch, weft_status admitted)
+{
+    return admitted != WEFT_OK || ch.id & WF_ID_CHECKED ? admitted : WEFT_INVALID;
+}
+
+/* For a call that the fast path cannot take, and that has no other: it is wrong, or checked. */
 WF_FN weft_status wf_refuse(weft_group g, wf_call call)
 {
-    weft_status status = wf_admit_group(g, call);
-    return status != WEFT_OK ? status : WEFT_INVALID;
+    return wf_refusal(call.ch, wf_admit_group(g, call).status);
 }
 
 #endif

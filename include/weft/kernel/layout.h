@@ -73,11 +73,16 @@ typedef struct wf_channel_table {
     uint64_t journal; /* wf_journal, in this side's own memory; 0 without a timeline */
     uint64_t set;     /* names the set of channels there */
 
+    /* GPU only, under the checker. */
+    uint64_t office; /* wf_office */
+    uint64_t turns;
+
     /* CPU only. */
     uint64_t twin; /* the rank's GPU posts on this channel too */
     uint64_t (*clock)(void);
     void (*idle)(void *context, uint64_t waited);
     void (*posted)(void *context, uint32_t haste);
+    weft_status (*consult)(void *context, const void *call, uint32_t stage, uint64_t *value);
     void *context;
 } wf_channel_table;
 

@@ -211,7 +211,8 @@ WF_FN bool wf_end_errand(wf_errand *errand, weft_status status)
     }
     /* Pairs with the next holder's compare-swap. */
     wf_release(wf_holder_of(call, 0), 0);
-    return status == WEFT_OK && call->op != WEFT_OP_MULTICAST_LOAD_REDUCE;
+    return status == WEFT_OK &&
+           (call->op != WEFT_OP_MULTICAST_LOAD_REDUCE || call->ch.id & WF_ID_CHECKED);
 }
 
 /* Inline, since a group that is read from memory would take all of a block's named barriers. */
@@ -260,8 +261,8 @@ WF_FN wf_call wf_multicast_call(weft_op kind, weft_channel ch, weft_ref ref, con
 
 WF_FN weft_status wf_refuse_multicast(weft_group g, wf_call call)
 {
-    weft_status status = wf_agree(g, wf_leads(g) ? wf_admit_multicast(&call) : WEFT_OK);
-    return status != WEFT_OK ? status : WEFT_INVALID;
+    weft_group_sync(g);
+    return wf_refusal(call.ch, wf_agree(g, wf_leads(g) ? wf_admit_multicast(&call) : WEFT_OK));
 }
 
 WF_FN wf_span wf_span_of(weft_op kind, weft_ref ref, uint64_t at, uint64_t through, uint32_t type,
@@ -308,7 +309,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
             status = wf_run_errand(g, &errand, loads);
             if (held && loads && status == WEFT_OK)
                 wf_give_words((char *)data, (uint32_t)bytes, copy);
-            if (!signal.how || status != WEFT_OK)
+            if (!signal.how || status != WEFT_OK || ch.id & WF_ID_CHECKED)
                 return status;
             errand.call.op = WEFT_OP_NOTIFY;
             errand.call.peer = 0;

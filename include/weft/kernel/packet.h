@@ -44,7 +44,7 @@ WF_FN wf_call wf_packet_call(weft_op op, weft_channel ch, int peer, weft_ref ref
 WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
 {
     uint64_t bytes = call.bytes, stamp = call.value << 32, offset = call.remote.offset;
-    weft_status status = wf_admit_group(g, call);
+    weft_status status = wf_admit_group(g, call).status;
     if (status == WEFT_OK)
         wf_observe(g, call, WEFT_ROUTE_PROXY);
     call.bytes = 8;
@@ -59,7 +59,7 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
         return status;
     wf_hasten(&call, WF_AT_ONCE);
     /* As in wf_send. */
-    if (wf_lane_to(call.ch, call.peer).cells || wf_has_twin(&call))
+    if (wf_lane_to(call.ch, call.peer).cells || wf_has_twin(&call) || call.ch.id & WF_ID_CHECKED)
         status = wf_agree(g, wf_leads(g) ? wf_drain(&call, WF_FIELD(wf_ring, done)) : WEFT_OK);
     if (status == WEFT_OK && wf_leads(g))
         wf_count_directly(call.ch, call.flags);
@@ -90,14 +90,28 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
     return WEFT_OK;
 }
 
+/* As wf_refuse. Once the checker lets the wait end, every word is there. */
+WF_FN weft_status wf_refuse_packets(weft_group g, wf_call call, void *data)
+{
+    weft_status status = wf_refuse(g, call);
+    uint64_t at = (uint64_t)weft_pointer(call.remote.view, weft_rank(call.ch)) + call.remote.offset;
+    WF_NO_UNROLL
+    for (uint64_t i = 4 * (uint64_t)weft_group_rank(g); data && i < call.bytes && status == WEFT_OK;
+         i += 4 * (uint64_t)weft_group_size(g))
+        wf_unpack((char *)data + i, call.bytes - i, (uint32_t)wf_load(at + 2 * i));
+    weft_group_sync(g);
+    return status;
+}
+
 WF_FN weft_status wf_packet_wait(weft_group g, weft_channel ch, int from, void *data, weft_ref ref,
                                  uint64_t bytes, uint32_t epoch, weft_flags flags, const char *site)
 {
     uint64_t at = wf_reach(ch, weft_rank(ch), ref, weft_packet_bytes(bytes), 8,
                            wf_may_wait(ch, from, flags, data || !bytes));
     if (WF_UNLIKELY(!wf_both(at, epoch)))
-        return wf_refuse(
-            g, wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site));
+        return wf_refuse_packets(
+            g, wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site),
+            data);
     wf_observe(g,
                wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site),
                WEFT_ROUTE_NONE);

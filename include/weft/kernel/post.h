@@ -132,6 +132,8 @@ WF_FN wf_result wf_post(const wf_call *call, uint32_t control)
 /* The same, for callers that are inline themselves. */
 WF_COLD weft_status wf_post_apart(const wf_call *call)
 {
+    if (call->ch.id & WF_ID_CHECKED)
+        return wf_ask_checker(call, WF_STAGE_PART).status;
     return wf_post(call, wf_control_of(call)).status;
 }
 
@@ -180,6 +182,8 @@ WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
  * short deadline of the call's no longer counts. */
 WF_COLD wf_result wf_ask(const wf_call *call)
 {
+    if (call->ch.id & WF_ID_CHECKED)
+        return wf_ask_checker(call, WF_STAGE_PART);
     wf_result reply =
         wf_hold_one(call, wf_local_word(call, WF_FIELD(wf_local, reply_held)), WF_REPLIES, 8);
     if (reply.status != WEFT_OK)
@@ -201,6 +205,8 @@ WF_COLD wf_result wf_ask(const wf_call *call)
 /* Waits until a count of the ring has passed everything posted so far. */
 WF_COLD weft_status wf_drain(const wf_call *call, uint64_t count)
 {
+    if (call->ch.id & WF_ID_CHECKED)
+        return wf_ask_checker(call, WF_STAGE_END).status;
     wf_result posted =
         wf_result_of(WEFT_OK, wf_load(wf_local_word(call, WF_FIELD(wf_local, head))));
     if (wf_has_twin(call) ||

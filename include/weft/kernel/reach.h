@@ -22,6 +22,18 @@ WF_FN bool wf_usable(uint64_t id)
            (WEFT_LAYOUT | WF_SIDE << (WF_ID_SIDE_SHIFT - WF_ID_LAYOUT_SHIFT));
 }
 
+WF_FN bool wf_is_checked(uint64_t id)
+{
+    return wf_usable(id ^ WF_ID_CHECKED);
+}
+
+/* For look-ups that the checker has no part in. */
+WF_FN weft_channel wf_unchecked(weft_channel ch)
+{
+    ch.id &= ~WF_ID_CHECKED;
+    return ch;
+}
+
 WF_FN bool wf_is_rank(uint64_t id, int rank)
 {
     return (uint32_t)rank < (uint32_t)wf_id_size(id);
@@ -79,21 +91,22 @@ WF_FN weft_view weft_pad(weft_view view)
 /* Another channel of the same set, or the null handle. */
 WF_FN weft_channel weft_channel_at(weft_channel ch, uint32_t index)
 {
-    uint64_t steps = index - WF_CHANNEL(ch, index);
+    uint64_t steps = index - WF_CHANNEL(wf_unchecked(ch), index);
     uint64_t table = (uint64_t)ch.table + steps * wf_channel_stride((uint64_t)weft_size(ch));
-    bool ok = index < WF_CHANNEL(ch, count);
+    bool ok = index < WF_CHANNEL(wf_unchecked(ch), count);
     weft_channel other = {(const void *)(ok ? table : 0), ok ? ch.id : 0};
     return other;
 }
 
 WF_FN uint32_t weft_channel_count(weft_channel ch)
 {
-    return (uint32_t)WF_CHANNEL(ch, count);
+    return (uint32_t)WF_CHANNEL(wf_unchecked(ch), count);
 }
 
 /* How this channel reaches a rank's copy of the window. */
 WF_FN weft_route weft_route_to(weft_channel ch, weft_view view, int peer)
 {
+    ch = wf_unchecked(ch);
     if (!wf_reaches(ch.id, peer) || !wf_belongs(ch, view))
         return WEFT_ROUTE_NONE;
     return wf_lane_to(ch, peer).cells && weft_pointer(view, peer) ? WEFT_ROUTE_DIRECT

@@ -8,7 +8,7 @@
 WF_FN void wf_count_directly(weft_channel ch, weft_flags flags)
 {
     uint32_t counter = wf_counter_of(flags);
-    if (!counter)
+    if (!counter || ch.id & WF_ID_CHECKED)
         return;
     uint64_t signals = WF_CHANNEL(ch, signals), cells = signals + WF_CHANNEL(ch, counters);
     uint64_t cell = WF_CHANNEL(ch, plane) * cells + signals + counter - 1;
@@ -102,8 +102,8 @@ WF_FN bool wf_is_plain(const wf_call *call)
 /* Checks a call and sends it by the ring. */
 WF_COLD wf_result wf_send(wf_call *call, bool fetch)
 {
-    wf_result result = wf_result_of(WF_LIKELY(wf_is_plain(call)) ? WEFT_OK : wf_admit(call), 0);
-    if (result.status != WEFT_OK)
+    wf_result result = WF_LIKELY(wf_is_plain(call)) ? wf_result_of(WEFT_OK, 0) : wf_admit(call);
+    if (result.status != WEFT_OK || call->ch.id & WF_ID_CHECKED)
         return result;
     wf_observe_posting(call);
     /* A small value travels inside the descriptor. */

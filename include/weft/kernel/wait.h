@@ -29,11 +29,17 @@ WF_FN weft_status wf_watch(weft_group g, weft_channel ch, weft_ref at, uint64_t 
     return status;
 }
 
-WF_FN weft_status wf_refuse_wait(weft_group g, wf_call call, uint32_t slot, weft_compare compare)
+WF_FN weft_status wf_refuse_wait(weft_group g, wf_call call, uint32_t slot, weft_compare compare,
+                                 uint64_t value, uint64_t *seen)
 {
     call.slot = slot;
     call.detail = (uint32_t)compare;
-    return wf_refuse(g, call);
+    call.value = value;
+    wf_result result = wf_admit_group(g, call);
+    result.status = wf_refusal(call.ch, result.status);
+    if (seen && result.status < WEFT_INVALID)
+        *seen = wf_share(g, result.value);
+    return result.status;
 }
 
 WF_FN uint64_t wf_cell_index(weft_channel ch, bool counter, uint32_t slot)
@@ -58,7 +64,7 @@ WF_FN weft_status wf_wait_cell(weft_op op, weft_group g, weft_channel ch, int fr
                                 wf_may_wait(ch, from, flags, (uint32_t)compare <= WEFT_MORE));
     uint64_t consumed = WF_CHANNEL(ch, consumed) + wf_cell_index(ch, counter, slot) * 8;
     if (WF_UNLIKELY(!word))
-        return wf_refuse_wait(g, wf_call_of(op, ch, from, flags, site), slot, compare);
+        return wf_refuse_wait(g, wf_call_of(op, ch, from, flags, site), slot, compare, value, seen);
     return wf_watch(g, ch, wf_nowhere(0), word, consumed, wf_what(op, compare, slot, from), value,
                     seen, flags, site);
 }
@@ -92,7 +98,7 @@ WF_FN weft_status wf_wait_word(weft_group g, weft_channel ch, int from, weft_ref
                              wf_may_wait(ch, from, flags, (uint32_t)compare <= WEFT_MORE));
     if (WF_UNLIKELY(!word))
         return wf_refuse_wait(g, wf_call_at(WEFT_OP_WAIT_WORD, ch, from, ref, 0, flags, site), 0,
-                              compare);
+                              compare, value, seen);
     return wf_watch(g, ch, ref, word, word + 8, wf_what(WEFT_OP_WAIT_WORD, compare, 0, from), value,
                     seen, flags, site);
 }
@@ -103,7 +109,8 @@ WF_FN weft_status wf_reset(weft_op op, weft_group g, weft_channel ch, uint32_t s
     bool counter = op == WEFT_OP_COUNTER_RESET;
     uint64_t word = wf_own_cell(ch, counter, slot, wf_flags_fit(ch, flags));
     if (WF_UNLIKELY(!word))
-        return wf_refuse_wait(g, wf_call_of(op, ch, weft_rank(ch), flags, site), slot, WEFT_EQ);
+        return wf_refuse_wait(g, wf_call_of(op, ch, weft_rank(ch), flags, site), slot, WEFT_EQ,
+                              value, WF_NULL);
     wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
     call.slot = slot;
     call.value = value;

@@ -1,0 +1,184 @@
+/* Telling a deadlock from a long wait, and explaining it. */
+#include "check/inside.h"
+
+#include "team/verdict.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define SECOND_LOOK (100 * WF_MILLISECOND)
+#define MOST_LINES 12
+
+static void read_task(const char *task, const char *name, char text[128])
+{
+    char path[300];
+    snprintf(path, sizeof path, "/proc/self/task/%s/%s", task, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t bytes = fd < 0 ? 0 : read(fd, text, 127);
+    text[bytes > 0 ? bytes : 0] = 0;
+    wf_close(&fd);
+}
+
+/* As in pthread_join, or at a mutex or a barrier: in a futex with no timeout. */
+static bool is_parked(const char *task)
+{
+    char text[128], *next;
+    read_task(task, "syscall", text);
+    bool in_futex = strtol(text, &next, 10) == SYS_futex;
+    unsigned long long argument = 1;
+    for (int i = 0; in_futex && i < 4; i++)
+        argument = strtoull(next, &next, 16);
+    return argument == 0;
+}
+
+static bool is_waiter(const wf_checker *checker, pid_t thread)
+{
+    for (int rank = 0; rank < checker->size; rank++)
+        WF_EACH_WAITER(waiter, checker, rank)
+            if (waiter->thread == thread)
+                return true;
+    return false;
+}
+
+/* Whether no thread of this process could still end a wait. A kernel always could. */
+static bool process_is_stuck(const wf_checker *checker)
+{
+    int unexplained = 0;
+    for (int rank = 0; rank < checker->size; rank++)
+        unexplained -= wf_is_local(checker->team, rank) && wf_is_voting(checker, rank);
+    DIR *tasks = checker->desks ? NULL : opendir("/proc/self/task");
+    if (!tasks)
+        return false;
+    for (const struct dirent *task; (task = readdir(tasks));) {
+        char name[128];
+        pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
+        read_task(task->d_name, "comm", name);
+        unexplained += thread && strncmp(name, "weft-", 5) != 0 && !is_waiter(checker, thread) &&
+                       !is_parked(task->d_name);
+    }
+    closedir(tasks);
+    return unexplained <= 0;
+}
+
+static bool all_wait(const wf_checker *checker)
+{
+    for (int rank = 0; rank < checker->size; rank++) {
+        if (!wf_player_of(checker, rank)->waiters && !wf_is_voting(checker, rank) &&
+            !wf_is_out(checker, rank))
+            return false;
+        WF_EACH_WAITER(waiter, checker, rank)
+            if (waiter->own_limit || waiter->tries)
+                return false;
+    }
+    return true;
+}
+
+/* Each rank's clerk looks at its own process, twice, with nothing happening in between. */
+static bool all_are_stuck(wf_checker *checker)
+{
+    uint64_t now = wf_clock(), events = checker->ledger->events;
+    if (checker->stuck_in != events || now - checker->stuck_since >= SECOND_LOOK) {
+        bool stuck = process_is_stuck(checker);
+        if (stuck && checker->was_stuck && checker->stuck_in == events)
+            wf_player_of(checker, checker->rank)->stuck_in = events;
+        checker->was_stuck = stuck;
+        checker->stuck_in = events;
+        checker->stuck_since = now;
+    }
+    for (int rank = 0; rank < checker->size; rank++)
+        if (wf_player_of(checker, rank)->stuck_in != events && !wf_is_out(checker, rank))
+            return false;
+    return true;
+}
+
+static void describe_waiter(const wf_checker *checker, const wf_waiter *waiter, char *text,
+                            size_t room)
+{
+    char from[24] = "any rank";
+    if (waiter->peer != WEFT_ANY)
+        snprintf(from, sizeof from, "rank %d", waiter->peer);
+    wf_text what = wf_name_bytes(waiter->at, 8);
+    if (!waiter->at.id)
+        snprintf(what.bytes, sizeof what.bytes, "%s %u of channel %u",
+                 waiter->kind == WF_FOR_MEETING            ? "index"
+                 : waiter->deed.op == WEFT_OP_WAIT_COUNTER ? "counter"
+                                                           : "signal",
+                 waiter->slot, waiter->deed.channel);
+    snprintf(
+        text, room, "\n  %s waits for %s, on %s: wanted %llu, saw %llu",
+        wf_name_deed(checker, &waiter->deed).bytes, from, what.bytes,
+        (unsigned long long)waiter->wanted,
+        (unsigned long long)(waiter->kind == WF_FOR_PACKETS ? waiter->seen >> 32 : waiter->seen));
+}
+
+/* The rank that this one's latest wait names, or WEFT_ANY. */
+static int awaited_by(const wf_checker *checker, int rank)
+{
+    const wf_waiter *waiter =
+        rank < 0 ? NULL : wf_at(checker, wf_player_of(checker, rank)->waiters);
+    return waiter ? waiter->peer : WEFT_ANY;
+}
+
+static void describe_cycle(const wf_checker *checker, char *text, size_t room)
+{
+    for (int first = 0; first < checker->size; first++) {
+        int rank = awaited_by(checker, first), length = 1;
+        for (; rank >= 0 && rank != first && length < MOST_LINES; length++)
+            rank = awaited_by(checker, rank);
+        if (rank != first || length == 1)
+            continue;
+        snprintf(text, room, "\n  the waits form a cycle: rank %d", rank);
+        while (length-- > 0) {
+            rank = awaited_by(checker, rank);
+            snprintf(text + strlen(text), room - strlen(text), " -> %d", rank);
+        }
+        return;
+    }
+}
+
+static void report(wf_checker *checker)
+{
+    char text[WF_FINDING_BYTES] = "";
+    int lines = 0;
+    bool only_meetings = true;
+    const wf_deed *deed = NULL;
+    for (int rank = 0; rank < checker->size; rank++) {
+        const wf_ballot *ballot =
+            wf_ballot_of(checker->home, rank, wf_verdict_round(checker->home->board->verdict) + 1);
+        WF_EACH_WAITER(waiter, checker, rank) {
+            only_meetings &= waiter->kind == WF_FOR_MEETING;
+            deed = &waiter->deed;
+            if (lines++ < MOST_LINES)
+                describe_waiter(checker, waiter, text + strlen(text), sizeof text - strlen(text));
+        }
+        if (wf_player_of(checker, rank)->waiters || lines++ >= MOST_LINES)
+            continue;
+        snprintf(text + strlen(text), sizeof text - strlen(text), "\n  rank %d %s%.32s", rank,
+                 wf_is_out(checker, rank) ? "has left" : "is in weft_",
+                 wf_is_out(checker, rank) ? "" : ballot->step);
+    }
+    if (lines > MOST_LINES)
+        snprintf(text + strlen(text), sizeof text - strlen(text), "\n  and %d more",
+                 lines - MOST_LINES);
+    describe_cycle(checker, text + strlen(text), sizeof text - strlen(text));
+    wf_finding kind = only_meetings ? WF_RANKS_DISAGREE : WF_DEADLOCK;
+    if (!deed || !wf_is_new_finding(checker, kind, deed, NULL))
+        return;
+    wf_report(checker, kind,
+              only_meetings ? "every rank must make each sync, barrier and collective call, in the "
+                              "same order, and with the same channel and index"
+                            : "send before waiting, and match each wait with what its sender sends",
+              "every rank waits, and nothing is in flight:%s", text);
+    weft_team_abort(checker->team, "the checker found a deadlock");
+}
+
+void wf_look_for_deadlock(wf_checker *checker, bool overdue)
+{
+    if (!wf_has_failed(checker) && all_wait(checker) && (overdue || all_are_stuck(checker)))
+        report(checker);
+}

@@ -1,0 +1,153 @@
+/* The host's end of wf_consult: kernels' calls. Only the rank's clerk serves them. */
+#include "check/inside.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+_Static_assert(sizeof(wf_call) == sizeof(((wf_desk *)0)->call), "a desk holds a call");
+_Static_assert(sizeof(wf_desk) % WF_LINE_BYTES == 0, "desks share no cache line");
+
+typedef struct wf_desks {
+    wf_memory pinned;
+    uint64_t turns;
+    uint64_t pulse;
+    uint32_t waiting;
+    uint64_t taken[WF_DESKS]; /* the last turn at each */
+    wf_case cases[WF_DESKS];
+} wf_desks;
+
+static wf_office *office_of(const wf_desks *desks)
+{
+    return (wf_office *)desks->pinned.base;
+}
+
+static void dismantle(wf_gpu *gpu, wf_desks *desks)
+{
+    /* First, since it waits for the kernels that may be at a desk. */
+    wf_memory_release(&desks->pinned);
+    if (desks->turns)
+        wf_gpu_give(gpu, desks->turns);
+    free(desks);
+}
+
+static weft_status equip(wf_gpu *gpu, wf_desks *desks)
+{
+    WF_TRY(wf_memory_scratch(&desks->pinned, gpu, sizeof(wf_office)));
+    office_of(desks)->pulse = desks->pulse = 1;
+    wf_scope scope;
+    WF_TRY(wf_gpu_enter(gpu, &scope));
+    weft_status status = wf_gpu_take(gpu, WF_DESKS * sizeof(wf_turn), &desks->turns);
+    if (status == WEFT_OK)
+        status = wf_gpu_zero(gpu, desks->turns, WF_DESKS * sizeof(wf_turn));
+    wf_gpu_leave(&scope);
+    return status;
+}
+
+weft_status wf_desks_open(wf_checker *checker)
+{
+    wf_desks *desks = calloc(1, sizeof *desks);
+    if (!desks)
+        return wf_no_memory();
+    weft_status status = equip(checker->team->gpu, desks);
+    if (status == WEFT_OK)
+        checker->desks = desks;
+    else
+        dismantle(checker->team->gpu, desks);
+    return status;
+}
+
+void wf_desks_fill(const wf_checker *checker, wf_channel_table *table)
+{
+    table->office = checker->desks ? checker->desks->pinned.base : 0;
+    table->turns = checker->desks ? checker->desks->turns : 0;
+}
+
+static bool has_new_call(const wf_desks *desks, uint32_t index)
+{
+    /* Pairs with the release in wf_fill_desk. */
+    return wf_acquire((uint64_t)&office_of(desks)->desks[index].asked) != desks->taken[index];
+}
+
+bool wf_desks_have_work(wf_checker *checker)
+{
+    wf_desks *desks = checker->desks;
+    wf_store((uint64_t)&office_of(desks)->pulse, ++desks->pulse);
+    for (uint32_t index = 0; index < WF_DESKS; index++) {
+        const wf_waiter *waiter = desks->cases[index].waiter;
+        if (waiter ? waiter->released : has_new_call(desks, index))
+            return true;
+    }
+    return false;
+}
+
+static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
+{
+    const wf_desk *desk = &office_of(desks)->desks[index];
+    wf_case *it = &desks->cases[index];
+    desks->taken[index] = desk->asked;
+    *it = (wf_case){.stage = desk->stage & 0xff,
+                    .again = desk->stage & WF_STAGE_AGAIN,
+                    .deed.block = (uint32_t)(desk->stage >> 32) + 1,
+                    .since = wf_clock() - desk->waited};
+    memcpy(&it->call, desk->call, sizeof it->call);
+    wf_case_site(checker, it, desk->site);
+    wf_case_open(checker, it);
+    desks->waiting += it->waiter != NULL;
+}
+
+static void answer(wf_checker *checker, const wf_desks *desks, uint32_t index)
+{
+    wf_desk *desk = &office_of(desks)->desks[index];
+    wf_store((uint64_t)&desk->status, desks->cases[index].result.status);
+    wf_store((uint64_t)&desk->value, desks->cases[index].result.value);
+    /* Pairs with the acquire in wf_consult. */
+    wf_fence_full();
+    wf_stage_word(checker->stage,
+                  desks->turns + index * sizeof(wf_turn) + offsetof(wf_turn, answered),
+                  desks->taken[index], true);
+}
+
+/* Threads that wait must not keep the desks from those that they wait for. */
+static void send_one_away(wf_checker *checker, wf_desks *desks)
+{
+    wf_waiter *oldest = NULL;
+    WF_EACH_WAITER(waiter, checker, checker->rank)
+        oldest = waiter->thread || waiter->kind <= WF_FOR_OTHERS ? oldest : waiter;
+    if (oldest && desks->waiting > WF_DESKS / 2)
+        wf_waiter_release(checker, oldest, (weft_status)WF_COME_AGAIN);
+}
+
+void wf_desks_serve(wf_checker *checker)
+{
+    wf_desks *desks = checker->desks;
+    for (uint32_t index = 0; index < WF_DESKS; index++) {
+        wf_case *it = &desks->cases[index];
+        bool open = it->waiter != NULL;
+        if (!open && (open = has_new_call(desks, index))) {
+            take_call(checker, desks, index);
+            if (it->waiter)
+                send_one_away(checker, desks);
+        }
+        if (it->waiter && it->waiter->released) {
+            desks->waiting--;
+            wf_case_close(checker, it);
+        }
+        if (open && !it->waiter)
+            answer(checker, desks, index);
+    }
+    wf_stage_rest(checker->stage);
+    if (wf_stage_check(checker->stage) != WEFT_OK)
+        wf_ledger_break(checker);
+}
+
+void wf_desks_shut(wf_checker *checker)
+{
+    if (checker->desks)
+        wf_store((uint64_t)&office_of(checker->desks)->pulse, 0);
+}
+
+void wf_desks_close(wf_checker *checker)
+{
+    if (checker->desks)
+        dismantle(checker->team->gpu, checker->desks);
+}

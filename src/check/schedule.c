@@ -1,0 +1,253 @@
+/* Who goes next. Every call that could wait does, until all ranks are at rest; then the seed lets
+ * one go on. So a program that synchronises only through Weft runs the same way each time. */
+#include "check/inside.h"
+
+#include "team/verdict.h"
+
+/* How long the others wait for a rank that computes, or waits elsewhere. The time that this has
+ * cost is a debt, which shortens it, and is paid off at half the rate of the clock. */
+#define MOST_PATIENCE (100 * WF_MILLISECOND)
+#define LEAST_PATIENCE (200 * WF_MICROSECOND)
+#define CREDIT (2 * WF_SECOND)
+/* Nothing stays in flight, or outlasts its deadline, for longer while others keep busy. */
+#define MOST_DELAY WF_SECOND
+/* So far may a rank run ahead of another that could go on. */
+#define MOST_PASSED_OVER 32U
+
+wf_channel_table wf_watch_of(const wf_checker *checker, int rank, wf_lookout *unused)
+{
+    const wf_home *home = checker->home;
+    return (wf_channel_table){
+        .state = (uint64_t)wf_state_of(home, rank),
+        .team_aborted = (uint64_t)&home->board->aborted,
+        .job_aborted = (uint64_t)(home->job ? &home->job->aborted : &home->board->aborted),
+        .lookout = (uint64_t)unused};
+}
+
+weft_status wf_trouble_of(const wf_checker *checker, int rank, int peer)
+{
+    wf_channel_table watch = wf_watch_of(checker, rank, NULL);
+    return wf_trouble(&watch, peer);
+}
+
+static bool is_aborted(const wf_checker *checker)
+{
+    wf_channel_table watch = wf_watch_of(checker, checker->rank, NULL);
+    return wf_aborted(&watch);
+}
+
+bool wf_has_failed(const wf_checker *checker)
+{
+    return is_aborted(checker) || checker->ledger->failed;
+}
+
+bool wf_is_voting(const wf_checker *checker, int rank)
+{
+    uint64_t verdict = checker->home->board->verdict;
+    uint32_t open = wf_verdict_round(verdict) + 1;
+    return wf_verdict_status(verdict) == WEFT_OK &&
+           wf_ballot_of(checker->home, rank, open)->round == open;
+}
+
+bool wf_is_out(const wf_checker *checker, int rank)
+{
+    return wf_player_of(checker, rank)->closed || wf_seat_of(checker->home, rank)->left;
+}
+
+static bool is_at_rest(const wf_checker *checker, int rank)
+{
+    const wf_player *player = wf_player_of(checker, rank);
+    return (player->waiters && !player->running) || player->absent || wf_is_out(checker, rank) ||
+           wf_is_voting(checker, rank);
+}
+
+static bool all_are_at_rest(const wf_checker *checker)
+{
+    for (int rank = 0; rank < checker->size; rank++)
+        if (!is_at_rest(checker, rank))
+            return is_aborted(checker);
+    return true;
+}
+
+void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status status)
+{
+    wf_player *player = wf_player_of(checker, waiter->deed.rank);
+    wf_entity *link = &player->waiters;
+    while (*link != wf_entity_of(checker, waiter))
+        link = &((wf_waiter *)wf_at(checker, *link))->next;
+    *link = waiter->next;
+    checker->ledger->waiters--;
+    checker->ledger->events++;
+    checker->ledger->moved_at = wf_clock();
+    player->running++;
+    player->absent = false;
+    waiter->status = status;
+    waiter->released = true;
+    if (!waiter->thread)
+        wf_futex_ring(&player->bell);
+    else if (waiter->sleeps)
+        wf_futex_wake(&waiter->released);
+}
+
+/* Lets the waiter go, if it can: with `expired`, also because its time has passed by this much. */
+static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, uint64_t grace)
+{
+    /* Before the look: what was sent before a failure still counts. */
+    if (waiter->kind == WF_FOR_MEETING)
+        wf_gate_is_open(checker, waiter);
+    weft_status status = wf_trouble_of(checker, waiter->deed.rank, waiter->peer);
+    bool lazy = waiter->tries && status == WEFT_OK && wf_roll_dice(checker, 2);
+    if (lazy ? wf_gate_is_open(checker, waiter) : wf_open_gate(checker, waiter)) {
+        wf_pass_gate(checker, waiter);
+        status = WEFT_OK;
+    } else if (status == WEFT_OK && waiter->tries) {
+        status = WEFT_AGAIN;
+    } else if (status == WEFT_OK) {
+        if (now < waiter->since + grace || now - waiter->since - grace < waiter->limit)
+            return false;
+        if (!waiter->own_limit && !grace)
+            wf_look_for_deadlock(checker, true);
+        status = WEFT_TIMEOUT;
+    }
+    wf_waiter_release(checker, waiter, status);
+    return true;
+}
+
+static bool serve_rank(wf_checker *checker, int rank, uint64_t now, uint64_t grace)
+{
+    uint64_t count = 0, index = 0;
+    WF_EACH_WAITER(waiter, checker, rank)
+        count++;
+    uint64_t first = count > 1 ? wf_roll_dice(checker, count) : 0;
+    for (int lap = 0; lap < 2; lap++, index = 0)
+        WF_EACH_WAITER(waiter, checker, rank)
+            if ((index++ < first) == lap && serve(checker, waiter, now, grace))
+                return true;
+    return false;
+}
+
+/* Odd seeds keep one order of ranks, so that some run far ahead. Even ones draw a new one. */
+static bool serve_any(wf_checker *checker, uint64_t grace)
+{
+    const uint64_t seed = checker->seed, size = (uint64_t)checker->size, now = wf_clock();
+    uint64_t order = seed % 2 ? seed / 2 : wf_mix(seed, checker->ledger->steps);
+    int served = -1;
+    for (int rank = 0; served < 0 && rank < checker->size; rank++) {
+        wf_player *player = wf_player_of(checker, rank);
+        if (player->passed_over < MOST_PASSED_OVER)
+            continue;
+        player->passed_over = 0;
+        served = serve_rank(checker, rank, now, grace) ? rank : -1;
+    }
+    for (uint64_t place = 0; served < 0 && place < size; place++) {
+        int rank = (int)((order / 2 % size + (order % 2 ? size - 1 - place : place)) % size);
+        served = serve_rank(checker, rank, now, grace) ? rank : -1;
+    }
+    if (served < 0)
+        return false;
+    checker->ledger->steps++;
+    for (int rank = 0; rank < checker->size; rank++) {
+        wf_player *player = wf_player_of(checker, rank);
+        player->passed_over = rank != served && player->waiters ? player->passed_over + 1 : 0;
+    }
+    return true;
+}
+
+/* The checker's own delays must not be what makes a wait time out, so those come last. */
+static bool step(wf_checker *checker)
+{
+    for (int rank = 0; checker->ledger->waiters && rank < checker->size; rank++)
+        WF_EACH_FLIGHT(flight, checker, rank) {
+            if (!flight->early || flight->ghost)
+                continue;
+            if (wf_roll_dice(checker, 2))
+                wf_land_flight(checker, flight);
+            else
+                wf_land_some(checker, flight);
+        }
+    return checker->ledger->waiters && (serve_any(checker, MOST_DELAY) || serve_any(checker, 0));
+}
+
+wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
+{
+    wf_ledger *ledger = checker->ledger;
+    wf_player *player = wf_player_of(checker, checker->rank);
+    wf_waiter *waiter = wf_ledger_take(checker, sizeof *waiter, false);
+    if (!waiter)
+        return NULL;
+    *waiter = *draft;
+    waiter->next = player->waiters;
+    player->waiters = wf_entity_of(checker, waiter);
+    player->running -= player->running > 0;
+    player->absent = false;
+    ledger->events++;
+    if (!ledger->waiters++ && !ledger->flights)
+        ledger->moved_at = wf_clock();
+    if (all_are_at_rest(checker))
+        step(checker);
+    return waiter;
+}
+
+static uint64_t patience(wf_ledger *ledger, uint64_t now)
+{
+    uint64_t paid = (now - ledger->debt_at) / 2;
+    ledger->debt -= paid < ledger->debt ? paid : ledger->debt;
+    ledger->debt_at = now;
+    uint64_t share = ledger->debt < CREDIT ? (CREDIT - ledger->debt) / 8 : 0;
+    return share > MOST_PATIENCE ? MOST_PATIENCE : share < LEAST_PATIENCE ? LEAST_PATIENCE : share;
+}
+
+/* A rank may be polling its memory for them. Returns whether there were any. */
+static bool land_old(wf_checker *checker, uint64_t now, uint64_t for_absent, uint64_t for_others)
+{
+    bool any = false;
+    for (int rank = 0; rank < checker->size; rank++)
+        WF_EACH_FLIGHT(flight, checker, rank) {
+            bool absent = wf_player_of(checker, flight->peer)->absent;
+            if (flight->ghost || now < flight->issued_at + (absent ? for_absent : for_others))
+                continue;
+            wf_land_some(checker, flight);
+            any = true;
+        }
+    return any;
+}
+
+/* Returns whether any was running. */
+static bool go_on_without_the_running(wf_checker *checker)
+{
+    bool any = false;
+    for (int rank = 0; rank < checker->size; rank++) {
+        wf_player *player = wf_player_of(checker, rank);
+        if (!player->closed && !player->absent && wf_is_gone(checker->home, rank, true)) {
+            player->closed = true;
+            checker->ledger->failed = true;
+            WF_EACH_WAITER(waiter, checker, rank)
+                wf_waiter_release(checker, waiter, WEFT_PEER_LOST);
+        }
+        if (is_at_rest(checker, rank))
+            continue;
+        player->running = 0;
+        player->absent = !player->waiters;
+        any = true;
+    }
+    return any;
+}
+
+void wf_schedule_tick(wf_checker *checker)
+{
+    wf_ledger *ledger = checker->ledger;
+    uint64_t now = wf_clock(), most = patience(ledger, now);
+    bool expired = now - ledger->moved_at >= most;
+    bool waited = expired && go_on_without_the_running(checker);
+    bool stuck = all_are_at_rest(checker) && !step(checker);
+    if (stuck && expired)
+        waited |= land_old(checker, now, 0, 0);
+    else
+        land_old(checker, now, most, MOST_DELAY);
+    if (waited) {
+        ledger->debt += most;
+        ledger->moved_at = wf_clock();
+    } else if (stuck && expired && ledger->waiters) {
+        wf_look_for_deadlock(checker, false);
+    }
+}
