@@ -54,6 +54,9 @@ typedef struct weft_team_options {
     /* libfabric's provider and the NICs: "PROVIDER", "PROVIDER:NIC,NIC" or ":NIC,NIC". The default
      * is WEFT_NETWORK, or the best provider and the NIC nearest the GPU. */
     const char *network;
+    /* Seconds after which a stopped or unreachable rank is lost, from 0.5; the team takes its
+     * ranks' longest. The default is WEFT_SILENCE, or 3/4 of the timeout and at least 5. */
+    double silence;
 } weft_team_options;
 
 /* Names a team that is about to form. Holds a secret: carry it as you would a password. */
@@ -96,6 +99,14 @@ WEFT_API void weft_team_leave(weft_team *team);
 WEFT_API int weft_team_rank(const weft_team *team);
 WEFT_API int weft_team_size(const weft_team *team);
 
+/* What has become of a rank, as this one sees it. It never goes back to WEFT_ALIVE. */
+typedef enum weft_health {
+    WEFT_ALIVE = 0,
+    WEFT_LEFT,
+    WEFT_DEAD,  /* its process has ended, for sure */
+    WEFT_SILENT /* stopped or cut off: it may still run */
+} weft_health;
+
 /* Where a rank is. `host`, `process` and `gpu` are each the lowest rank that shares it. */
 typedef struct weft_peer {
     uint32_t struct_size;
@@ -105,6 +116,7 @@ typedef struct weft_peer {
     int gpu;             /* -1 if the rank has none */
     int multiprocessors; /* its share of that GPU: this many blocks are sure to run at once */
     unsigned char gpu_uuid[16];
+    weft_health health;
 } weft_peer;
 
 WEFT_API weft_status weft_team_peer(const weft_team *team, int rank, weft_peer *peer);
@@ -149,10 +161,14 @@ WEFT_API weft_status weft_team_abort(weft_team *team, const char *reason);
 /* This rank's first failure since the last clear, in a kernel or on the host. Does not
  * synchronise with the GPU. `report` may be null. */
 WEFT_API weft_status weft_team_status(weft_team *team, weft_report *report);
-/* Forgets this rank's failures. Call it while none of the rank's operations runs. */
+/* Forgets this rank's failures, but a lost rank stays lost. Call it while none of the rank's
+ * operations runs. */
 WEFT_API weft_status weft_team_clear(weft_team *team);
 /* The `index`th wait that any `rank` has been in for over 10 ms, or WEFT_AGAIN. */
 WEFT_API weft_status weft_team_waiting(weft_team *team, int rank, int index, weft_report *report);
+/* What the ranks are waiting for now, a line each, and the cycle if the waits form one. A timeout's
+ * message ends with the same. 4096 bytes are ample; what does not fit is cut off. */
+WEFT_API weft_status weft_team_describe(weft_team *team, char *text, size_t room);
 
 /* ---- Windows ---- */
 

@@ -31,7 +31,7 @@ static char *message_buffer(void)
         return NULL;
     char *buffer = pthread_getspecific(message_key);
     if (!buffer) {
-        buffer = calloc(1, WF_MESSAGE_BYTES);
+        buffer = calloc(1, WF_SAID_BYTES);
         if (buffer && pthread_setspecific(message_key, buffer) != 0) {
             free(buffer);
             return NULL;
@@ -48,7 +48,7 @@ const char *weft_last_error(void)
 
 void wf_say(const char *format, ...)
 {
-    char text[WF_MESSAGE_BYTES];
+    char text[WF_SAID_BYTES];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
@@ -102,7 +102,7 @@ void wf_log(wf_level level, const char *format, ...)
 {
     if (level > log_level)
         return;
-    char text[WF_MESSAGE_BYTES];
+    char text[WF_SAID_BYTES];
     va_list args;
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);

@@ -5,6 +5,8 @@
 #include <weft/weft.h>
 
 #define WF_MESSAGE_BYTES 384
+/* A thread's own message may be longer: a timeout's has a line for each rank. */
+#define WF_SAID_BYTES 4096
 #define WF_PRINTF(n) __attribute__((format(printf, n, (n) + 1)))
 
 #define WF_TRY(call)                 \

@@ -23,9 +23,9 @@ weft_status wf_read_seconds(const char *name, double seconds, uint64_t *nanoseco
     return WEFT_OK;
 }
 
-static weft_status read_timeout(uint64_t *timeout)
+static weft_status read_time(const char *name, uint64_t *nanoseconds)
 {
-    const char *text = wf_variable("WEFT_TIMEOUT");
+    const char *text = wf_variable(name);
     if (!text)
         return WEFT_OK;
     /* "0.5" means the same whatever locale the program has chosen. */
@@ -36,9 +36,24 @@ static weft_status read_timeout(uint64_t *timeout)
     double seconds = strtod_l(text, &end, plain);
     freelocale(plain);
     if (*end || !(seconds > 0 && seconds <= MOST_SECONDS))
-        return wf_fail(WEFT_INVALID, "WEFT_TIMEOUT=%.40s is not a positive number of seconds",
-                       text);
-    return wf_read_seconds("WEFT_TIMEOUT", seconds, timeout);
+        return wf_fail(WEFT_INVALID, "%s=%.40s is not a positive number of seconds", name, text);
+    return wf_read_seconds(name, seconds, nanoseconds);
+}
+
+weft_status wf_read_silence(double option, uint64_t *timeout, uint64_t *silence)
+{
+    const char *text = wf_variable("WEFT_SILENCE");
+    bool off = text && strcmp(text, "off") == 0;
+    *silence = *timeout / 4 * 3 > 5 * WF_SECOND ? *timeout / 4 * 3 : 5 * WF_SECOND;
+    if (!off && read_time("WEFT_SILENCE", silence) != WEFT_OK)
+        return wf_fail(WEFT_INVALID, "%s, nor `off`", weft_last_error());
+    WF_TRY(wf_read_seconds("the option `silence`", option, silence));
+    if (*silence < WF_SECOND / 2)
+        return wf_fail(WEFT_INVALID, "%s is under 0.5 seconds, which a busy host could not keep to",
+                       option > 0 ? "the option `silence`" : "WEFT_SILENCE");
+    if (off)
+        *timeout = *silence = (uint64_t)MOST_SECONDS * WF_SECOND;
+    return WEFT_OK;
 }
 
 static weft_status read_log_level(void)
@@ -134,7 +149,7 @@ weft_status wf_read_environment(uint64_t *timeout)
 {
     *timeout = WF_DEFAULT_TIMEOUT;
     WF_TRY(read_log_level());
-    WF_TRY(read_timeout(timeout));
+    WF_TRY(read_time("WEFT_TIMEOUT", timeout));
     WF_TRY(read_route());
     unsigned disabled;
     WF_TRY(read_disabled(&disabled));

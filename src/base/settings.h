@@ -10,6 +10,9 @@
 const char *wf_variable(const char *name);
 /* Checks every variable, sets the log level, and gives the default timeout in nanoseconds. */
 weft_status wf_read_environment(uint64_t *timeout);
+/* How long a rank may be silent, by the option, WEFT_SILENCE or the timeout. WEFT_SILENCE=off makes
+ * that and the timeout decades. */
+weft_status wf_read_silence(double option, uint64_t *timeout, uint64_t *silence);
 /* WEFT_CHECK plus one, or 0 without the checker. */
 weft_status wf_read_seed(uint64_t *seed);
 /* What WEFT_ROUTE names, or WEFT_ROUTE_NONE. */

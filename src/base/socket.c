@@ -111,6 +111,13 @@ weft_status wf_socket_connect(const wf_name *name, int type, int *fd)
     return WEFT_OK;
 }
 
+bool wf_socket_is_refused(int fd, const wf_name *name)
+{
+    struct sockaddr_un address;
+    socklen_t length = address_of(name, &address);
+    return connect(fd, (struct sockaddr *)&address, length) != 0 && errno == ECONNREFUSED;
+}
+
 weft_status wf_socket_accept(int listener, int *fd)
 {
     *fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);

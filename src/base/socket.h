@@ -23,6 +23,8 @@ bool wf_same_name(const wf_name *a, const wf_name *b);
 weft_status wf_socket_bind(const wf_name *name, int type, int *fd);
 /* Refuses a listener of another user. */
 weft_status wf_socket_connect(const wf_name *name, int type, int *fd);
+/* Whether nobody has bound the name. `fd` is a SOCK_DGRAM socket, which is connected to it. */
+bool wf_socket_is_refused(int fd, const wf_name *name);
 /* Drops callers of other users. */
 weft_status wf_socket_accept(int listener, int *fd);
 /* `to` is null on a connected socket. `passed` is a descriptor to send along, or -1. */

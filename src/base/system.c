@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+#include <weft/kernel/layout.h>
 
 static struct timespec as_timespec(uint64_t nanoseconds)
 {
@@ -37,6 +38,13 @@ void wf_nap(uint64_t nanoseconds)
 {
     struct timespec time = as_timespec(nanoseconds);
     nanosleep(&time, NULL);
+}
+
+uint64_t wf_lap(wf_stopwatch *watch)
+{
+    uint64_t now = wf_clock(), gap = watch->read_at ? now - watch->read_at : 0;
+    watch->read_at = now;
+    return watch->waited += gap < WF_LONGEST_TURN ? gap : WF_LONGEST_TURN;
 }
 
 void wf_back_off(uint64_t waited)

@@ -17,6 +17,13 @@ uint64_t wf_clock(void);
 /* The nanoseconds that this thread has run for. */
 uint64_t wf_thread_clock(void);
 void wf_nap(uint64_t nanoseconds);
+/* The time that a wait has taken, less any for which its process was stopped. Starts as zero. */
+typedef struct wf_stopwatch {
+    uint64_t read_at, waited;
+} wf_stopwatch;
+
+/* To be called far more often than once a second. */
+uint64_t wf_lap(wf_stopwatch *watch);
 /* Gives the core away, for longer the longer the caller has already waited. */
 void wf_back_off(uint64_t waited);
 /* For poll(): the time left, rounded up, and at most `most`. */
@@ -27,6 +34,8 @@ void wf_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds);
 void wf_futex_wake(_Atomic uint32_t *word);
 /* Changes `*word`, and wakes all who sleep on it. */
 void wf_futex_ring(_Atomic uint32_t *word);
+/* Only wakes them. */
+void wf_futex_wake(_Atomic uint32_t *word);
 
 /* A thread of the library's, which takes none of the program's signals. */
 weft_status wf_start_thread(pthread_t *thread, const char *name, void *(*run)(void *),

@@ -1,7 +1,6 @@
 /* Messages that go out: their letters, acknowledgements, and the loss of a peer. */
 #include "base/mac.h"
 #include "engine/inside.h"
-#include "team/verdict.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,7 +9,6 @@
  * second only while half are spare. The last few are for acknowledgements. */
 #define LETTERS_A_CONTACT 8
 #define LETTERS_KEPT 4
-#define LEAST_SILENCE (5 * WF_SECOND)
 /* Less room than this is not worth splitting data for. */
 #define WORTH_FILLING 4096
 
@@ -34,7 +32,9 @@ wf_contact *wf_contact_of(wf_engine *engine, int rank)
                             .visible = none,
                             .told = none,
                             .wanted = none};
-    return engine->all_contacts = engine->contacts[rank] = contact;
+    engine->all_contacts = engine->contacts[rank] = contact;
+    wf_contact_check(engine, contact);
+    return contact;
 }
 
 void wf_contact_activate(wf_engine *engine, wf_contact *contact)
@@ -307,50 +307,9 @@ bool wf_contacts_tend(wf_engine *engine)
     return sent;
 }
 
-/* libfabric reports neither a peer that died while idle nor every message that was lost. A peer
- * that is gone gets until the next patrol, for what it had sent to arrive. A silent one is named
- * before the waits on it time out. */
-static void patrol(wf_engine *engine, wf_contact *contact, uint64_t now)
+bool wf_contact_has_landed(wf_engine *engine, wf_contact *contact)
 {
-    uint64_t patience = engine->team->timeout / 4 * 3;
-    bool needed = wf_contact_is_awaited(contact);
-    if (contact->moved || !needed || !contact->moved_at)
-        contact->moved_at = now;
-    contact->moved = false;
-    contact->asked = contact->acked;
-    wf_contact_ask(engine, contact);
-    if (contact->gone && contact->patrolled == contact->received) {
-        wf_say("its process has ended, or its host no longer answers");
-        wf_contact_fail(engine, contact);
-    } else if (now - contact->moved_at >= (patience > LEAST_SILENCE ? patience : LEAST_SILENCE)) {
-        wf_say("it has taken nothing for %llu s; it is stopped, or the link is down",
-               (unsigned long long)((now - contact->moved_at) / WF_SECOND));
-        wf_contact_fail(engine, contact);
-    }
-    contact->gone |= wf_is_gone(engine->team->home, contact->rank,
-                                needed || contact->patrolled != contact->received);
-    contact->patrolled = contact->received;
-}
-
-/* weft_team_clear forgives what was dropped, but the peer stays lost. */
-static void remember_loss(const wf_engine *engine, int peer)
-{
-    for (const wf_area *set = engine->sets; set; set = set->next_set)
-        for (uint32_t i = 0; i < set->queue_count; i++)
-            if (wf_load((uint64_t)&set->queues[i].ring->lost) == (uint64_t)peer + 1)
-                wf_store((uint64_t)&set->queues[i].ring->lost, 0);
-    wf_latch_loss(engine->team, peer);
-}
-
-void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept)
-{
-    for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next) {
-        /* It is this process that was stopped. */
-        contact->moved |= overslept;
-        if (!contact->failing)
-            patrol(engine, contact, now);
-        else if (contact->failed && engine->team->networked &&
-                 !wf_loss_is_latched(engine->team, contact->rank))
-            remember_loss(engine, contact->rank);
-    }
+    contact->wanted = contact->received;
+    ripen(engine, contact);
+    return contact->visible == contact->received;
 }

@@ -18,6 +18,7 @@
 #define WAITER_SPIN (25 * WF_MICROSECOND)
 #define THREAD_SPIN (200 * WF_MICROSECOND)
 #define PATROL_EVERY (100 * WF_MILLISECOND)
+#define MOURN_EVERY (5 * WF_MILLISECOND)
 /* A CPU's posts that follow each other this closely are a stream, */
 #define STREAM_GAP (2 * WF_MICROSECOND)
 /* which leaves in batches this far apart; but for its first few signals. */
@@ -173,8 +174,10 @@ static void help(wf_engine *engine, uint64_t longest)
 
 void wf_engine_idle(void *team, uint64_t waited)
 {
-    const weft_team *waiter = team;
+    weft_team *waiter = team;
     wf_engine *engine = waiter->engine;
+    if (PEEK(waiter->tidings) != PEEK(waiter->home->board->tidings))
+        wf_take_tidings(waiter);
     if (engine && PEEK(engine->awake)) {
         bool worked = serve(engine, true);
         help(engine, worked ? HELPED_NAP : UINT64_MAX);
@@ -220,11 +223,28 @@ static void patrol(wf_engine *engine, uint64_t now)
     }
     engine->spent = spent;
     engine->naps = 0;
-    bool overslept = now - engine->patrolled_at > WF_SECOND;
+    bool overslept = now - engine->patrolled_at > engine->team->home->silence / 2;
     engine->patrolled_at = now;
     wf_engine_lock(engine);
     if (engine->net && !engine->broken)
         wf_contacts_patrol(engine, now, overslept);
+    wf_engine_unlock(engine);
+}
+
+/* Each look follows a pass of its own, so that time alone loses no message. */
+static void mourn(wf_engine *engine, uint64_t now)
+{
+    uint32_t tidings = engine->team->home->board->tidings;
+    if (engine->mourned_at ? now - engine->mourned_at < MOURN_EVERY : tidings == engine->tidings)
+        return;
+    wf_engine_lock(engine);
+    engine->tidings = tidings;
+    engine->mourned_at = 0;
+    if (engine->net && !engine->broken) {
+        wf_engine_pass(engine, true);
+        engine->mourned_at = wf_contacts_mourn(engine) ? now : 0;
+        wf_engine_pass(engine, false);
+    }
     wf_engine_unlock(engine);
 }
 
@@ -245,6 +265,7 @@ static void *run(void *argument)
         uint64_t worked_at = PEEK(engine->worked_at), gpu_worked_at = PEEK(engine->gpu_worked_at);
         uint64_t now = wf_clock();
         patrol(engine, now);
+        mourn(engine, now);
         busy_at = worked ? now : busy_at;
         bool helped = PEEK(engine->helped) && atomic_exchange(&engine->helped, false) &&
                       now - gpu_worked_at >= spin;
@@ -260,6 +281,8 @@ static void *run(void *argument)
         if (helped && nap < aside)
             nap = aside < HELPED_NAP ? aside : HELPED_NAP;
         engine->nap = nap = nap < engine->long_nap ? nap : engine->long_nap;
+        if (engine->mourned_at && nap > MOURN_EVERY)
+            engine->nap = nap = MOURN_EVERY;
         if (helped && engine->left_work)
             engine->nap = nap = SHORT_NAP;
         engine->naps++;
@@ -300,15 +323,22 @@ static int find_debtor(wf_engine *engine)
     return debtor;
 }
 
-weft_status wf_engine_settle(weft_team *team)
+int wf_engine_debtor(weft_team *team)
 {
     wf_engine *engine = team->engine;
-    for (uint64_t start = wf_clock(); engine && engine->awake;) {
+    wf_engine_lock(engine);
+    int debtor = engine->broken ? engine->rank : find_debtor(engine);
+    wf_engine_unlock(engine);
+    return debtor;
+}
+
+weft_status wf_engine_settle(weft_team *team)
+{
+    const wf_engine *engine = team->engine;
+    for (wf_stopwatch watch = {0}; engine && engine->awake;) {
         WF_TRY(wf_check_aborted(team));
-        wf_engine_lock(engine);
-        int debtor = engine->broken ? engine->rank : find_debtor(engine);
-        wf_engine_unlock(engine);
-        uint64_t waited = wf_clock() - start;
+        int debtor = wf_engine_debtor(team);
+        uint64_t waited = wf_lap(&watch);
         if (debtor < 0)
             break;
         if (waited >= team->timeout / 2)

@@ -74,6 +74,10 @@ weft_status wf_engine_start(weft_team *team);
 void wf_engine_wake(weft_team *team);
 /* Waits until all that the rank has posted is done. */
 weft_status wf_engine_settle(weft_team *team);
+/* One look at that, for an engine that is awake: -1 if all is done, or a rank in the way. */
+int wf_engine_debtor(weft_team *team);
+/* Lets flush and quiet forget what was dropped for lost ranks. Those stay lost. */
+void wf_engine_forgive(weft_team *team);
 /* Ends the thread and the network, and with that every key. Later posts are never carried out. */
 void wf_engine_halt(weft_team *team);
 /* The same, for a rank that leaves. */

@@ -150,8 +150,7 @@ struct wf_contact {
     uint64_t gate; /* plus one */
     uint32_t gated;
     struct wf_early *early;
-    uint32_t patrolled; /* `received`, when the peer was first seen to be gone */
-    bool gone;
+    uint32_t mourned; /* `received`, at the last look since the peer has gone */
 };
 
 struct wf_engine {
@@ -170,6 +169,8 @@ struct wf_engine {
     wf_net *net;
     wf_name key;
     wf_contact **contacts, *all_contacts, *active;
+    uint8_t *grief;           /* for each rank that has gone, the looks since it was last heard */
+    _Atomic uint32_t tidings; /* the board's, at the last look */
     wf_memory paper;
     wf_net_range *paper_range;
     wf_letter letters[WF_LETTERS], *spare_letters;
@@ -187,7 +188,8 @@ struct wf_engine {
 
     pthread_t thread;
     uint64_t patrolled_at, spent, naps, long_nap; /* these are the thread's own */
-    _Atomic uint64_t nap;                         /* that it is taking, or 0 */
+    uint64_t mourned_at;  /* and this, which is 0 unless a rank's last messages are awaited */
+    _Atomic uint64_t nap; /* that it is taking, or 0 */
     _Atomic uint64_t worked_at, gpu_worked_at, posted_at, drained_at;
     _Atomic uint32_t bell, streak;
     bool running;
@@ -304,7 +306,8 @@ void wf_contact_drop_all(wf_engine *engine, wf_contact *contact);
 void wf_letter_free(wf_engine *engine, wf_letter *letter);
 /* Returns whether anything was sent. */
 bool wf_contacts_tend(wf_engine *engine);
-void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept);
+/* Whether the peer's messages so far have all taken effect. */
+bool wf_contact_has_landed(wf_engine *engine, wf_contact *contact);
 
 /* Whether the peer is due to hear that its messages up to this one have arrived. */
 static inline bool wf_contact_wants_ack(const wf_contact *contact, uint32_t upto)
@@ -319,6 +322,15 @@ static inline bool wf_contact_is_awaited(const wf_contact *contact)
            contact->flying;
 }
 uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header);
+
+/* loss.c */
+
+/* Gives up on the peers that have taken nothing for too long. */
+void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept);
+/* One look at the ranks that have gone. Returns whether any needs another. */
+bool wf_contacts_mourn(wf_engine *engine);
+/* Fails a contact whose rank has been given up. */
+void wf_contact_check(wf_engine *engine, wf_contact *contact);
 
 /* receive.c */
 

@@ -19,6 +19,7 @@ typedef struct kit {
     wf_net_range *paper_range;
     wf_stage_state *stage;
     wf_contact **contacts;
+    uint8_t *grief;
     uint32_t rails;
 } kit;
 
@@ -28,6 +29,7 @@ static void discard(kit *parts)
     wf_stage_close(parts->stage);
     wf_memory_release(&parts->paper);
     free(parts->contacts);
+    free(parts->grief);
 }
 
 static weft_status gather(weft_team *team, const char *choice, kit *parts)
@@ -39,7 +41,8 @@ static weft_status gather(weft_team *team, const char *choice, kit *parts)
     for (int rank = 0; rank < team->rank; rank++)
         wish.turn += wf_in_circle(team, WF_HOST, rank);
     WF_TRY(wf_net_open(&wish, &parts->net, &parts->card));
-    if (!(parts->contacts = calloc((size_t)team->size, sizeof(wf_contact *))))
+    if (!(parts->contacts = calloc((size_t)team->size, sizeof(wf_contact *))) ||
+        !(parts->grief = calloc((size_t)team->size, 1)))
         return wf_no_memory();
     WF_TRY(wf_memory_scratch(&parts->paper, team->gpu, WF_LETTERS * WF_NET_BYTES));
     WF_TRY(wf_net_register(parts->net, parts->paper.base, WF_LETTERS * WF_NET_BYTES, NULL,
@@ -75,6 +78,8 @@ static void install(wf_engine *engine, const kit *parts)
     engine->paper_range = parts->paper_range;
     engine->stage = parts->stage;
     engine->contacts = parts->contacts;
+    engine->grief = parts->grief;
+    engine->tidings = 0;
     engine->rails = parts->rails;
     engine->ordered = parts->rails == 1 && wf_net_traits_of(parts->net)->sends_after_writes;
     engine->key = wf_derive(&board->secret, 'N', &board->name, sizeof board->name);
@@ -96,13 +101,15 @@ void wf_network_close(wf_engine *engine)
     kit parts = {.net = engine->net,
                  .paper = engine->paper,
                  .stage = engine->stage,
-                 .contacts = engine->contacts};
+                 .contacts = engine->contacts,
+                 .grief = engine->grief};
     for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next)
         wf_contact_drop_all(engine, contact);
     discard(&parts);
     engine->net = NULL;
     engine->stage = NULL;
     engine->contacts = NULL;
+    engine->grief = NULL;
     engine->paper = (wf_memory){0};
     engine->active = NULL;
     while (engine->all_contacts) {
@@ -216,7 +223,7 @@ weft_status wf_engine_connect(weft_team *team, const char *step, weft_status sta
         wf_log(WF_LOG_INFO, "%s: falling back to TCP: %s", step, reason);
         WF_TRY(attempt(team, step, WEFT_OK, "tcp", &mine.plain));
     }
-    team->networked = true;
+    wf_seat_of(team->home, team->rank)->networked = team->networked = true;
     wf_log(WF_LOG_INFO, "rank %d opened the network: %s", team->rank, wf_engine_network(team));
     return WEFT_OK;
 }

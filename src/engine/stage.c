@@ -99,6 +99,14 @@ static bool query(wf_stage_state *stage)
     return result == 0;
 }
 
+/* A thread that drives the engine in a wait of its own is held up for this long. */
+static uint64_t patience(const wf_stage_state *stage)
+{
+    const wf_home *home = stage->team->home;
+    bool aborted = home->board->aborted || (home->job && home->job->aborted);
+    return aborted && stage->team->timeout > WF_SECOND ? WF_SECOND : stage->team->timeout;
+}
+
 bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
 {
     if (stage->passed >= gate || stage->status != WEFT_OK)
@@ -114,7 +122,7 @@ bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
     if (passed > stage->passed) {
         stage->passed = passed;
         stage->moved_at = now;
-    } else if (now - stage->moved_at >= stage->team->timeout) {
+    } else if (now - stage->moved_at >= patience(stage)) {
         note(stage,
              wf_fail(WEFT_TIMEOUT, "the GPU does not run the proxy's copies; if streams share "
                                    "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32"));
@@ -203,8 +211,9 @@ static bool offer(wf_stage_state *stage, const word *words, size_t count)
                    next.at | ((uint64_t)stage->serial << 1 & WF_HATCH_TAG));
     }
     wf_release((uint64_t)hatch->lines[0], session << 32 | (uint64_t)stage->serial << 16 | count);
+    wf_stopwatch watch = {0};
     for (uint64_t start = wf_clock(), was = status; (status = listener_of(stage)) == was;) {
-        if (wf_clock() - start >= stage->team->timeout)
+        if (wf_lap(&watch) >= patience(stage))
             note(stage, wf_fail(WEFT_TIMEOUT, "a waiting kernel has stopped running"));
         else if (wf_clock() - start >= QUERY_EVERY)
             query(stage);

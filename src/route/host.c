@@ -76,11 +76,12 @@ static weft_status check_locked(const weft_team *team, wf_command *command, uint
 }
 
 /* The rank's first failure says the most, also when this call only followed from it. */
-static weft_status explain(weft_team *team, weft_status status)
+static weft_status explain(weft_team *team, weft_status status, weft_flags flags)
 {
     if (status == WEFT_AGAIN)
         return wf_fail(status, "not there yet");
-    if (wf_first_failure(team, NULL) == WEFT_OK)
+    /* Asking other hosts takes time, which a call with its own deadline does not have. */
+    if (wf_first_failure(team, !(flags >> WF_DEADLINE_SHIFT), NULL) == WEFT_OK)
         return wf_fail(status, "%s", weft_status_name(status));
     return wf_fail(status, "%s; the rank's first failure was %s", weft_status_name(status),
                    weft_last_error());
@@ -118,7 +119,8 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result, co
         answer.status = wf_execute(weft_thread(), command, &answer.value);
     if (result && !when.ordered && (answer.status == WEFT_OK || wf_compares(call->op)))
         *result = answer.value;
-    return answer.status == WEFT_OK ? WEFT_OK : explain(team, (weft_status)answer.status);
+    return answer.status == WEFT_OK ? WEFT_OK
+                                    : explain(team, (weft_status)answer.status, call->flags);
 }
 
 static weft_status issue_for(const void *caller, weft_when when, wf_call call, void *data,

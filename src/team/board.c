@@ -3,12 +3,16 @@
 #include "memory/memory.h"
 #include "team/mirror.h"
 #include "team/roster.h"
+#include "team/watch.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+/* A silence that is never reached, and overflows no clock. */
+#define NO_LIMIT (1000000000 * WF_SECOND)
 
 _Static_assert(sizeof(wf_board) % WF_LINE_BYTES == 0, "ranks' states start on a cache line");
 
@@ -68,6 +72,11 @@ wf_answer *wf_answers_of(const wf_home *home, int rank)
 wf_state *wf_state_of(const wf_home *home, int rank)
 {
     return (wf_state *)(wf_answers_of(home, rank) + WF_ANSWERS);
+}
+
+uint64_t wf_latch_at(const wf_home *home, int rank, int peer)
+{
+    return (uint64_t)((uint32_t *)(wf_state_of(home, rank) + 1) + (peer + 1));
 }
 
 void wf_mark_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
@@ -221,8 +230,13 @@ static weft_status make_home(const wf_name *name, int fd, int rank, int size, wf
     }
     home->job = *job;
     *job = NULL;
-    for (int other = 0; other < size; other++)
-        home->spans_hosts |= wf_seat_of(home, other)->host != 0;
+    for (int other = 0; other < size; other++) {
+        const wf_seat *seat = wf_seat_of(home, other);
+        home->spans_hosts |= seat->host != 0;
+        home->silence = seat->member.silence > home->silence ? seat->member.silence : home->silence;
+    }
+    if (!home->silence || home->silence > NO_LIMIT)
+        home->silence = NO_LIMIT;
     /* Engines hold the read lock nearly all the time. */
     pthread_rwlockattr_t attributes;
     pthread_rwlockattr_init(&attributes);
@@ -290,6 +304,7 @@ void wf_home_destroy(wf_home *home, void (*last)(wf_home *home))
     if (last)
         last(home);
     wf_mirror_stop(home);
+    wf_watch_stop(home);
     munmap(home->board, board_bytes(home));
     wf_job_close(home->job);
     pthread_rwlock_destroy(&home->lock);

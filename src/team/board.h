@@ -11,7 +11,7 @@
 #include <weft/kernel/layout.h>
 
 /* Changes with anything that ranks send each other, or put on the board. */
-#define WF_TEAM_FORMAT 2U
+#define WF_TEAM_FORMAT 3U
 
 /* Windows and channel sets that a team can have at once. */
 #define WF_SLOTS 4096U
@@ -33,6 +33,7 @@ typedef struct wf_member {
     uint32_t most_blocks; /* its share in the team that this one was split from, or 0 */
     uint64_t seed;        /* as wf_read_seed gives it */
     unsigned char gpu_uuid[16];
+    uint64_t silence; /* the nanoseconds that it allows, or 0 */
     cpu_set_t cores;
     uint32_t job_rank; /* 1 + its process's number under `weft run`, or 0 */
 } wf_member;
@@ -55,7 +56,13 @@ typedef struct wf_seat {
     int next;    /* the next rank of its process, or 0 */
     int state;   /* which of the board's states is its own */
     _Atomic uint32_t left;
-    _Atomic uint32_t cut; /* its process's wire has ended */
+    _Atomic uint32_t networked;
+    _Atomic uint32_t fate, announced; /* see health.h; and how much of it the latches show */
+    _Atomic uint32_t cut;             /* its process's wire has ended */
+    /* These are in the seat of a process's lowest rank. */
+    _Atomic uint32_t suspected; /* its wire has just ended, and the mirror does not know why */
+    _Atomic uint32_t lifeline;
+    _Atomic uint64_t beat_at;
     /* For a shrink: see accord.h. */
     _Atomic uint32_t ousted; /* 1 + the rank that put it out */
     _Atomic uint32_t rival;  /* it is out, and has put a rank of this process out */
@@ -84,9 +91,10 @@ typedef struct wf_board {
     _Atomic uint64_t verdict;
     _Atomic uint32_t bell;
     int states;
-    _Atomic uint32_t turn; /* of a shrink */
+    _Atomic uint32_t turn;    /* of a shrink */
+    _Atomic uint32_t tidings; /* counts the changes of seats' fates */
     uint32_t has_ledger;
-    char unused[8];
+    char unused[4];
 } wf_board;
 
 /* What the team's ranks in one process share. */
@@ -103,6 +111,9 @@ typedef struct wf_home {
     _Atomic uint64_t timeout;         /* of one of its ranks */
     int rank;                         /* any of the process's */
     struct wf_mirror *_Atomic mirror; /* if it spans hosts */
+    struct wf_hearsay *hearsay;       /* the same */
+    struct wf_watcher *watcher;       /* or else, if it has other processes */
+    uint64_t silence;                 /* the longest of the members' */
     pthread_rwlock_t lock;            /* for `regions` */
     struct wf_region *regions;
     /* Under the checker. */
@@ -150,5 +161,7 @@ int wf_leader_of(const wf_home *home, int rank);
 /* In a team that spans hosts, these two are for the ranks of this process only. */
 wf_answer *wf_answers_of(const wf_home *home, int rank);
 wf_state *wf_state_of(const wf_home *home, int rank);
+/* The address of a rank's latch for `peer`, which runs from WEFT_ANY to the team's size. */
+uint64_t wf_latch_at(const wf_home *home, int rank, int peer);
 
 #endif

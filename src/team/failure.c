@@ -1,10 +1,11 @@
 /* Abort, and the host's reading of what operations have recorded. */
 #include "base/settings.h"
+#include "team/account.h"
+#include "team/health.h"
 #include "team/mirror.h"
 #include "team/team.h"
 
 #include <stdio.h>
-#include <string.h>
 #include <weft/kernel/call.h>
 
 typedef unsigned long long number;
@@ -62,53 +63,45 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
     }
 }
 
-static void explain_wait(const weft_report *report, char *text, size_t room)
+void wf_describe_wait(const weft_report *report, char *text, size_t room)
 {
     char from[24] = "any rank", slot[32] = "";
+    const char *kind = report->op == WEFT_OP_WAIT                                    ? "signal"
+                       : report->op == WEFT_OP_WAIT_COUNTER                          ? "counter"
+                       : report->op == WEFT_OP_SYNC || report->op == WEFT_OP_BARRIER ? "index"
+                                                                                     : NULL;
     if (report->op == WEFT_OP_QUEUE)
         snprintf(from, sizeof from, "the queue");
     else if (report->peer != WEFT_ANY)
         snprintf(from, sizeof from, "rank %d", report->peer);
-    if (report->op == WEFT_OP_WAIT || report->op == WEFT_OP_WAIT_COUNTER ||
-        report->op == WEFT_OP_SYNC || report->op == WEFT_OP_BARRIER)
-        snprintf(slot, sizeof slot, ", slot %u", report->slot);
-    snprintf(text, room, "%s while waiting for %s (channel %u%s): wanted %llu, saw %llu",
-             weft_status_name(report->status), from, report->channel, slot, (number)report->wanted,
+    if (kind)
+        snprintf(slot, sizeof slot, ", %s %u", kind, report->slot);
+    snprintf(text, room, "%s (channel %u%s): wanted %llu, saw %llu", from, report->channel, slot,
+             (number)report->wanted,
              (number)(report->op == WEFT_OP_PACKET_WAIT ? report->seen >> 32 : report->seen));
 }
 
 void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
 {
     char text[WF_MESSAGE_BYTES];
-    if (rule != WF_RULE_NONE)
+    if (rule != WF_RULE_NONE) {
         explain_rule(report, (wf_rule)rule, text, sizeof text);
-    else
-        explain_wait(report, text, sizeof text);
+        wf_say("%s", text);
+        return;
+    }
+    int peer = report->peer;
+    bool lost = report->status == WEFT_PEER_LOST && peer >= 0 && peer < team->size;
+    weft_health health = lost ? wf_health_on(team->home, peer) : WEFT_ALIVE;
+    wf_describe_wait(report, text, sizeof text);
     if (report->status == WEFT_ABORTED && wf_check_aborted(team) != WEFT_OK)
-        wf_say("%s; %s", weft_last_error(), text);
-    else if (report->status == WEFT_PEER_LOST && team->first_lost == report->peer + 1 &&
-             report->peer >= 0)
+        wf_say("%s; aborted while waiting for %s", weft_last_error(), text);
+    else if (health != WEFT_ALIVE)
+        wf_say("rank %d %s; peer lost while waiting for %s", peer,
+               wf_health_text(team->home, peer, health), text);
+    else if (lost && team->first_lost == peer + 1)
         wf_say("%s", team->loss);
     else
-        wf_say("%s", text);
-}
-
-static uint64_t latch_of(const weft_team *team, int peer)
-{
-    return (uint64_t)(wf_state_of(team->home, team->rank) + 1) + 4 * ((uint64_t)peer + 1);
-}
-
-bool wf_loss_is_latched(const weft_team *team, int peer)
-{
-    return wf_acquire_small(latch_of(team, peer), 4) == WEFT_PEER_LOST;
-}
-
-void wf_latch_loss(const weft_team *team, int peer)
-{
-    wf_state *state = wf_state_of(team->home, team->rank);
-    wf_store_small(latch_of(team, peer), 4, WEFT_PEER_LOST);
-    /* Pairs with the acquire in wf_look_out. */
-    wf_release((uint64_t)&state->troubled, 1);
+        wf_say("%s while waiting for %s", weft_status_name(report->status), text);
 }
 
 void wf_note_loss(weft_team *team, int peer, const char *reason)
@@ -121,46 +114,22 @@ void wf_note_loss(weft_team *team, int peer, const char *reason)
     wf_latch_loss(team, peer);
 }
 
-/* Reads a record that may be changing. False if it shows nothing. */
-static bool read_record(const wf_record *shared, bool on_gpu, weft_report *report, uint32_t *rule)
-{
-    uint64_t words[sizeof(wf_record) / 8];
-    for (size_t i = 0; i < sizeof words / 8; i++)
-        words[i] = wf_acquire((uint64_t)shared + 8 * i);
-    wf_record record;
-    memcpy(&record, words, sizeof record);
-    if (record.version % WF_RECORD_STEP != WF_RECORD_SHOWN ||
-        wf_acquire((uint64_t)&shared->version) != record.version)
-        return false;
-    *report = (weft_report){.status = (weft_status)(record.where & 0xff),
-                            .op = wf_what_op(record.what),
-                            .peer = wf_what_peer(record.what),
-                            .channel = (uint32_t)record.where >> 8,
-                            .block = (uint32_t)(record.where >> 32),
-                            .on_gpu = on_gpu,
-                            .wanted = record.wanted,
-                            .seen = record.seen};
-    memcpy(report->site, record.site, sizeof report->site - 1);
-    bool refused = report->status >= WEFT_INVALID;
-    *rule = refused ? wf_what_slot(record.what) : WF_RULE_NONE;
-    report->slot = refused ? 0 : wf_what_slot(record.what);
-    return true;
-}
-
-weft_status wf_first_failure(const weft_team *team, weft_report *out)
+weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out)
 {
     WF_TRY(wf_need(team, "the team"));
     const wf_state *state = wf_state_of(team->home, team->rank);
     weft_report report = {0};
     uint32_t rule;
-    if (read_record(&state->failure[1], true, &report, &rule) ||
-        read_record(&state->failure[0], false, &report, &rule)) {
+    if (wf_read_record(&state->failure[1], true, &report, &rule) ||
+        wf_read_record(&state->failure[0], false, &report, &rule)) {
         wf_explain(team, &report, rule);
         char block[24] = "";
         if (report.on_gpu)
             snprintf(block, sizeof block, ", block %u", report.block);
         wf_say("%s on rank %d%s%s%s: %s", weft_op_name(report.op), team->rank, block,
                report.site[0] ? ", at " : "", report.site, weft_last_error());
+        if (with_waits && report.status == WEFT_TIMEOUT)
+            wf_say_waits(team);
     } else {
         report.status = wf_check_aborted(team);
     }
@@ -169,45 +138,61 @@ weft_status wf_first_failure(const weft_team *team, weft_report *out)
     return report.status;
 }
 
-weft_status weft_team_status(weft_team *team, weft_report *report)
+bool wf_wait_has_failed(const weft_team *team)
 {
-    return wf_finish("team_status", wf_first_failure(team, report));
+    const wf_state *state = wf_state_of(team->home, team->rank);
+    weft_report report;
+    uint32_t rule;
+    for (int side = 0; side < 2; side++)
+        if (wf_read_record(&state->failure[side], side, &report, &rule) && rule == WF_RULE_NONE)
+            return true;
+    return false;
 }
 
-weft_status weft_team_clear(weft_team *team)
+weft_status weft_team_status(weft_team *team, weft_report *report)
 {
-    if (!team)
-        return wf_finish("team_clear", wf_need(team, "the team"));
+    return wf_finish("team_status", wf_first_failure(team, true, report));
+}
+
+void wf_forget_failures(weft_team *team)
+{
     wf_state *state = wf_state_of(team->home, team->rank);
-    wf_store((uint64_t)&state->troubled, 0);
-    for (int latch = 0; latch < team->size + 2; latch++)
-        wf_store_small((uint64_t)(state + 1) + 4 * (uint64_t)latch, 4, WEFT_OK);
+    /* First, so that a loss that is latched meanwhile keeps its mark. */
+    __atomic_store_n(&state->troubled, 0, __ATOMIC_SEQ_CST);
+    for (int peer = WEFT_ANY; peer <= team->size; peer++) {
+        uint32_t *latch = (uint32_t *)wf_latch_at(team->home, team->rank, peer);
+        uint32_t status = __atomic_load_n(latch, __ATOMIC_SEQ_CST);
+        if (status == WEFT_PEER_LOST)
+            wf_latch_loss(team, peer);
+        else
+            __atomic_compare_exchange_n(latch, &status, WEFT_OK, false, __ATOMIC_SEQ_CST,
+                                        __ATOMIC_SEQ_CST);
+    }
+    /* A wait that timed out just as its rank was lost has overwritten that. */
+    wf_take_tidings(team);
     for (int side = 0; side < 2; side++) {
         uint64_t at = (uint64_t)&state->failure[side].version, version = wf_acquire(at);
         if (version % WF_RECORD_STEP == WF_RECORD_SHOWN)
             wf_release(at, version + WF_RECORD_STEP - WF_RECORD_SHOWN);
     }
-    return wf_finish("team_clear", wf_check_aborted(team));
 }
 
 static weft_status find_wait(const weft_team *team, int rank, int index, weft_report *out)
 {
     WF_TRY(wf_need(team, "the team"));
     WF_TRY(wf_check_rank(team, rank));
-    if (team->hosts > 1 && !wf_is_local(team, rank))
-        return wf_fail(
-            WEFT_UNSUPPORTED,
-            "in a team that spans hosts, a process sees the waits of its own ranks only");
-    const wf_state *state = wf_state_of(team->home, rank);
-    int found = 0;
-    for (int side = 0; side < 2; side++)
-        for (int i = 0; i < WF_WAIT_RECORDS; i++) {
-            weft_report report;
-            uint32_t rule;
-            if (read_record(&state->waits[side][i], side, &report, &rule) && found++ == index)
-                return wf_struct_out("weft_report", out, &report, sizeof report);
-        }
-    return wf_fail(WEFT_AGAIN, "rank %d shows %d waits", rank, found);
+    wf_account account = {0};
+    wf_gather_accounts(team->home, rank, 1, index < 0 ? INT32_MAX : index, &account);
+    weft_health health = wf_health_on(team->home, rank);
+    /* The records of the dead stay as they were. */
+    if (health == WEFT_DEAD || (!account.known && health != WEFT_ALIVE))
+        return wf_fail(health == WEFT_LEFT ? WEFT_AGAIN : WEFT_PEER_LOST, "rank %d %s", rank,
+                       wf_health_text(team->home, rank, health));
+    if (!account.known)
+        return wf_fail(WEFT_TIMEOUT, "rank %d does not answer", rank);
+    if (!account.reports[0].struct_size)
+        return wf_fail(WEFT_AGAIN, "rank %d shows %u waits", rank, account.waits);
+    return wf_struct_out("weft_report", out, account.reports, sizeof *account.reports);
 }
 
 weft_status weft_team_waiting(weft_team *team, int rank, int index, weft_report *report)

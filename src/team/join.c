@@ -60,6 +60,8 @@ static joining begin(const weft_team_options *options, weft_team **team)
                   wf_struct_in("weft_team_options", options, &join.options, sizeof join.options));
     wf_hello_note(hello, wf_read_environment(&hello->patience));
     wf_hello_note(hello, wf_read_seconds("the timeout", join.options.timeout, &hello->patience));
+    wf_hello_note(hello,
+                  wf_read_silence(join.options.silence, &hello->patience, &hello->member.silence));
     if (join.options.network && strlen(join.options.network) >= WF_NETWORK_BYTES)
         wf_hello_note(hello,
                       wf_fail(WEFT_INVALID, "the option `network` has more than %d characters",

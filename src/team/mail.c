@@ -1,6 +1,7 @@
 /* Pieces of memory between ranks. Descriptors go to a rank's datagram socket, which it empties
  * whenever it waits. Fabric handles are plain data, and go in ballots. */
 #include "team/team.h"
+#include "team/verdict.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -88,14 +89,17 @@ weft_status wf_mail_send(weft_team *team, int rank, wf_parcel parcel)
     const wf_name *to = &wf_seat_of(team->home, rank)->member.mailbox;
     parcel.secret = board->secret;
     parcel.rank = team->rank;
-    for (uint64_t start = wf_clock();;) {
+    for (wf_stopwatch watch = {0};;) {
         weft_status status =
             wf_socket_send(team->mailbox, to, &parcel, sizeof parcel, parcel.piece.fd);
         /* The vote that follows names a rank that has gone. */
+        if (status == WEFT_PEER_LOST ||
+            (status == WEFT_AGAIN && wf_is_gone(team->home, rank, false)))
+            return WEFT_OK;
         if (status != WEFT_AGAIN)
-            return status == WEFT_PEER_LOST ? WEFT_OK : status;
+            return status;
         WF_TRY(wf_check_aborted(team));
-        uint64_t waited = wf_clock() - start;
+        uint64_t waited = wf_lap(&watch);
         if (waited >= team->timeout)
             return wf_fail(WEFT_TIMEOUT, "rank %d does not take its mail", rank);
         wf_mail_collect(team);

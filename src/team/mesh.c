@@ -6,6 +6,9 @@
 #include <sys/eventfd.h>
 
 #define TURN_MILLISECONDS 50
+/* A dying process closes its sockets one after another. */
+#define CLOSING (200 * WF_MILLISECOND)
+#define SUSPECT_MILLISECONDS 5
 /* It looks at a few of the processes that have not called yet, less often the longer they live. */
 #define FIRST_PAUSE (50 * WF_MILLISECOND)
 #define LONGEST_PAUSE (16 * FIRST_PAUSE)
@@ -79,8 +82,10 @@ static void hear_peer(wf_mesh *mesh, wf_party *peer)
     wf_news news;
     weft_status status = WEFT_OK;
     for (int heard = 0; status == WEFT_OK && heard < BATCH; heard++)
-        if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK)
+        if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK) {
+            peer->since = mesh->ear.now;
             mesh->take(mesh, (int)(peer - mesh->peers), &news);
+        }
     if (status == WEFT_OK || status == WEFT_AGAIN)
         tend(mesh, peer);
     else
@@ -107,6 +112,9 @@ static void adopt(wf_mesh *mesh, wf_party *peer, wf_party *caller)
 {
     unwatch(mesh, caller);
     wf_wire_adopt(&peer->wire, &caller->wire);
+    peer->since = mesh->ear.now;
+    /* So that the caller has heard from this end too. */
+    wf_wire_queue(&peer->wire, &(wf_news){.about = WF_NEWS_BEAT}, sizeof(wf_news));
     tend(mesh, peer);
     if (!peer->events)
         lose(mesh, peer);
@@ -200,6 +208,14 @@ static void let_in(wf_mesh *mesh)
     }
 }
 
+static bool is_refused(wf_mesh *mesh, const wf_party *peer)
+{
+    pthread_mutex_unlock(&mesh->lock);
+    bool refused = wf_tcp_is_refused(&wf_seat_of(mesh->home, peer->rank)->member.address);
+    pthread_mutex_lock(&mesh->lock);
+    return refused;
+}
+
 /* A process that dies before it calls shows only by its listener. Lower ones have called it, and
  * know; so the lowest that are awaited come first. */
 static void look_around(wf_mesh *mesh)
@@ -214,23 +230,66 @@ static void look_around(wf_mesh *mesh)
         if (!is_awaited(mesh, (uint32_t)process))
             continue;
         probes++;
-        pthread_mutex_unlock(&mesh->lock);
-        bool refused = wf_tcp_is_refused(&wf_seat_of(mesh->home, peer->rank)->member.address);
-        pthread_mutex_lock(&mesh->lock);
-        if (refused || peer->wire.broken)
+        if (is_refused(mesh, peer) || peer->wire.broken)
             lose(mesh, peer);
     }
     look_after(mesh, mesh->live < live ? FIRST_PAUSE : 2 * mesh->pause);
 }
 
+void wf_mesh_suspect(wf_mesh *mesh, int process)
+{
+    wf_seat_of(mesh->home, mesh->peers[process].rank)->suspected = true;
+    mesh->peers[process].since = wf_clock();
+    mesh->suspects++;
+}
+
+/* A wire may also end through a fault of the link. A dead process's port refuses callers. */
+static void try_suspects(wf_mesh *mesh)
+{
+    for (int process = 0; mesh->suspects && process < mesh->count; process++) {
+        const wf_party *peer = &mesh->peers[process];
+        wf_seat *seat = wf_seat_of(mesh->home, peer->rank);
+        if (!seat->suspected)
+            continue;
+        bool last = wf_clock() - peer->since >= CLOSING;
+        if (is_refused(mesh, peer))
+            wf_declare_process(mesh->home, peer->rank, WF_ENDED);
+        else if (!last)
+            continue;
+        seat->suspected = false;
+        mesh->suspects--;
+    }
+}
+
+/* A process that has never spoken has yet to enter, which is the business of the join's vote. */
+static void beat(wf_mesh *mesh)
+{
+    mesh->beat_at = mesh->ear.now + wf_beat_of(mesh->home);
+    for (int process = 0; process < mesh->count && !mesh->closing; process++) {
+        wf_party *peer = &mesh->peers[process];
+        if (peer->lost)
+            continue;
+        if (wf_wire_has_sent(&peer->wire)) {
+            wf_mesh_queue(mesh, process, &(wf_news){.about = WF_NEWS_BEAT});
+            tend(mesh, peer);
+        }
+        if (!peer->silent && peer->since && wf_ear_misses(&mesh->ear, mesh->home, peer->since)) {
+            peer->silent = true;
+            mesh->lose(mesh, process);
+        }
+    }
+}
+
 void wf_mesh_turn(wf_mesh *mesh)
 {
     struct epoll_event events[BATCH];
+    int milliseconds = mesh->suspects ? SUSPECT_MILLISECONDS : TURN_MILLISECONDS;
     pthread_mutex_unlock(&mesh->lock);
-    int count = epoll_wait(mesh->poller, events, BATCH, TURN_MILLISECONDS);
+    int count = epoll_wait(mesh->poller, events, BATCH, milliseconds);
     if (count < 0)
         wf_nap(WF_MILLISECOND);
     pthread_mutex_lock(&mesh->lock);
+    wf_ear_wake(&mesh->ear, mesh->home);
     for (int i = 0; i < count; i++) {
         wf_party *other = events[i].data.ptr;
         eventfd_t rung;
@@ -242,7 +301,10 @@ void wf_mesh_turn(wf_mesh *mesh)
         else if (other->wire.fd >= 0)
             (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
     }
-    if (wf_clock() >= mesh->look_at)
+    try_suspects(mesh);
+    if (mesh->ear.now >= mesh->beat_at)
+        beat(mesh);
+    if (mesh->ear.now >= mesh->look_at)
         look_around(mesh);
 }
 
@@ -286,6 +348,7 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
         mesh->peers[mesh->count++] = (wf_party){.rank = other, .lost = own, .wire = wf_no_wire()};
     }
     mesh->live = mesh->count - 1;
+    mesh->beat_at = wf_clock() + wf_beat_of(home);
     if ((mesh->poller = epoll_create1(EPOLL_CLOEXEC)) < 0)
         return wf_fail_errno("epoll_create1");
     if ((mesh->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
@@ -313,8 +376,13 @@ void wf_mesh_hang_up(wf_mesh *mesh)
 {
     mesh->closing = true;
     look_after(mesh, FIRST_PAUSE);
-    for (int process = 0; process < mesh->count; process++)
+    for (int process = 0; process < mesh->count; process++) {
+        wf_party *peer = &mesh->peers[process];
         wf_mesh_flush(mesh, process);
+        /* It would not answer. */
+        if (peer->silent && !peer->lost)
+            lose(mesh, peer);
+    }
     eventfd_write(mesh->bell, 1);
 }
 

@@ -4,12 +4,14 @@
 #define WF_TEAM_MESH_H
 
 #include "base/wire.h"
-#include "team/board.h"
+#include "team/health.h"
 
 typedef enum wf_topic {
     /* A caller's first words, which the mesh answers itself. */
     WF_NEWS_HELLO = 1,
     WF_NEWS_ROSTER,
+    /* A sign of life, as any news is. */
+    WF_NEWS_BEAT,
     /* The mirror's. */
     WF_NEWS_BALLOT,
     WF_NEWS_PASSED,
@@ -19,6 +21,9 @@ typedef enum wf_topic {
     WF_NEWS_BREAK,
     WF_NEWS_STAGE,
     WF_NEWS_LEFT,
+    WF_NEWS_FATE,
+    WF_NEWS_QUESTION,
+    WF_NEWS_ACCOUNT,
     WF_NEWS_ABORT,
     /* A shrink's. */
     WF_NEWS_OUSTED,
@@ -39,9 +44,10 @@ typedef struct wf_news {
 typedef struct wf_party {
     int rank; /* its process's lowest; -1 for a caller */
     bool lost;
+    bool silent;     /* its wire stays, so that it does not take this process for dead on waking */
     int owed;        /* members that a caller has asked for, and is yet to get */
     uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
-    uint64_t since;  /* when a caller came */
+    uint64_t since;  /* when a caller came; when a process was last heard, or was lost */
     struct wf_party *next_free;
     wf_wire wire;
 } wf_party;
@@ -50,7 +56,7 @@ typedef struct wf_party {
 typedef struct wf_mesh {
     const wf_home *home;
     void (*take)(struct wf_mesh *mesh, int process, wf_news *news);
-    /* After all that the process has said. */
+    /* When the process falls silent; and when its wire ends, after all that it has said. */
     void (*lose)(struct wf_mesh *mesh, int process);
     /* Held for all but opening and closing. */
     pthread_mutex_t lock;
@@ -63,6 +69,9 @@ typedef struct wf_mesh {
     bool accepts;
     int first_awaited;
     uint64_t look_at, pause;
+    wf_ear ear;
+    uint64_t beat_at;
+    int suspects;
     wf_party *callers, *free_callers;
     int callers_used, next_pushed_out;
 } wf_mesh;
@@ -78,6 +87,8 @@ void wf_mesh_listen(wf_mesh *mesh, int *listener);
 /* Neither blocks. What has no room in the socket goes in a later turn. */
 void wf_mesh_queue(wf_mesh *mesh, int process, const wf_news *news);
 void wf_mesh_flush(wf_mesh *mesh, int process);
+/* Has the next turns find out whether a process whose wire has ended is dead. */
+void wf_mesh_suspect(wf_mesh *mesh, int process);
 /* Ends each wire once it has sent everything, and cuts the present turn short. */
 void wf_mesh_hang_up(wf_mesh *mesh);
 /* Gives up the lock to wait for events, for some 50 ms at most, and then handles them. */

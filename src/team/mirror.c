@@ -1,7 +1,7 @@
 #include "team/mirror.h"
 
 #include "team/accord.h"
-#include "team/mesh.h"
+#include "team/account.h"
 #include "team/verdict.h"
 
 #include <stdlib.h>
@@ -124,7 +124,7 @@ static void relay(wf_mirror *mirror, uint64_t verdict)
 {
     wf_mesh *mesh = &mirror->mesh;
     bool passed = wf_verdict_status(verdict) == WEFT_OK;
-    if (!passed && !(is_behind(mirror) && mesh->peers[CHAIR].lost))
+    if (!passed && !(is_behind(mirror) && (mesh->peers[CHAIR].lost || mesh->peers[CHAIR].silent)))
         return;
     for (int rank = leader(mesh); passed && rank; rank = wf_seat_of(mesh->home, rank)->next) {
         wf_news ballot = ballot_news(mesh->home, rank, wf_verdict_round(verdict));
@@ -219,6 +219,16 @@ static bool is_sound(const wf_mesh *mesh, const wf_news *news)
            (news->about != WF_NEWS_BREAK || news->status != WEFT_OK);
 }
 
+static void answer(wf_mesh *mesh, int process, const wf_news *question)
+{
+    int rank = leader(mesh);
+    do {
+        wf_news account;
+        wf_account_news(mesh->home, rank, question, &account);
+        wf_mesh_queue(mesh, process, &account);
+    } while ((rank = wf_seat_of(mesh->home, rank)->next));
+}
+
 static void take(wf_mesh *mesh, int process, wf_news *news)
 {
     wf_mirror *mirror = (wf_mirror *)mesh;
@@ -232,6 +242,12 @@ static void take(wf_mesh *mesh, int process, wf_news *news)
         wf_mark_stage(home, news->rank, news->number, news->value);
     } else if (news->about == WF_NEWS_LEFT) {
         wf_seat_of(home, news->rank)->left = mirror->stirred = true;
+    } else if (news->about == WF_NEWS_FATE && news->value & (WF_FINISHED | WF_ENDED)) {
+        wf_declare(home, news->rank, news->value & (WF_FINISHED | WF_ENDED));
+    } else if (news->about == WF_NEWS_QUESTION) {
+        answer(mesh, process, news);
+    } else if (news->about == WF_NEWS_ACCOUNT) {
+        wf_account_hear(home, news);
     } else if (news->about == WF_NEWS_ABORT) {
         wf_abort_board(home->board, news->rank, news->text);
     } else if (news->about == WF_NEWS_OUSTED || news->about == WF_NEWS_STANCE) {
@@ -248,13 +264,18 @@ static void take(wf_mesh *mesh, int process, wf_news *news)
 
 static void lose(wf_mesh *mesh, int process)
 {
-    int unannounced = -1, rank = mesh->peers[process].rank;
-    do {
-        wf_seat *seat = wf_seat_of(mesh->home, rank);
-        seat->cut = true;
-        unannounced = seat->left || unannounced >= 0 ? unannounced : rank;
-        rank = seat->next;
-    } while (rank);
+    const wf_party *peer = &mesh->peers[process];
+    int unannounced = -1, rank = peer->rank;
+    do
+        unannounced = wf_seat_of(mesh->home, rank)->left || unannounced >= 0 ? unannounced : rank;
+    while ((rank = wf_seat_of(mesh->home, rank)->next));
+    if (unannounced >= 0 && !peer->silent && !mesh->closing)
+        wf_mesh_suspect(mesh, process);
+    rank = peer->rank;
+    do
+        wf_seat_of(mesh->home, rank)->cut = peer->lost;
+    while ((rank = wf_seat_of(mesh->home, rank)->next));
+    wf_declare_process(mesh->home, peer->rank, WF_UNHEARD);
     ((wf_mirror *)mesh)->stirred = true;
     /* Perhaps only this link has failed. The team must not go on as if all could hear each other.
      */
@@ -328,9 +349,34 @@ void wf_tell_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark)
          false);
 }
 
+/* Why it leaves goes first: the others may hear of an abort later, or ask too late. */
 void wf_tell_left(const wf_home *home, int rank)
 {
+    if (!home->mirror)
+        return;
+    if (home->board->aborted)
+        wf_tell_abort(home);
+    wf_news last_words;
+    if (wf_account_news(home, rank, NULL, &last_words))
+        tell(home, last_words, false);
     tell(home, (wf_news){.about = WF_NEWS_LEFT, .rank = rank}, false);
+}
+
+void wf_tell_fate(const wf_home *home, int rank, uint32_t fate)
+{
+    tell(home, (wf_news){.about = WF_NEWS_FATE, .rank = rank, .value = fate}, false);
+}
+
+void wf_tell_question(const wf_home *home, int rank, uint32_t question, int index)
+{
+    wf_mesh *mesh = &home->mirror->mesh;
+    wf_news news = {.about = WF_NEWS_QUESTION, .number = question, .value = (uint32_t)index};
+    pthread_mutex_lock(&mesh->lock);
+    for (int process = 0; process < mesh->count; process++)
+        if (!mesh->peers[process].silent &&
+            (rank == WEFT_ANY || mesh->peers[process].rank == wf_leader_of(home, rank)))
+            tell_one(mesh, process, &news);
+    pthread_mutex_unlock(&mesh->lock);
 }
 
 void wf_tell_abort(const wf_home *home)
@@ -376,8 +422,10 @@ void wf_decide(const wf_home *home, uint64_t seen, uint64_t verdict)
     wf_futex_ring(&home->board->bell);
 }
 
-static void destroy(wf_mirror *mirror)
+static void destroy(wf_home *home, wf_mirror *mirror)
 {
+    wf_hearsay_free(home->hearsay);
+    home->hearsay = NULL;
     wf_mesh_close(&mirror->mesh);
     free(mirror);
 }
@@ -391,12 +439,14 @@ static weft_status start_locked(wf_home *home, int rank)
     for (int other = 0; other < home->size; other++)
         mirror->remote += !wf_same_process(home, other, rank);
     weft_status status = wf_mesh_open(&mirror->mesh, rank);
+    if (status == WEFT_OK && !(home->hearsay = wf_hearsay_new(home->size)))
+        status = wf_no_memory();
     if (status == WEFT_OK)
         status = wf_start_thread(&mirror->thread, "weft-mirror", run, mirror);
     if (status == WEFT_OK)
         home->mirror = mirror;
     else
-        destroy(mirror);
+        destroy(home, mirror);
     return status;
 }
 
@@ -425,7 +475,7 @@ void wf_mirror_stop(wf_home *home)
     wf_mesh_hang_up(&mirror->mesh);
     pthread_mutex_unlock(&mirror->mesh.lock);
     pthread_join(mirror->thread, NULL);
-    destroy(mirror);
+    destroy(home, mirror);
 }
 
 void wf_mirror_disown(wf_home *home)

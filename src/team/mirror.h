@@ -28,6 +28,9 @@ void wf_tell_all(const wf_home *home, const struct wf_news *news);
 void wf_tell_ballot(const wf_home *home, int rank, uint32_t round);
 void wf_tell_stage(const wf_home *home, int rank, uint32_t slot, uint64_t mark);
 void wf_tell_left(const wf_home *home, int rank);
+void wf_tell_fate(const wf_home *home, int rank, uint32_t fate);
+/* Asks a rank's process, or with WEFT_ANY all, for accounts: see account.h. */
+void wf_tell_question(const wf_home *home, int rank, uint32_t question, int index);
 void wf_tell_abort(const wf_home *home);
 /* Asks the chair to judge a round. */
 void wf_tell_trouble(const wf_home *home, uint32_t round, bool late);

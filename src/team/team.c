@@ -2,7 +2,9 @@
 #include "team/team.h"
 
 #include "base/settings.h"
+#include "team/health.h"
 #include "team/mirror.h"
+#include "team/watch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -96,6 +98,7 @@ weft_status wf_team_beget(const weft_team *parent, wf_member *member, weft_team 
 {
     WF_TRY(wf_team_new(parent->gpu ? WEFT_GPU(parent->gpu->device) : WEFT_GPU_NONE, parent->timeout,
                        member, made));
+    member->silence = parent->home->silence;
     (*made)->crowded = parent->crowded;
     memcpy((*made)->network, parent->network, sizeof parent->network);
     return parent->hosts > 1 ? wf_team_listen(*made, member) : WEFT_OK;
@@ -138,6 +141,8 @@ weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job 
     team->home->timeout = team->timeout;
     if (team->home->spans_hosts)
         WF_TRY(wf_mirror_start(team->home, team->rank, &team->listener));
+    else
+        WF_TRY(wf_watch_start(team->home, team->rank));
     wf_close(&team->listener);
     team->places = calloc((size_t)team->size, sizeof *team->places);
     if (!team->places)
@@ -204,6 +209,12 @@ void wf_team_withdraw(weft_team *team)
     wf_futex_ring(&team->home->board->bell);
 }
 
+void wf_team_finish(const weft_team *team, uint32_t fate)
+{
+    wf_declare(team->home, team->rank, fate);
+    wf_tell_fate(team->home, team->rank, fate);
+}
+
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
 {
     if (!team)
@@ -211,6 +222,8 @@ void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
     if (team->serial)
         teams[team->serial] = NULL;
     wf_team_withdraw(team);
+    if (team->home)
+        wf_team_finish(team, WF_ENDED);
     wf_mail_discard(team);
     wf_close(&team->mailbox);
     wf_close(&team->listener);

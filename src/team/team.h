@@ -57,6 +57,7 @@ struct weft_team {
     _Atomic bool networked;         /* it has opened the network */
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
+    _Atomic uint32_t tidings; /* the board's, at the last wf_take_tidings */
 
     struct wf_descent *descent; /* if a shrink made the team */
     _Atomic bool superseded;    /* by one that a shrink made */
@@ -84,6 +85,8 @@ weft_status wf_team_settle(weft_team *team, weft_status status);
 weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team **formed);
 /* Tells the others that the rank makes no more collective calls. */
 void wf_team_withdraw(weft_team *team);
+/* Then tells them WF_FINISHED or WF_ENDED, which ends their waits on it. */
+void wf_team_finish(const weft_team *team, uint32_t fate);
 /* Accepts null. `last` runs if this was the process's last rank of the team. */
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home));
 /* The team that a handle belongs to, or null. */
@@ -152,13 +155,29 @@ weft_status wf_mail_find(const weft_team *team, int rank, uint64_t region, uint3
                          wf_piece *pieces, uint32_t count);
 void wf_mail_discard(weft_team *team);
 
+/* Alive, left, dead for sure, or silent: stopped or cut off, also if only this rank's network has
+ * given up on it. As wf_health_on, it may wait for 0.2 s. */
+weft_health wf_health_of(const weft_team *team, int rank);
+/* Latches the losses that the board shows, but for those that are the engine's to latch. */
+void wf_take_tidings(weft_team *team);
 /* Makes the rank's waits on `peer` return WEFT_PEER_LOST. */
 void wf_latch_loss(const weft_team *team, int peer);
 bool wf_loss_is_latched(const weft_team *team, int peer);
 /* The same, and keeps the first reason. One thread at a time. */
 void wf_note_loss(weft_team *team, int peer, const char *reason);
-/* As weft_team_status. */
-weft_status wf_first_failure(const weft_team *team, weft_report *out);
+/* As weft_team_status. `with_waits` adds wf_say_waits to a timeout. */
+weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out);
+/* Whether that is a wait's. Keeps this thread's message. */
+bool wf_wait_has_failed(const weft_team *team);
+/* The team's part of weft_team_clear. */
+void wf_forget_failures(weft_team *team);
+/* A line for each rank, of 16 at most, then the cycle if the waits form one; no last newline.
+ * Between hosts it asks the other processes, and waits half a second at most. `room` is not 0. */
+void wf_describe_waits(const weft_team *team, char *text, size_t room);
+/* Adds that to this thread's message. */
+void wf_say_waits(const weft_team *team);
+/* What a wait is for: "rank 1 (channel 0, signal 2): wanted 3, saw 2". */
+void wf_describe_wait(const weft_report *report, char *text, size_t room);
 /* Sets this thread's message from a report. `rule` is a wf_rule. */
 void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule);
 

@@ -175,7 +175,8 @@ static weft_status describe(const weft_team *team, int rank, weft_peer *out)
                       .host = at->host,
                       .process = at->process,
                       .gpu = at->gpu,
-                      .multiprocessors = (int)wf_gpu_share(team, rank)};
+                      .multiprocessors = (int)wf_gpu_share(team, rank),
+                      .health = wf_health_of(team, rank)};
     memcpy(peer.gpu_uuid, member->gpu_uuid, sizeof peer.gpu_uuid);
     return wf_struct_out("weft_peer", out, &peer, sizeof peer);
 }

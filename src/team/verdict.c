@@ -1,16 +1,28 @@
 #include "team/verdict.h"
 
+#include "team/health.h"
+
+/* A process's sockets close when it dies. */
+static bool has_closed(const wf_home *home, int rank)
+{
+    int socket;
+    weft_status status =
+        wf_socket_connect(&wf_seat_of(home, rank)->member.mailbox, SOCK_DGRAM, &socket);
+    wf_close(&socket);
+    if (status == WEFT_PEER_LOST)
+        wf_declare(home, rank, WF_ENDED);
+    return status == WEFT_PEER_LOST;
+}
+
+static bool is_near(const wf_home *home, int rank)
+{
+    return !home->spans_hosts || wf_same_process(home, rank, home->rank);
+}
+
 bool wf_is_gone(const wf_home *home, int rank, bool probe)
 {
-    const wf_seat *seat = wf_seat_of(home, rank);
-    /* Only the end of its wire comes after all that another process has said. */
-    if (seat->cut || !probe || (home->spans_hosts && !wf_same_process(home, rank, home->rank)))
-        return seat->cut;
-    /* A process's sockets close when it dies. */
-    int socket;
-    weft_status status = wf_socket_connect(&seat->member.mailbox, SOCK_DGRAM, &socket);
-    wf_close(&socket);
-    return status == WEFT_PEER_LOST;
+    return wf_seat_of(home, rank)->fate & (WF_ENDED | WF_UNHEARD) ||
+           (probe && is_near(home, rank) && has_closed(home, rank));
 }
 
 bool wf_seat_is_empty(const wf_home *home, int rank)
@@ -21,9 +33,10 @@ bool wf_seat_is_empty(const wf_home *home, int rank)
 bool wf_has_died(const wf_home *home, int rank)
 {
     const wf_seat *seat = wf_seat_of(home, rank);
+    /* Not by its lifeline: its GPU may go on for as long as its sockets do. */
     return seat->cut
                ? wf_tcp_is_refused(&wf_seat_of(home, wf_leader_of(home, rank))->member.address)
-               : wf_seat_is_empty(home, rank);
+               : seat->left || (is_near(home, rank) && has_closed(home, rank));
 }
 
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)
@@ -37,8 +50,7 @@ uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)
         if (ballot->round == round)
             continue;
         missing = missing < 0 ? rank : missing;
-        if ((probe ? wf_seat_is_empty(home, rank) : seat->left || seat->cut) &&
-            ballot->round != round)
+        if ((seat->left || wf_is_gone(home, rank, probe)) && ballot->round != round)
             return wf_verdict_of(round, WEFT_PEER_LOST, rank);
     }
     if (missing < 0)

@@ -34,11 +34,11 @@ static inline wf_ballot *wf_ballot_of(const wf_home *home, int rank, uint32_t ro
 
 /* The verdict that the board calls for now, or 0 to wait on. Probing takes system calls. */
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late);
-/* Whether a rank has died, or has left and no longer serves its peers. */
+/* Whether a rank has died or fallen silent, or has left and no longer serves its peers. */
 bool wf_is_gone(const wf_home *home, int rank, bool probe);
-/* Whether a rank has left or died. */
+/* Whether a rank has left, died or fallen silent. */
 bool wf_seat_is_empty(const wf_home *home, int rank);
-/* The same, and sure: the end of a wire may also be a fault of the link. */
+/* Whether it has left or died for sure: the end of a wire may also be a fault of the link. */
 bool wf_has_died(const wf_home *home, int rank);
 
 #endif

@@ -1,4 +1,5 @@
 /* Votes, in which every collective step ends. */
+#include "team/health.h"
 #include "team/mirror.h"
 #include "team/team.h"
 #include "team/verdict.h"
@@ -8,7 +9,7 @@
 
 #define LOOK_EVERY (10 * WF_MILLISECOND)
 
-/* How long a rank outwaits its deadline, for a chair on another host to say who is missing. */
+/* How long a rank outwaits its deadline or an abort, for a chair on another host to judge. */
 #define SLACK WF_SECOND
 /* The same, for the ballots of a round that has passed. */
 #define DETOUR (5 * WF_SECOND)
@@ -43,14 +44,20 @@ static int blame(const weft_team *team)
     return 0;
 }
 
+/* Of the rank's whole process. */
+static bool is_unheard(const wf_home *home, int rank)
+{
+    return wf_seat_of(home, rank)->fate & WF_UNHEARD;
+}
+
 /* A process that is not the chair decides only that the chair, or the parent, is gone or silent. */
-static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
+static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited, uint64_t since_abort)
 {
     const wf_home *home = team->home;
     /* In this order: what the chair said last has been heard once it is cut. */
-    bool no_chair = wf_seat_of(home, 0)->cut;
+    bool no_chair = is_unheard(home, 0);
     int awaited = wf_awaited_rank(home);
-    if (no_chair && wf_seat_of(home, awaited)->cut)
+    if ((no_chair && is_unheard(home, awaited)) || since_abort >= SLACK)
         return wf_verdict_of(team->round, home->board->aborted ? WEFT_ABORTED : WEFT_PEER_LOST,
                              awaited ? awaited : blame(team));
     if (waited >= team->timeout + (awaited ? DETOUR : SLACK)) {
@@ -75,6 +82,15 @@ static uint64_t appeal(const weft_team *team, bool probe, uint64_t waited)
 static weft_status lost(const weft_team *team, int culprit)
 {
     char others[96] = "";
+    const wf_seat *seat = wf_seat_of(team->home, culprit);
+    if (culprit == team->rank)
+        return wf_fail(WEFT_PEER_LOST,
+                       "the team has given up on rank %d, this one: it was stopped "
+                       "for longer than WEFT_SILENCE, or cut off",
+                       culprit);
+    if (seat->fate == WF_UNHEARD && !seat->cut)
+        return wf_fail(WEFT_PEER_LOST, "rank %d %s", culprit,
+                       wf_health_text(team->home, culprit, WEFT_SILENT));
     for (int rank = 0, named = 0; named < 4 && rank < team->size; rank++)
         if (rank != culprit && !wf_seat_of(team->home, rank)->left &&
             wf_seat_is_empty(team->home, rank))
@@ -107,22 +123,26 @@ weft_status wf_check_broken(const weft_team *team)
 static weft_status await_verdict(weft_team *team)
 {
     wf_board *board = team->home->board;
-    uint64_t start = wf_clock(), probe_at = start + LOOK_EVERY;
-    for (;;) {
+    wf_stopwatch watch = {0};
+    for (uint64_t probe_at = LOOK_EVERY, unaborted_at = 0;;) {
         uint32_t bell = board->bell;
         uint64_t verdict = board->verdict;
         int32_t ahead = (int32_t)(wf_verdict_round(verdict) - team->round);
         if (ahead > 0 || (ahead == 0 && wf_verdict_status(verdict) == WEFT_OK))
             return WEFT_OK;
-        if (wf_verdict_status(verdict) != WEFT_OK)
-            return broken(team, verdict);
-        uint64_t now = wf_clock();
-        bool probe = now >= probe_at, late = now - start >= team->timeout;
-        if (probe)
-            probe_at = now + LOOK_EVERY;
+        if (wf_verdict_status(verdict) != WEFT_OK) {
+            weft_status status = broken(team, verdict);
+            if (status == WEFT_TIMEOUT)
+                wf_say_waits(team);
+            return status;
+        }
+        uint64_t waited = wf_lap(&watch);
+        bool probe = waited >= probe_at, late = waited >= team->timeout;
+        probe_at = probe ? waited + LOOK_EVERY : probe_at;
+        unaborted_at = board->aborted ? unaborted_at : waited;
         uint64_t mine = wf_is_chair(team->home)
                             ? wf_judge(team->home, team->round, probe || late, late)
-                            : appeal(team, probe, now - start);
+                            : appeal(team, probe, waited, waited - unaborted_at);
         if (mine) {
             wf_decide(team->home, verdict, mine);
             continue;

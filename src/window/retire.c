@@ -1,5 +1,6 @@
 /* The end of a region: each rank retires it, and each process then lets go of it. */
 #include "base/settings.h"
+#include "team/health.h"
 #include "team/mirror.h"
 #include "team/verdict.h"
 #include "window/region.h"
@@ -150,18 +151,25 @@ static int find_laggard(const wf_home *home, const wf_region *region, wf_stage s
     return -1;
 }
 
+static bool is_aborted(const wf_home *home)
+{
+    return home->board->aborted || (home->job && home->job->aborted);
+}
+
 static bool has_stayed_enough(const wf_home *home, bool troubled, uint64_t waited)
 {
-    bool failed = troubled || home->board->aborted || (home->job && home->job->aborted) ||
-                  wf_verdict_status(home->board->verdict) != WEFT_OK;
+    bool failed =
+        troubled || is_aborted(home) || wf_verdict_status(home->board->verdict) != WEFT_OK;
     return waited >= home->timeout || (failed && waited >= AFTER_FAILURE);
 }
 
 /* Memory that has left the switch would fault the kernels of those who still use it. */
 static void outstay_peers(const wf_home *home, const wf_region *region, uint64_t start)
 {
-    while (region->multicast.bindings && find_laggard(home, region, WF_RETIRED, true) >= 0 &&
-           !has_stayed_enough(home, false, wf_clock() - start))
+    for (int laggard;
+         region->multicast.bindings &&
+         (laggard = find_laggard(home, region, WF_RETIRED, true)) >= 0 &&
+         !has_stayed_enough(home, wf_is_gone(home, laggard, false), wf_clock() - start);)
         wf_back_off(wf_clock() - start);
 }
 
@@ -182,15 +190,20 @@ static bool is_needed(const weft_team *team, bool probe)
     return needed;
 }
 
+/* A peer may be waiting for this rank, and so never retire anything until it hears WF_FINISHED. */
 void wf_regions_outstay(weft_team *team)
 {
-    const wf_state *state = wf_state_of(team->home, team->rank);
-    for (uint64_t start = wf_clock(), waited = 0;
+    bool finished = false, failed = wf_wait_has_failed(team);
+    wf_stopwatch watch = {0};
+    for (uint64_t waited = wf_lap(&watch);
          (team->networked || team->checker) && is_needed(team, waited >= WF_MILLISECOND) &&
-         !has_stayed_enough(team->home, __atomic_load_n(&state->troubled, __ATOMIC_RELAXED),
-                            waited);
-         waited = wf_clock() - start)
+         !is_aborted(team->home) && !has_stayed_enough(team->home, failed, waited);
+         waited = wf_lap(&watch)) {
+        if (!finished && !team->checker && waited >= WF_MILLISECOND &&
+            (finished = wf_engine_debtor(team) < 0))
+            wf_team_finish(team, WF_FINISHED);
         wf_engine_idle(team, waited);
+    }
 }
 
 void wf_regions_destroy(wf_home *home)
@@ -318,20 +331,26 @@ static weft_status look(const weft_team *team, uint64_t id, int *laggard)
 static weft_status reclaim(weft_team *team, uint64_t id, double seconds)
 {
     WF_TRY(wf_need(team, "the team"));
-    uint64_t limit = team->timeout, start = wf_clock();
+    uint64_t limit = team->timeout;
     WF_TRY(wf_read_seconds("the deadline", seconds, &limit));
     WF_TRY(wf_check_current(team));
     if (id == 0 || id > team->regions_made)
         return wf_fail(WEFT_INVALID, "the team has had no window %llu", (unsigned long long)id);
-    for (;;) {
+    for (wf_stopwatch watch = {0};;) {
         int laggard = -1;
         sweep(team, id, true);
         weft_status status = look(team, id, &laggard);
         if (status != WEFT_AGAIN)
             return status;
-        uint64_t waited = wf_clock() - start;
+        uint64_t waited = wf_lap(&watch);
         if (laggard >= 0 && laggard != team->rank)
             WF_TRY(wf_check_aborted(team));
+        /* It may wake up, and write. */
+        if (laggard >= 0 && !wf_is_local(team, laggard) && !wf_seat_of(team->home, laggard)->cut &&
+            wf_health_on(team->home, laggard) == WEFT_SILENT)
+            return wf_fail(WEFT_PEER_LOST, "rank %d still holds window %llu, and %s", laggard,
+                           (unsigned long long)id,
+                           wf_health_text(team->home, laggard, WEFT_SILENT));
         if (laggard >= 0 && waited >= limit)
             return wf_fail(WEFT_TIMEOUT,
                            "rank %d still holds window %llu; each rank must free it, "

@@ -79,7 +79,7 @@ static void check_aftermath(const player *self, int number, const weft_channels 
         CHECK_EQ(report.on_gpu, self->gpu >= 0);
     } else if (number == CASE_a_deadline_ends_a_wait_and_is_latched) {
         CHECK_FAILS(weft_team_status(self->team, &report), WEFT_TIMEOUT,
-                    "slot 5): wanted 42, saw 41");
+                    "signal 5): wanted 42, saw 41");
         CHECK(report.op == WEFT_OP_WAIT && report.peer == next &&
               strstr(report.site, "failing.h:"));
     } else if (number == CASE_multicast_stays_within_the_smallest_copy) {

@@ -203,7 +203,7 @@ static void deadlines(const bed *b)
     else
         CHECK_FAILS(status, WEFT_TIMEOUT, "wanted 30, saw 30");
     CHECK_EQ(result(b), 30);
-    CHECK_FAILS(weft_team_status(b->by.team, NULL), WEFT_TIMEOUT, "slot 3");
+    CHECK_FAILS(weft_team_status(b->by.team, NULL), WEFT_TIMEOUT, "signal 3");
     CHECK_EQ(weft_host_wait(weft_now(), b->ch, b->prev, 3, WEFT_GT, 30, NULL, WEFT_TRY),
              WEFT_TIMEOUT);
     CHECK_OK(weft_team_clear(b->by.team));

@@ -63,10 +63,8 @@ HOSTS(windows_are_refused_if_all_must_be_direct, 2, 2, 1)
     setenv("WEFT_ROUTE", "direct", 1);
     weft_team *team = join(me);
     weft_window *window;
-    weft_report report = {0};
     CHECK_FAILS(weft_window_alloc(team, 8, NULL, &window), WEFT_UNSUPPORTED,
                 "WEFT_ROUTE is direct, but the team spans hosts");
-    CHECK_FAILS(weft_team_waiting(team, !me->rank, 0, &report), WEFT_UNSUPPORTED, "its own ranks");
     CHECK_FAILS(me->rank ? weft_team_meet(team) : weft_team_allgather(team, NULL, NULL, 0),
                 WEFT_MISMATCH, "rank 1 called team_meet");
     check_votes(team);
@@ -251,8 +249,9 @@ HOSTS(a_failed_link_breaks_the_team_and_is_no_death, 2, 4, 1)
     CHECK(me->rank != 1 || cut_link(team, 2) == 1);
     for (double start = test_now(); weft_team_meet(team) == WEFT_OK; test_sleep(1e-3))
         CHECK(test_now() - start < PATIENT);
-    CHECK_FAILS(weft_team_meet(team), WEFT_PEER_LOST, "has left or died");
+    CHECK_FAILS(weft_team_meet(team), WEFT_PEER_LOST, "rank ");
     CHECK(!wf_has_died(team->home, 1) && !wf_has_died(team->home, 2));
+    CHECK(wf_health_of(team, 1) != WEFT_DEAD && wf_health_of(team, 2) != WEFT_DEAD);
     line_up(me);
     weft_team_leave(team);
 }

@@ -48,20 +48,6 @@ static void go_on(seat *s, box b)
     s->team = NULL;
 }
 
-/* Between hosts, the end of a wire ends a wait. On one host, it takes an operation to find out. */
-static weft_status await_loss(const seat *s, box b)
-{
-    weft_peer sender = {0};
-    weft_status status = WEFT_OK;
-    uint64_t value;
-    CHECK_OK(weft_team_peer(s->team, 2, &sender));
-    if (sender.host != 0)
-        return weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_EQ, 0, NULL, 0);
-    while (status == WEFT_OK)
-        status = weft_host_get_value(weft_now(), s->ch, 2, weft_at(b.view, 0), 8, &value, 0);
-    return status;
-}
-
 static void lose_a_sender(seat *s)
 {
     box theirs = make_box(s, room_for(BYTES), kind(s, 0), false);
@@ -71,7 +57,7 @@ static void lose_a_sender(seat *s)
     if (s->rank == 0) {
         CHECK_OK(weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_GE, 3, NULL, 0));
         announce(1);
-        check_lost(s, await_loss(s, theirs), 2);
+        check_lost(s, weft_host_wait(weft_now(), s->ch, 2, 0, WEFT_EQ, 0, NULL, 0), 2);
     }
     go_on(s, ours);
 }
@@ -122,14 +108,8 @@ static void lose_a_target(seat *s)
     if (s->rank == victim)
         vanish();
     CHECK_EQ(weft_team_meet(s->team), WEFT_PEER_LOST);
-    /* On a direct lane, only its deadline would end a sync, so that rank just arrives. */
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(s->team, victim, &peer));
-    int ways = WAYS - (peer.route == WEFT_ROUTE_DIRECT);
-    if (ways < WAYS)
-        CHECK_EQ(weft_host_sync(weft_now(), s->ch, 1, WEFT_TRY), WEFT_AGAIN);
-    for (int turn = 0; turn < ways; turn++)
-        check_lost(s, depend_on(s, b, victim, (turn + s->rank) % ways), victim);
+    for (int turn = 0; turn < WAYS; turn++)
+        check_lost(s, depend_on(s, b, victim, (turn + s->rank) % WAYS), victim);
     go_on(s, b);
 }
 

@@ -1,12 +1,13 @@
 /* Ranks that are stopped, as by a debugger. */
 #include "../host/support.h"
 #include "bed.h"
-#include "team/team.h"
 
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <weft/kernel.h>
 
 #define MOST_RANKS 12
 
@@ -72,10 +73,10 @@ static void outwait_the_silent(seat *s)
     stop_from(s, 1, pids);
     if (s->rank == 1) {
         await_step(1);
+        weft_team_leave(s->team);
+        s->team = NULL;
         return;
     }
-    /* The channel's waits keep the longer one. */
-    uint64_t timeout = atomic_exchange(&s->team->timeout, WF_SECOND);
     uint64_t data = 7;
     /* A call's own deadline leaves the queue usable. */
     for (int round = 0; round < 2; round++) {
@@ -85,7 +86,7 @@ static void outwait_the_silent(seat *s)
     CHECK_FAILS(weft_host_fence(now, s->ch, 1, 0), WEFT_PEER_LOST, "");
     CHECK_OK(weft_team_clear(s->team));
     CHECK_OK(weft_host_put_value(now, s->ch, 1, start, 1, 8, weft_no_signal(), 0));
-    CHECK_FAILS(weft_host_fence(now, s->ch, 1, 0), WEFT_PEER_LOST, "lost rank 1 at 127.0.0.1");
+    CHECK_FAILS(weft_host_fence(now, s->ch, 1, 0), WEFT_PEER_LOST, "rank 1 has fallen silent");
     CHECK_OK(weft_host_fence(now, s->ch, 0, 0));
     /* More often than there are trays. */
     for (uint32_t round = 0; round < 2 * WF_TRAYS; round++)
@@ -94,12 +95,14 @@ static void outwait_the_silent(seat *s)
             WEFT_PEER_LOST);
     CHECK_EQ(data, 7);
     CHECK_OK(weft_team_clear(s->team));
-    s->team->timeout = timeout;
     CHECK(kill(pids[1], SIGCONT) == 0);
     announce(1);
+    weft_team_leave(s->team);
+    s->team = NULL;
 }
 
 void a_silent_rank_is_named(void)
 {
+    setenv("WEFT_SILENCE", "2", 1);
     run((layout){.processes = 2}, outwait_the_silent);
 }

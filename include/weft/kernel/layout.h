@@ -18,6 +18,8 @@
 #define WF_ID_SKEW_SHIFT 61
 
 #define WF_LINE_BYTES 64U
+/* Nanoseconds. A CPU's wait that takes longer for one turn was stopped, and counts only this. */
+#define WF_LONGEST_TURN 500000000U
 #define WF_OPS ((unsigned)WEFT_OP_QUEUE + 1)
 #define WF_ROUTES ((unsigned)WEFT_ROUTE_PROXY + 1)
 

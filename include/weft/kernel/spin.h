@@ -192,6 +192,8 @@ WF_FN uint64_t wf_limit_of(const wf_vigil *vigil)
 WF_FN void wf_look_for_trouble(wf_vigil *vigil)
 {
     uint64_t now = wf_now(vigil->table);
+    if (!WF_SIDE && (int64_t)(now - vigil->start - vigil->waited) > (int64_t)WF_LONGEST_TURN)
+        vigil->start = now - vigil->waited - WF_LONGEST_TURN;
     if ((int64_t)(now - vigil->start) > (int64_t)vigil->waited)
         vigil->waited = now - vigil->start;
     bool looked = wf_look_out(vigil->table, now);
