@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#define FIRST_CALLS 64
+
 /* Whether the rank has a pointer to that one, in any window. */
 static bool has_pointer(const wf_checker *checker, int peer)
 {
@@ -69,7 +71,7 @@ static bool choose_gate(wf_checker *checker, const wf_case *it, wf_waiter *waite
     else if (op == WEFT_OP_FLUSH || op == WEFT_OP_QUIET ||
              (op == WEFT_OP_FENCE && has_pointer(checker, call->peer)))
         waiter->kind = WF_FOR_ORDER;
-    else if (wf_player_of(checker, checker->rank)->flights >= WF_MOST_FLIGHTS)
+    else if (wf_player_of(checker, checker->rank)->flights >= wf_most_flights(checker))
         waiter->kind = WF_FOR_ROOM;
     else
         return op == WEFT_OP_GET_VALUE || (op == WEFT_OP_ATOMIC && call->slot) ||
@@ -148,17 +150,21 @@ static void issue(wf_checker *checker, wf_case *it)
         weft_team_abort(checker->team, "the checker has run out of memory");
 }
 
-/* A rank may hear of a call, and act on it, before the caller's next instruction. */
-static bool yields(const wf_checker *checker, const wf_case *it)
+/* A rank may hear of a call, and act on it, before the caller's next instruction. Two seeds in
+ * three let it: often for a line's first calls, and then seldom, since it is slow. */
+static bool yields(wf_checker *checker, const wf_case *it)
 {
     weft_op op = it->call.op;
+    bool in_parts = op == WEFT_OP_PACKET_PUT || wf_multicasts_data(op);
     bool is_news = it->call.signal.how || op == WEFT_OP_PUT_VALUE || op == WEFT_OP_ATOMIC ||
                    op == WEFT_OP_PACKET_PUT;
-    bool is_last =
-        op == WEFT_OP_PACKET_PUT || wf_multicasts_data(op) ? it->stage == WF_STAGE_END : true;
-    return is_news && is_last && it->result.status == WEFT_OK && checker->seed % 3 != 1 &&
-           wf_mix(checker->seed, wf_player_of(checker, checker->rank)->serial) % 4 <
-               1 + checker->seed % 3;
+    if (!is_news || (in_parts && it->stage != WF_STAGE_END) || it->result.status != WEFT_OK ||
+        checker->seed % 3 == 1)
+        return false;
+    uint8_t *calls = &checker->news_from[it->deed.site];
+    *calls += *calls < FIRST_CALLS;
+    uint64_t draw = wf_mix(checker->seed, wf_player_of(checker, checker->rank)->serial);
+    return *calls < FIRST_CALLS ? draw % 4 != 0 : draw % FIRST_CALLS == 0;
 }
 
 void wf_case_open(wf_checker *checker, wf_case *it)

@@ -184,7 +184,8 @@ static wf_result land_rest(wf_checker *checker, wf_flight *flight)
     flight->pieces = 0;
     if (!arrived)
         lose(checker, flight);
-    else if (flight->bytes <= sizeof old && flight->deed.op != WEFT_OP_GET)
+    else if (flight->deed.op == WEFT_OP_PACKET_PUT ||
+             (flight->bytes <= sizeof old && flight->deed.op != WEFT_OP_GET))
         wf_spread_news(checker, &flight->deed, flight->signals && !flight->strong, flight->serial,
                        wf_bit_of(flight->peer));
     count(checker, flight);

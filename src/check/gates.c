@@ -173,7 +173,7 @@ static void meet(wf_checker *checker, const wf_waiter *waiter)
 static void make_room(wf_checker *checker, int rank)
 {
     WF_EACH_FLIGHT(flight, checker, rank)
-        if (wf_player_of(checker, rank)->flights > WF_MOST_FLIGHTS / 4 * 3)
+        if (wf_player_of(checker, rank)->flights > wf_most_flights(checker) / 4 * 3)
             wf_land_flight(checker, flight);
 }
 

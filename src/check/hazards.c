@@ -247,6 +247,16 @@ static void check_overwrite(wf_checker *checker, const wf_flight *flight, wf_fli
     }
 }
 
+/* A quick look, which rules out nearly all pairs. */
+static bool is_near(wf_locus at, const wf_flight *flight, const wf_flight *other)
+{
+    uint64_t end = at.offset + flight->bytes;
+    return at.id && ((at.rank == other->to.rank && at.offset < other->to.offset + other->bytes &&
+                      other->to.offset < end) ||
+                     (at.rank == other->from.rank &&
+                      at.offset < other->from.offset + other->bytes && other->from.offset < end));
+}
+
 void wf_find_hazards(wf_checker *checker, wf_flight *flight)
 {
     for (int rank = 0; rank < checker->size; rank++)
@@ -258,7 +268,7 @@ void wf_find_hazards(wf_checker *checker, wf_flight *flight)
             } else if (other->ghost) {
                 /* It has arrived, so this may be the answer to it. */
                 other->watches_source &= !wf_will_write(flight, other->from, other->bytes, NULL);
-            } else {
+            } else if (is_near(flight->to, flight, other) || is_near(flight->from, flight, other)) {
                 check_writes(checker, flight, other);
                 check_read(checker, flight, other);
                 check_overwrite(checker, flight, other);

@@ -14,8 +14,6 @@
 #define WF_CHUNK_BYTES ((size_t)32 << 10)
 #define WF_MOST_FINDINGS 32U
 #define WF_PIECES 4U
-/* With this many in flight, a rank's next operation waits. */
-#define WF_MOST_FLIGHTS 256U
 
 /* Something in the ledger, in units from its start; 0 is nothing. */
 typedef uint32_t wf_entity;
@@ -193,6 +191,10 @@ typedef struct wf_checker {
     struct wf_desks *_Atomic desks;
     pthread_t clerk;
     _Atomic bool stop;
+    /* Words of packets that follow each other, until they take off as one flight. */
+    wf_flight packets;
+    uint64_t words[WF_TRAY_BYTES / 8];
+    uint8_t news_from[WF_SITE_NUMBERS]; /* calls, up to a limit */
     pid_t process;
     bool was_stuck;
     uint64_t stuck_since, stuck_in;
@@ -222,6 +224,12 @@ static inline wf_entity wf_entity_of(const wf_checker *checker, const void *thin
 static inline wf_player *wf_player_of(const wf_checker *checker, int rank)
 {
     return &checker->ledger->players[rank];
+}
+
+/* With this many in flight, a rank's next operation waits. Each is compared with all others. */
+static inline uint32_t wf_most_flights(const wf_checker *checker)
+{
+    return checker->size < 16 ? 512U / (uint32_t)checker->size : 32;
 }
 
 static inline wf_locus wf_further(wf_locus at, uint64_t bytes)

@@ -133,6 +133,31 @@ static weft_status multicast(wf_checker *checker, const wf_case *it)
     return WEFT_OK;
 }
 
+static weft_status send_packets(wf_checker *checker)
+{
+    weft_status status =
+        checker->packets.bytes ? fly(checker, &checker->packets, checker->words) : WEFT_OK;
+    checker->packets.bytes = 0;
+    return status;
+}
+
+/* Each call ends with a stage that sends what has been gathered. */
+static weft_status gather_packet(wf_checker *checker, const wf_case *it)
+{
+    wf_flight *run = &checker->packets, word = draft_of(it, WF_COPY, it->call.peer);
+    if (run->bytes == sizeof checker->words || run->to.id != word.to.id ||
+        run->to.part != word.to.part || run->peer != word.peer ||
+        run->to.offset + run->bytes != word.to.offset || run->deed.site != word.deed.site ||
+        !wf_same_channel(&run->deed, &word.deed) || run->value >> 32 != word.value >> 32)
+        WF_TRY(send_packets(checker));
+    if (run->bytes)
+        run->bytes += word.bytes;
+    else
+        *run = word;
+    checker->words[run->bytes / 8 - 1] = word.value;
+    return WEFT_OK;
+}
+
 /* A put or a get takes `*counter` along. */
 static weft_status transfer(wf_checker *checker, const wf_case *it, wf_cell **counter)
 {
@@ -181,7 +206,9 @@ static wf_result carry_out(wf_checker *checker, const wf_case *it, wf_cell **cou
     weft_status status = WEFT_OK;
     if (wf_is_multicast(op) && !(in_parts && it->stage == WF_STAGE_CALL)) {
         status = multicast(checker, it);
-    } else if (op <= WEFT_OP_NOTIFY || it->stage == WF_STAGE_PART) {
+    } else if (op == WEFT_OP_PACKET_PUT) {
+        status = it->stage == WF_STAGE_PART ? gather_packet(checker, it) : send_packets(checker);
+    } else if (op <= WEFT_OP_NOTIFY) {
         status = transfer(checker, it, counter);
     } else if (!in_parts) {
         *counter = NULL;

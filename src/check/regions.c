@@ -80,6 +80,8 @@ static bool names(const wf_flight *flight, uint64_t id)
 static void mark_retired(wf_checker *checker, uint64_t id)
 {
     uint32_t retired = 0;
+    if (names(&checker->packets, id))
+        checker->packets.bytes = 0;
     for (wf_handles **link = &checker->handles, *handles; (handles = *link);) {
         handles->retired |= handles->id == id;
         if (handles->retired && handles->id != id && ++retired >= WF_FREED_KEPT) {

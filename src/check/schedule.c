@@ -9,6 +9,8 @@
 #define MOST_PATIENCE (100 * WF_MILLISECOND)
 #define LEAST_PATIENCE (200 * WF_MICROSECOND)
 #define CREDIT (2 * WF_SECOND)
+/* The same for a thread or a block of a rank in which others wait. It has often just ended. */
+#define PATIENCE_WITHIN_A_RANK WF_MILLISECOND
 /* Nothing stays in flight, or outlasts its deadline, for longer while others keep busy. */
 #define MOST_DELAY WF_SECOND
 /* So far may a rank run ahead of another that could go on. */
@@ -226,9 +228,8 @@ static bool go_on_without_the_running(wf_checker *checker)
         }
         if (is_at_rest(checker, rank))
             continue;
-        player->running = 0;
         player->absent = !player->waiters;
-        any = true;
+        any |= player->absent;
     }
     return any;
 }
@@ -238,6 +239,10 @@ void wf_schedule_tick(wf_checker *checker)
     wf_ledger *ledger = checker->ledger;
     uint64_t now = wf_clock(), most = patience(ledger, now);
     bool expired = now - ledger->moved_at >= most;
+    for (int rank = 0; now - ledger->moved_at >= PATIENCE_WITHIN_A_RANK && rank < checker->size;
+         rank++)
+        if (wf_player_of(checker, rank)->waiters)
+            wf_player_of(checker, rank)->running = 0;
     bool waited = expired && go_on_without_the_running(checker);
     bool stuck = all_are_at_rest(checker) && !step(checker);
     if (stuck && expired)

@@ -180,7 +180,7 @@ static uint64_t play(const player *self, int number, shape form)
         check_aftermath(self, number, channels, s.direct);
     CHECK_OK(weft_team_clear(self->team));
     /* What the rank has posted must be done before it frees the window. */
-    for (uint32_t index = 0; (how->ring || s.far) && index < needs.channels; index++) {
+    for (uint32_t index = 0; index < needs.channels; index++) {
         CHECK_OK(weft_channels_get(channels, index, side, &s.ch));
         CHECK_OK(weft_host_quiet(weft_now(), s.ch, 0));
     }
