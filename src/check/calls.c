@@ -162,7 +162,7 @@ static bool yields(wf_checker *checker, const wf_case *it)
         checker->seed % 3 == 1)
         return false;
     uint8_t *calls = &checker->news_from[it->deed.site];
-    *calls += *calls < FIRST_CALLS;
+    *calls = (uint8_t)(*calls + (*calls < FIRST_CALLS));
     uint64_t draw = wf_mix(checker->seed, wf_player_of(checker, checker->rank)->serial);
     return *calls < FIRST_CALLS ? draw % 4 != 0 : draw % FIRST_CALLS == 0;
 }
