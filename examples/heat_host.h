@@ -27,7 +27,7 @@ static const char *launch(plate p, uint32_t blocks, weft_team *watched)
     cudaError_t error = cudaGetLastError();
     while (!error && watched && cudaStreamQuery(cudaStreamPerThread) == cudaErrorNotReady)
         if (weft_team_status(watched, NULL) != WEFT_OK) {
-            weft_team_abort(watched, "a block failed");
+            weft_team_abort(watched, weft_last_error());
             break;
         }
     error = error ? error : cudaStreamSynchronize(cudaStreamPerThread);

@@ -10,6 +10,14 @@ expect_heat() {
     expect_match out "the same, bit for bit"
 }
 
+# expect_recovery VICTIM SURVIVORS STEP: of a job that lost one rank.
+expect_recovery() {
+    expect_status 0
+    expect_match out "^rank [0-9]+: .*rank $1\b"
+    expect_match out "^$2 of $(($2 + 1)) ranks go on from step $3$"
+    expect_match out "the result is one rank's, bit for bit"
+}
+
 expect_ring() {
     expect_status 0
     expect_lines out "rank 0 got 102" "rank 1 got 100" "rank 2 got 101"

@@ -1,12 +1,7 @@
 #!/bin/bash
 # The examples, `weft run`, `weft doctor` and `weft bench`, on the host's GPUs.
-visible=${CUDA_VISIBLE_DEVICES-unset}
-source "$(dirname "$0")/../examples/examples.bash"
+source "$(dirname "$0")/gpu.bash"
 source "$(dirname "$0")/../cli/doctor.bash"
-patience=120
-if [[ $visible == unset ]]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
-
-need_gpu() { nvidia-smi -L 2>/dev/null | grep -q '^GPU' || skip "this host has no NVIDIA GPU"; }
 
 need_mps() {
     need_gpu
