@@ -223,7 +223,8 @@ weft_status wf_engine_connect(weft_team *team, const char *step, weft_status sta
         wf_log(WF_LOG_INFO, "%s: falling back to TCP: %s", step, reason);
         WF_TRY(attempt(team, step, WEFT_OK, "tcp", &mine.plain));
     }
-    wf_seat_of(team->home, team->rank)->networked = team->networked = true;
+    team->networked = true;
+    wf_seat_of(team->home, team->rank)->networked = 1;
     wf_log(WF_LOG_INFO, "rank %d opened the network: %s", team->rank, wf_engine_network(team));
     return WEFT_OK;
 }
