@@ -99,6 +99,20 @@ bool ranks_reap(rank_set *ranks, wf_job *page, pid_t first, rank_failure *failur
     return failed;
 }
 
+void ranks_blame_mourned(rank_set *ranks, wf_job *page, rank_failure *failure)
+{
+    int64_t cause = (int64_t)page->mourned - 1, here = cause - ranks->first;
+    if (ranks_is_kill(failure->signal) || here < 0 || here >= ranks->started)
+        return;
+    for (uint64_t start = wf_clock(); ranks->pids[here] && wf_clock() - start < WF_SECOND;) {
+        wf_nap(WF_MILLISECOND);
+        ranks_reap(ranks, page, 0, NULL);
+    }
+    for (int i = 0; i < ranks->failed; i++)
+        if (ranks->failures[i].rank == cause)
+            *failure = ranks->failures[i];
+}
+
 void ranks_signal(const rank_set *ranks, int number)
 {
     for (int rank = 0; rank < ranks->started; rank++)

@@ -32,6 +32,9 @@ bool ranks_reap(rank_set *ranks, wf_job *page, pid_t first, rank_failure *failur
 bool ranks_is_kill(int signal);
 /* Unless `failure` is a kill, replaces it with that of a rank that is being killed, if one is. */
 void ranks_blame_dying(const rank_set *ranks, rank_failure *failure);
+/* Unless `failure` is a kill, replaces it with that of the rank which the others have lost, if that
+ * fails within a second. */
+void ranks_blame_mourned(rank_set *ranks, wf_job *page, rank_failure *failure);
 /* Signals the ranks, and not their children. */
 void ranks_signal(const rank_set *ranks, int number);
 

@@ -109,8 +109,10 @@ static void reap(supervisor *job, pid_t first)
     /* Once the job is ending, a failure is only a consequence. */
     rank_failure failure;
     bool fatal = job->stage == STAGE_RUNNING && !job->hosts.keep_going;
-    if (ranks_reap(&job->ranks, job->service.page, first, fatal ? &failure : NULL) && fatal)
+    if (ranks_reap(&job->ranks, job->service.page, first, fatal ? &failure : NULL) && fatal) {
+        ranks_blame_mourned(&job->ranks, job->service.page, &failure);
         blame(job, &failure);
+    }
 }
 
 /* ---- With --keep-going, failures are judged once no rank that counts is left ---- */

@@ -21,6 +21,8 @@ typedef struct wf_job {
     _Atomic uint32_t time_sliced;
     /* A rank makes this 1 when the checker reports, so that the job fails however the rank ends. */
     _Atomic uint32_t reported;
+    /* 0, or 1 + the process whose going made others' waits fail. They may well exit before it. */
+    _Atomic uint32_t mourned;
     /* The launcher makes an entry 1 when that process has ended, with any status. */
     _Atomic uint8_t exited[WEFT_MAX_RANKS];
     /* A rank makes an entry 1 when a shrink has gone on without that process. */

@@ -71,7 +71,8 @@ static wf_letter *new_letter(wf_engine *engine, wf_contact *contact, uint32_t ra
 {
     wf_letter *letter = engine->spare_letters;
     engine->spare_letters = letter->next;
-    *letter = (wf_letter){.contact = contact, .header = letter->header, .rail = rail};
+    *letter = (wf_letter){
+        .contact = contact, .header = letter->header, .range = letter->range, .rail = rail};
     *letter->header = (wf_header){.from = (uint32_t)engine->rank,
                                   .to = (uint32_t)contact->rank,
                                   .sequence = contact->sent,
@@ -119,7 +120,7 @@ static bool post(wf_engine *engine, wf_contact *contact, wf_letter *letter)
     if (contact->rank == engine->rank) {
         wf_receive(engine, header, header->bytes);
     } else {
-        wf_net_transfer transfer = {letter->rail,     contact->rank, engine->paper_range,
+        wf_net_transfer transfer = {letter->rail,     contact->rank, letter->range,
                                     (uint64_t)header, header->bytes, letter};
         weft_status status = wf_net_send(engine->net, &transfer, &ended);
         if (status != WEFT_OK && status != WEFT_AGAIN)

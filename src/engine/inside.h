@@ -114,12 +114,20 @@ typedef struct wf_letter {
     struct wf_letter *next;
     wf_contact *contact;
     wf_header *header;
+    wf_net_range *range;
     uint32_t rail;
     wf_entry *last;
     const wf_queue *debtor; /* the queue whose debt covers what is added now */
     bool staged;            /* the GPU is writing to it, */
     uint64_t gate;          /* until this */
 } wf_letter;
+
+/* The memory of some letters. A rank gets more than one only if stalled peers hold its letters. */
+typedef struct wf_ream {
+    struct wf_ream *next;
+    wf_memory paper;
+    wf_letter letters[WF_LETTERS];
+} wf_ream;
 
 /* A peer that the rank has exchanged messages with. It may be the rank itself. */
 struct wf_contact {
@@ -171,9 +179,8 @@ struct wf_engine {
     wf_contact **contacts, *all_contacts, *active;
     uint8_t *grief;           /* for each rank that has gone, the looks since it was last heard */
     _Atomic uint32_t tidings; /* the board's, at the last look */
-    wf_memory paper;
-    wf_net_range *paper_range;
-    wf_letter letters[WF_LETTERS], *spare_letters;
+    wf_ream *reams;
+    wf_letter *spare_letters;
     wf_stage_state *stage;
     struct {
         uint64_t at, value;
@@ -360,5 +367,7 @@ void wf_cell_add(wf_engine *engine, wf_area *set, int rank, uint32_t index, uint
 /* network.c */
 
 void wf_network_close(wf_engine *engine);
+/* Does nothing if memory is short. */
+void wf_letters_add(wf_engine *engine);
 
 #endif

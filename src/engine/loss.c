@@ -7,6 +7,8 @@
 /* A rank that has gone is lost once nothing has come from it for this many looks. */
 #define LOOKS 4
 #define LOST (LOOKS + 1)
+/* After this, the letters that a peer has not taken are replaced. */
+#define STALLED WF_SECOND
 
 void wf_contact_check(wf_engine *engine, wf_contact *contact)
 {
@@ -69,12 +71,16 @@ static void patrol(wf_engine *engine, wf_contact *contact, uint64_t now)
 
 void wf_contacts_patrol(wf_engine *engine, uint64_t now, bool overslept)
 {
+    uint32_t stuck = 0, usable = engine->spare_count;
     for (wf_contact *contact = engine->all_contacts; contact; contact = contact->next) {
         /* It is this process that was stopped. */
         contact->moved |= overslept;
         if (!contact->failing)
             patrol(engine, contact, now);
+        *(now - contact->moved_at >= STALLED ? &stuck : &usable) += contact->letters;
     }
+    if (stuck && usable < WF_LETTERS / 4)
+        wf_letters_add(engine);
 }
 
 void wf_engine_forgive(weft_team *team)

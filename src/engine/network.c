@@ -15,8 +15,7 @@ _Static_assert(sizeof(wf_net_card) <= WF_BALLOT_BYTES, "a ballot has room for a 
 typedef struct kit {
     wf_net *net;
     wf_net_card card;
-    wf_memory paper;
-    wf_net_range *paper_range;
+    wf_ream *reams;
     wf_stage_state *stage;
     wf_contact **contacts;
     uint8_t *grief;
@@ -27,9 +26,44 @@ static void discard(kit *parts)
 {
     wf_net_close(parts->net);
     wf_stage_close(parts->stage);
-    wf_memory_release(&parts->paper);
+    for (wf_ream *ream; (ream = parts->reams); free(ream)) {
+        parts->reams = ream->next;
+        wf_memory_release(&ream->paper);
+    }
     free(parts->contacts);
     free(parts->grief);
+}
+
+/* It is put on the list also if this fails, since freeing pinned memory waits for kernels. */
+static weft_status make_ream(const weft_team *team, wf_net *net, wf_ream **list)
+{
+    wf_ream *ream = calloc(1, sizeof *ream);
+    if (!ream)
+        return wf_no_memory();
+    ream->next = *list;
+    *list = ream;
+    wf_net_range *range;
+    WF_TRY(wf_memory_scratch(&ream->paper, team->gpu, WF_LETTERS * WF_NET_BYTES));
+    WF_TRY(wf_net_register(net, ream->paper.base, WF_LETTERS * WF_NET_BYTES, NULL, &range, NULL));
+    for (size_t i = 0; i < WF_LETTERS; i++)
+        ream->letters[i] = (wf_letter){.header = (wf_header *)(ream->paper.base + i * WF_NET_BYTES),
+                                       .range = range};
+    return WEFT_OK;
+}
+
+static void open_ream(wf_engine *engine)
+{
+    for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &engine->reams->letters[i])
+        engine->reams->letters[i].next = engine->spare_letters;
+    engine->spare_count += WF_LETTERS;
+}
+
+void wf_letters_add(wf_engine *engine)
+{
+    /* Not after a failure. */
+    if (engine->reams->letters->header &&
+        make_ream(engine->team, engine->net, &engine->reams) == WEFT_OK)
+        open_ream(engine);
 }
 
 static weft_status gather(weft_team *team, const char *choice, kit *parts)
@@ -44,9 +78,7 @@ static weft_status gather(weft_team *team, const char *choice, kit *parts)
     if (!(parts->contacts = calloc((size_t)team->size, sizeof(wf_contact *))) ||
         !(parts->grief = calloc((size_t)team->size, 1)))
         return wf_no_memory();
-    WF_TRY(wf_memory_scratch(&parts->paper, team->gpu, WF_LETTERS * WF_NET_BYTES));
-    WF_TRY(wf_net_register(parts->net, parts->paper.base, WF_LETTERS * WF_NET_BYTES, NULL,
-                           &parts->paper_range, NULL));
+    WF_TRY(make_ream(team, parts->net, &parts->reams));
     return team->gpu ? wf_stage_open(team, &parts->stage) : WEFT_OK;
 }
 
@@ -74,8 +106,7 @@ static void install(wf_engine *engine, const kit *parts)
     const wf_board *board = engine->team->home->board;
     wf_engine_lock(engine);
     engine->net = parts->net;
-    engine->paper = parts->paper;
-    engine->paper_range = parts->paper_range;
+    engine->reams = parts->reams;
     engine->stage = parts->stage;
     engine->contacts = parts->contacts;
     engine->grief = parts->grief;
@@ -84,11 +115,8 @@ static void install(wf_engine *engine, const kit *parts)
     engine->ordered = parts->rails == 1 && wf_net_traits_of(parts->net)->sends_after_writes;
     engine->key = wf_derive(&board->secret, 'N', &board->name, sizeof board->name);
     engine->spare_letters = NULL;
-    engine->spare_count = WF_LETTERS;
-    for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &engine->letters[i])
-        engine->letters[i] =
-            (wf_letter){.next = engine->spare_letters,
-                        .header = (wf_header *)(parts->paper.base + i * WF_NET_BYTES)};
+    engine->spare_count = 0;
+    open_ream(engine);
     wf_engine_unlock(engine);
     wf_engine_wake(engine->team);
 }
@@ -99,7 +127,7 @@ void wf_network_close(wf_engine *engine)
         if (engine->areas[slot])
             engine->areas[slot]->range = NULL;
     kit parts = {.net = engine->net,
-                 .paper = engine->paper,
+                 .reams = engine->reams,
                  .stage = engine->stage,
                  .contacts = engine->contacts,
                  .grief = engine->grief};
@@ -110,7 +138,7 @@ void wf_network_close(wf_engine *engine)
     engine->stage = NULL;
     engine->contacts = NULL;
     engine->grief = NULL;
-    engine->paper = (wf_memory){0};
+    engine->reams = NULL;
     engine->active = NULL;
     while (engine->all_contacts) {
         wf_contact *contact = engine->all_contacts;

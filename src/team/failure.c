@@ -93,6 +93,8 @@ void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
     bool lost = report->status == WEFT_PEER_LOST && peer >= 0 && peer < team->size;
     weft_health health = lost ? wf_health_on(team->home, peer) : WEFT_ALIVE;
     wf_describe_wait(report, text, sizeof text);
+    if (health == WEFT_LEFT)
+        wf_tell_launcher(team->home, peer);
     if (report->status == WEFT_ABORTED && wf_check_aborted(team) != WEFT_OK)
         wf_say("%s; aborted while waiting for %s", weft_last_error(), text);
     else if (health != WEFT_ALIVE)

@@ -23,6 +23,14 @@ static bool can_latch(const wf_home *home, int rank, int peer)
     return rank != peer && (fate & WF_FINISHED || (fate && !wf_seat_of(home, rank)->networked));
 }
 
+void wf_tell_launcher(const wf_home *home, int rank)
+{
+    uint32_t earlier = home->job ? home->job->mourned : 0;
+    if (home->job && (!earlier || home->job->exited[(earlier - 1) % WEFT_MAX_RANKS]))
+        atomic_compare_exchange_strong(&home->job->mourned, &earlier,
+                                       wf_seat_of(home, rank)->member.job_rank);
+}
+
 void wf_declare(const wf_home *home, int rank, uint32_t fate)
 {
     wf_seat *seat = wf_seat_of(home, rank);
@@ -30,6 +38,8 @@ void wf_declare(const wf_home *home, int rank, uint32_t fate)
     if ((seat->announced & fate) == fate)
         return;
     fate |= atomic_fetch_or(&seat->fate, fate);
+    if (!seat->left && fate == WF_ENDED)
+        wf_tell_launcher(home, rank);
     home->board->tidings++;
     bool to_all = !seat->left || home->size <= FEW_RANKS;
     int other = home->spans_hosts ? wf_leader_of(home, home->rank) : 0;

@@ -17,6 +17,8 @@ enum {
 void wf_declare(const wf_home *home, int rank, uint32_t fate);
 /* The same for all ranks of the process that this one leads. */
 void wf_declare_process(const wf_home *home, int leader, uint32_t fate);
+/* Tells `weft run` that the failures to come follow from this rank's going. */
+void wf_tell_launcher(const wf_home *home, int rank);
 /* As this process sees it. Between hosts, silence never turns into death: what
  * closes its sockets later may be the other side of a partition. Just after a wire has ended, this
  * waits until the mirror knows why, so the mirror must not call it. */

@@ -91,6 +91,8 @@ static weft_status lost(const weft_team *team, int culprit)
     if (seat->fate == WF_UNHEARD && !seat->cut)
         return wf_fail(WEFT_PEER_LOST, "rank %d %s", culprit,
                        wf_health_text(team->home, culprit, WEFT_SILENT));
+    if (seat->left)
+        wf_tell_launcher(team->home, culprit);
     for (int rank = 0, named = 0; named < 4 && rank < team->size; rank++)
         if (rank != culprit && !wf_seat_of(team->home, rank)->left &&
             wf_seat_is_empty(team->home, rank))

@@ -41,7 +41,7 @@ test_a_kernel_returns_when_another_rank_exits() {
     need_gpu
     weft run -n 2 "$build/tests/gpu/stranded"
     expect_status 7
-    expect_match out "the kernel returned cudaSuccess: .*the job was aborted: rank 1"
+    expect_match out "the kernel returned cudaSuccess: .*(the job was aborted: rank 1|rank 1 has died)"
 }
 
 test_steer() {

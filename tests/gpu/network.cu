@@ -4,6 +4,8 @@
 #include "../proxy/work.h"
 #include "cuda.cuh"
 
+#include <string.h>
+
 #define CROWD 1024
 
 __device__ static void nap()
@@ -152,5 +154,9 @@ int main(int argc, char **argv)
 {
     const test_case cases[] = {PROXY_CASES(LIST_CASE)
                                    CASE(staging_advances_while_kernels_fill_every_sm)};
+    /* Only kill.sh asks for these, since an MPS client must never be killed in mid-kernel. */
+    const test_case kills[] = {KILL_CASES(LIST_CASE)};
+    if (argc > 1 && strcmp(argv[1], "--without-mps") == 0)
+        return test_gpu_main(argc - 1, argv + 1, kills, COUNT(kills));
     return test_gpu_main(argc, argv, cases, COUNT(cases));
 }

@@ -2,6 +2,7 @@
 
 #include "team/team.h"
 
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,6 +39,22 @@ void await_flag(const _Atomic bool *flag)
 {
     for (double start = test_now(); !*flag; test_sleep(50e-6))
         CHECK(test_now() - start < 2 * PATIENT);
+}
+
+static bool is_stopped(int pid)
+{
+    char line[256] = "";
+    FILE *file = fopen(text("/proc/%d/stat", pid), "re");
+    CHECK(file && fgets(line, sizeof line, file));
+    fclose(file);
+    return strstr(line, ") T ") != NULL;
+}
+
+void stop_process(int pid)
+{
+    CHECK(kill(pid, SIGSTOP) == 0);
+    for (double start = test_now(); !is_stopped(pid); test_sleep(1e-3))
+        CHECK(test_now() - start < PATIENT);
 }
 
 census settled_census(const test_rank *me)

@@ -40,6 +40,8 @@ void line_up(const test_rank *me);
 #define SCRATCH_BYTES 8192
 void *scratch(void);
 void await_flag(const _Atomic bool *flag);
+/* Sends SIGSTOP, and waits until the process has stopped. */
+void stop_process(int pid);
 
 /* All ranks call these. */
 census settled_census(const test_rank *me);

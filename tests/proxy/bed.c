@@ -2,9 +2,13 @@
 
 #include "engine/inside.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #define PATIENCE 40.0
 
@@ -45,8 +49,24 @@ seat seat_in(const seat *s, weft_team *team)
     return there;
 }
 
+/* Returns in a child, since the harness takes a signal for a failure. */
+static void await_doom(void)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        return;
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    _exit(0);
+}
+
 static void run_rank(const test_rank *me)
 {
+    if (me->process < 32 && plan.doomed >> me->process & 1)
+        await_doom();
     int gpu = machine_enter(me);
     seat s = seat_in(&(seat){.me = me, .has_gpu = gpu != WEFT_GPU_NONE}, test_join(me, gpu, 0));
     plan_body(&s);
@@ -60,13 +80,14 @@ static void run_rank(const test_rank *me)
 
 void run(layout how, void (*body)(seat *s))
 {
-    test_need_network();
+    if (!how.offline)
+        test_need_network();
     plan = how;
     plan_body = body;
     reached =
         mmap(NULL, sizeof *reached, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(reached != MAP_FAILED);
-    setenv("WEFT_ROUTE", how.hosts || how.direct ? "" : "proxy", 1);
+    setenv("WEFT_ROUTE", how.hosts || how.direct || how.offline ? "" : "proxy", 1);
     /* Or GPU memory would be direct between hosts of one NVLink domain. */
     setenv("WEFT_DISABLE", "fabric", 1);
     test_spread(how.hosts ? how.hosts : 1);

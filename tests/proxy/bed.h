@@ -8,7 +8,9 @@ typedef struct layout {
     int processes, threads; /* 0 is 1 */
     int hosts;              /* with none, WEFT_ROUTE=proxy is set, unless `direct` is */
     bool direct;
+    bool offline; /* the same as `direct`, and it needs no network */
     uint32_t queue_depth;
+    uint32_t doomed; /* a bit for each process that must end by SIGKILL */
 } layout;
 
 typedef struct seat {
@@ -27,7 +29,8 @@ typedef struct box {
     char *base;
 } box;
 
-/* The cases for every machine, those that end a process, and those for the CPU alone. */
+/* The cases for every machine, those that end a process, those that kill one in mid-kernel, and
+ * those for the CPU alone. */
 #define PROXY_CASES(X)                             \
     X(large_puts_and_gets_between_all_kinds)       \
     X(large_puts_and_gets_with_a_direct_window)    \
@@ -54,6 +57,8 @@ typedef struct box {
 #define LOSS_CASES(X)                     \
     X(a_sender_dies_and_the_others_go_on) \
     X(operations_towards_a_dead_rank_name_it)
+#define KILL_CASES(X) \
+    X(kernels_outlive_a_killed_process) X(kernels_outlive_a_killed_process_by_proxy)
 #define CPU_CASES(X)                                \
     X(a_direct_job_never_loads_libfabric)           \
     X(stopped_ranks_hold_up_no_others)              \
@@ -73,6 +78,7 @@ extern "C" {
 
 PROXY_CASES(DECLARE_CASE)
 LOSS_CASES(DECLARE_CASE)
+KILL_CASES(DECLARE_CASE)
 CPU_CASES(DECLARE_CASE)
 
 void run(layout how, void (*body)(seat *s));

@@ -94,7 +94,7 @@ static void each_driver_call_fails_in_turn(void)
 
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {PROXY_CASES(LIST_CASE) LOSS_CASES(LIST_CASE)
+    const test_case cases[] = {PROXY_CASES(LIST_CASE) LOSS_CASES(LIST_CASE) KILL_CASES(LIST_CASE)
                                    CASE(each_driver_call_fails_in_turn)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -1,34 +1,29 @@
 /* Ranks that are stopped, as by a debugger. */
 #include "../host/support.h"
 #include "bed.h"
+#include "engine/inside.h"
 
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-#include <weft/kernel.h>
 
 #define MOST_RANKS 12
-
-static bool is_stopped(pid_t pid)
-{
-    char line[256] = "";
-    FILE *file = fopen(text("/proc/%d/stat", (int)pid), "re");
-    CHECK(file && fgets(line, sizeof line, file));
-    fclose(file);
-    return strstr(line, ") T ") != NULL;
-}
 
 /* Collective. Rank 0 stops the ranks from `first` on. */
 static void stop_from(const seat *s, int first, pid_t pids[MOST_RANKS])
 {
     CHECK_OK(weft_team_allgather(s->team, &(pid_t){getpid()}, pids, sizeof(pid_t)));
-    for (int rank = first; s->rank == 0 && rank < s->size; rank++) {
-        CHECK(kill(pids[rank], SIGSTOP) == 0);
-        for (double start = test_now(); !is_stopped(pids[rank]); test_sleep(1e-3))
-            CHECK(test_now() - start < PATIENT);
-    }
+    for (int rank = first; s->rank == 0 && rank < s->size; rank++)
+        stop_process(pids[rank]);
+}
+
+/* As if there were fifty more of them. */
+static void take_letters_away(wf_engine *engine)
+{
+    wf_engine_lock(engine);
+    for (; engine->spare_count > MOST_RANKS - 4; engine->spare_count--)
+        engine->spare_letters = engine->spare_letters->next;
+    wf_engine_unlock(engine);
 }
 
 static void go_past_the_stopped(seat *s)
@@ -43,6 +38,7 @@ static void go_past_the_stopped(seat *s)
             announce(1);
         return;
     }
+    take_letters_away(s->team->engine);
     /* Each alone, and so each wants a letter. */
     for (uint64_t sent = 0; sent < each; sent++)
         for (int rank = 2; rank < s->size; rank++) {

@@ -290,8 +290,8 @@ static void leave_early(const seat *s)
     }
     await_flag(stubborn ? left : leaving);
     if (!stubborn) {
-        CHECK_FAILS(weft_host_barrier(weft_now(), ch, 0, weft_within(BRIEF)), WEFT_TIMEOUT,
-                    "rank 1");
+        CHECK_FAILS(weft_host_barrier(weft_now(), ch, 0, 0), WEFT_PEER_LOST, "rank 1 has left");
+        test_sleep(BRIEF);
         CHECK_OK(weft_host_multicast_notify(weft_now(), ch, weft_signal_add(0, 1), 0));
         CHECK(!*left);
         weft_channels_free(channels);

@@ -1,0 +1,216 @@
+/* Ranks that die or leave. Whatever names them fails, and nothing else. */
+#include "bed.h"
+#include "team/team.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <weft/kernel.h>
+
+static void check_lost(const seat *s, weft_status status, int rank, const char *how)
+{
+    weft_report report = {0};
+    CHECK_FAILS(status, WEFT_PEER_LOST, text("rank %d %s", rank, how));
+    CHECK_EQ(weft_team_status(s->team, &report), WEFT_PEER_LOST);
+    CHECK_EQ(report.peer, rank);
+    CHECK_OK(weft_team_clear(s->team));
+}
+
+/* Makes no call that could find out. */
+static void idle_until_latched(const seat *s, int rank)
+{
+    for (double start = test_now(); !wf_loss_is_latched(s->team, rank); test_sleep(1e-3))
+        CHECK(test_now() - start < PATIENT / 2);
+}
+
+/* Rank 0 hosted the meeting, and is the chair. */
+static void lose_rank_0(seat *s)
+{
+    const weft_when now = weft_now();
+    box b = make_box(s, room_for(PAIR_BYTES), kind(s, 0), false);
+    const weft_ref word = weft_at(weft_pad(b.view), 0);
+    uint32_t data;
+    line_up(s->me);
+    if (s->rank == 0) {
+        notify(s, 1, 0);
+        notify(s, 2, 0);
+        CHECK_OK(weft_host_quiet(now, s->ch, 0));
+        kill(getpid(), SIGKILL);
+    }
+    idle_until_latched(s, 0);
+    CHECK_EQ(health_of(s, 0), WEFT_DEAD);
+    CHECK_EQ(health_of(s, 3 - s->rank), WEFT_ALIVE);
+    CHECK_OK(weft_team_status(s->team, NULL));
+    CHECK_OK(wait_for(s, 0, 1, 0));
+    check_lost(s, wait_for(s, 0, 2, 0), 0, "has died");
+    check_lost(s, wait_for(s, 0, 2, WEFT_TRY), 0, "has died");
+    check_lost(s, weft_host_wait_word(now, s->ch, 0, word, WEFT_EQ, 9, NULL, 0), 0, "has died");
+    check_lost(s, weft_host_packet_wait(now, s->ch, 0, &data, word, 4, 1, 0), 0, "has died");
+    check_lost(s, weft_host_sync(now, s->ch, 0, 0), 0, "has died");
+    CHECK_FAILS(weft_team_meet(s->team), WEFT_PEER_LOST, "rank 0");
+    CHECK_FAILS(weft_team_waiting(s->team, 0, 0, &(weft_report){0}), WEFT_PEER_LOST, "has died");
+    CHECK_EQ(wait_for(s, WEFT_ANY, 9, weft_within(0.02)), WEFT_TIMEOUT);
+    if (weft_window_pointer(b.window, 0))
+        memset(weft_window_pointer(b.window, 0), 1, PAIR_BYTES);
+    go_on_as_a_pair(s, b, 1, 2);
+    leave(s);
+}
+
+static void a_killed_rank_is_noticed_by_the_idle(void)
+{
+    run_on_all_routes((layout){.processes = 3, .doomed = 1}, lose_rank_0);
+}
+
+/* Ranks 2 and 3 share a process, which exits. Rank 1 waits for anybody meanwhile. */
+static void lose_two_threads(seat *s)
+{
+    if (s->rank == 3) {
+        await_waits(s, 0, 1);
+        await_waits(s, 1, 1);
+        vanish();
+    } else if (s->rank == 2) {
+        await_step(1);
+    } else if (s->rank == 1) {
+        CHECK_OK(wait_for(s, WEFT_ANY, 1, 0));
+    } else {
+        check_lost(s, wait_for(s, 2, 1, 0), 2, "has died");
+        check_lost(s, wait_for(s, 3, 1, 0), 3, "has died");
+        notify(s, 1, 0);
+    }
+    leave(s);
+}
+
+static void an_exit_ends_only_the_waits_that_name_its_ranks(void)
+{
+    run_on_all_routes((layout){.processes = 2, .threads = 2}, lose_two_threads);
+}
+
+/* It does not wait for its put, and its peer is waiting already. */
+static void send_and_leave(seat *s)
+{
+    const size_t bytes = (size_t)8 << 20;
+    box b = make_box(s, room_for(bytes), kind(s, 0), false);
+    if (s->rank == 0) {
+        fill(b.base, bytes, 7);
+        await_waits(s, 1, 1);
+        CHECK_OK(weft_host_put(weft_now(), s->ch, 1, weft_at(b.view, bytes + MARGIN),
+                               weft_at(b.view, 0), bytes, weft_signal_add(0, 1), 0));
+        leave(s);
+        vanish();
+    }
+    CHECK_OK(wait_for(s, 0, 1, 0));
+    check_landed(b.base + bytes + MARGIN, bytes, 7);
+    /* By proxy, rank 0 is still in weft_team_leave, for the sake of this rank's window. */
+    check_lost(s, wait_for(s, 0, 2, 0), 0, "has left");
+    CHECK_EQ(health_of(s, 0), WEFT_LEFT);
+    uint64_t value;
+    CHECK_OK(weft_host_get_value(weft_now(), s->ch, 0, weft_at(b.view, 0), 8, &value, 0));
+    fill(b.base, 8, 7);
+    CHECK_EQ(value, peek(b.base));
+    leave(s);
+}
+
+static void what_a_leaving_rank_has_sent_comes_first(void)
+{
+    run_on_all_routes((layout){.processes = 2}, send_and_leave);
+}
+
+/* Rank 1 hears of the death before its engine has looked at the signal. */
+static void send_and_die(seat *s)
+{
+    pid_t pids[MOST_PIDS];
+    notify(s, !s->rank, 1);
+    CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
+    gather_pids(s, pids);
+    if (s->rank == 0) {
+        await_waits(s, 1, 1);
+        stop_process(pids[1]);
+        notify(s, 1, 0);
+        CHECK_OK(weft_host_flush(weft_now(), s->ch, 0));
+        test_sleep(0.05);
+        if (fork() == 0) {
+            test_sleep(0.2);
+            _exit(kill(pids[1], SIGCONT));
+        }
+        vanish();
+    }
+    CHECK_OK(wait_for(s, 0, 1, 0));
+    check_lost(s, wait_for(s, 0, 2, 0), 0, "has died");
+    leave(s);
+}
+
+static void what_a_dead_rank_had_sent_comes_first(void)
+{
+    run_on_all_routes((layout){.processes = 2}, send_and_die);
+}
+
+/* Each process watches the next. Rank 1 is stopped, and ranks 2 and 3 die together. */
+static void lose_the_watchers(seat *s)
+{
+    pid_t pids[MOST_PIDS];
+    gather_pids(s, pids);
+    if (s->rank == 0) {
+        stop_process(pids[1]);
+        CHECK(kill(pids[2], SIGKILL) == 0 && kill(pids[3], SIGKILL) == 0);
+    }
+    if (s->rank == 0 || s->rank == 4) {
+        idle_until_latched(s, 2);
+        idle_until_latched(s, 3);
+    }
+    if (s->rank == 0) {
+        CHECK_EQ(health_of(s, 1), WEFT_ALIVE);
+        CHECK(kill(pids[1], SIGCONT) == 0);
+        announce(1);
+    }
+    await_step(1);
+    leave(s);
+}
+
+static void deaths_are_seen_past_stopped_and_dead_watchers(void)
+{
+    setenv("WEFT_SILENCE", "4", 1);
+    run((layout){.processes = 5, .offline = true, .doomed = 1 << 2 | 1 << 3}, lose_the_watchers);
+}
+
+static void leave_one_by_one(seat *s)
+{
+    if (s->rank > 0 && s->rank < 4)
+        check_lost(s, wait_for(s, s->rank - 1, 1, 0), s->rank - 1, "has left");
+    leave(s);
+}
+
+/* There the waiters fetch the news. */
+static void a_large_team_hears_who_has_left(void)
+{
+    run((layout){.threads = 130, .offline = true}, leave_one_by_one);
+}
+
+static void fork_and_go_on(seat *s)
+{
+    pid_t child = fork();
+    if (child == 0)
+        _exit(0);
+    CHECK(child > 0 && waitpid(child, NULL, 0) == child);
+    test_sleep(0.1);
+    CHECK_EQ(health_of(s, s->next), WEFT_ALIVE);
+    CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
+}
+
+static void the_exit_of_a_forked_child_is_no_death(void)
+{
+    run_on_all_routes((layout){.processes = 2}, fork_and_go_on);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case cases[] = {CASE(a_killed_rank_is_noticed_by_the_idle),
+                                      CASE(an_exit_ends_only_the_waits_that_name_its_ranks),
+                                      CASE(what_a_leaving_rank_has_sent_comes_first),
+                                      CASE(what_a_dead_rank_had_sent_comes_first),
+                                      CASE(deaths_are_seen_past_stopped_and_dead_watchers),
+                                      CASE(a_large_team_hears_who_has_left),
+                                      CASE(the_exit_of_a_forked_child_is_no_death)};
+    return test_main(argc, argv, cases, COUNT(cases));
+}
