@@ -1,5 +1,6 @@
 /* `weft run`: the order in which a job is set up and taken down. */
 #include "base/finding.h"
+#include "base/settings.h"
 #include "child.h"
 #include "commands.h"
 #include "mps.h"
@@ -7,15 +8,30 @@
 #include "output.h"
 #include "signals.h"
 #include "supervise.h"
+#include "trace/clerk.h"
 #include "tree.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Besides two for each rank. */
 #define OWN_FILES 32
 /* And one for each host, when there are several: listeners, and callers that are not known yet. */
 #define MUSTER_FILES 128
+#define TRACE_PATIENCE (5 * WF_SECOND)
+
+/* The launcher outlives the ranks, so it keeps their events. If the file cannot be written, they
+ * say so when they join. */
+static void keep_trace(void)
+{
+    const char *file = wf_variable("WEFT_TRACE");
+    if (!file || wf_clerk_start(file, TRACE_PATIENCE, NULL) != WEFT_OK)
+        return;
+    wf_member_of.binder->kept = true;
+    /* A rank may change its folder. */
+    setenv("WEFT_TRACE", wf_member_of.path, 1);
+}
 
 static weft_status prepare_launcher(const run_options *options, supervisor *job)
 {
@@ -53,6 +69,7 @@ static int start_ranks(const run_options *options, supervisor *job, mps_daemon *
 static void run_job(const run_options *options, supervisor *job)
 {
     mps_daemon mps = {0};
+    keep_trace();
     int status = start_ranks(options, job, &mps);
     if (status != 0)
         supervise_fail(job, status, "%s", weft_last_error());
@@ -67,6 +84,8 @@ static void run_job(const run_options *options, supervisor *job)
     }
     mps_remove_files(&mps);
     supervise_hosts(job);
+    if (wf_clerk_finish() != WEFT_OK)
+        output_say("%s", weft_last_error());
     supervise_output(job);
 }
 

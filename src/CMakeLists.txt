@@ -1,15 +1,22 @@
 file(GLOB base CONFIGURE_DEPENDS base/*.c)
+file(GLOB trace CONFIGURE_DEPENDS trace/*.c)
 file(GLOB rest CONFIGURE_DEPENDS gpu/*.c memory/*.c team/*.c engine/*.c check/*.c window/*.c route/*.c)
 
 add_library(weft_base OBJECT ${base})
+add_library(weft_trace OBJECT ${trace})
 add_library(weft_rest OBJECT ${rest})
-foreach(target weft_base weft_rest)
+foreach(target weft_base weft_trace weft_rest)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 endforeach()
 
 # wf_name_caller looks for the frame of the public function.
 target_compile_options(weft_rest PRIVATE -fno-optimize-sibling-calls)
+
+# Most jobs never run these.
+target_compile_options(weft_trace PRIVATE $<$<CONFIG:Release>:-Os>)
+set_source_files_properties(team/tracing.c team/gpu_clock.c PROPERTIES
+  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 
 target_sources(weft_rest PRIVATE net/near.c)
 if(WEFT_HAVE_NETWORK)
@@ -34,7 +41,8 @@ endif()
 add_library(weft SHARED)
 add_library(weft_static STATIC)
 foreach(target weft weft_static)
-  target_sources(${target} PRIVATE $<TARGET_OBJECTS:weft_base> $<TARGET_OBJECTS:weft_rest>)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:weft_base> $<TARGET_OBJECTS:weft_trace>
+                                   $<TARGET_OBJECTS:weft_rest>)
   target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                               $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
   target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

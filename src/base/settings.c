@@ -155,8 +155,6 @@ weft_status wf_read_environment(uint64_t *timeout)
     WF_TRY(read_disabled(&disabled));
     uint64_t seed;
     WF_TRY(wf_read_seed(&seed));
-    if (wf_variable("WEFT_TRACE"))
-        return wf_fail(WEFT_UNSUPPORTED, "WEFT_TRACE is set, but this library writes no timeline");
     return WEFT_OK;
 }
 

@@ -63,7 +63,8 @@ static int numa_node_of(int device)
 static weft_status load_kernels(wf_gpu *gpu)
 {
     static const char *const names[WF_KERNELS] = {"wf_command_kernel", "wf_bulk_kernel",
-                                                  "wf_trial_kernel", "wf_multicast_kernel"};
+                                                  "wf_trial_kernel", "wf_multicast_kernel",
+                                                  "wf_clock_kernel"};
     if (!wf_kernel_image())
         return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
     WF_TRY(WF_CU(ModuleLoadData, &gpu->module, wf_kernel_image()));

@@ -11,6 +11,7 @@ typedef enum wf_kernel {
     WF_KERNEL_BULK,
     WF_KERNEL_TRIAL,
     WF_KERNEL_MULTICAST,
+    WF_KERNEL_CLOCK,
     WF_KERNELS
 } wf_kernel;
 

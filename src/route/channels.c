@@ -100,6 +100,11 @@ static bool has_twins(const weft_channels *channels)
            wf_side_reaches(&channels->hold, true);
 }
 
+static bool is_observed(const weft_channels *channels)
+{
+    return channels->needs.statistics || channels->trace;
+}
+
 static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
 {
     weft_team *team = channels->hold.team;
@@ -118,9 +123,9 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .counters = channels->needs.counters,
         .barriers = channels->needs.barriers,
         /* Only the slow path serves the network, and times a wait. */
-        .spin = channels->posts || channels->needs.statistics || (team->crowded && !on_gpu) ? 0
-                : on_gpu ? GPU_SPIN
-                         : CPU_SPIN,
+        .spin = channels->posts || is_observed(channels) || (team->crowded && !on_gpu) ? 0
+                : on_gpu                                                               ? GPU_SPIN
+                                                                                       : CPU_SPIN,
         .planes = shape->planes,
         .plane = on_gpu ? channels->plane : 0,
         .index = index,
@@ -139,6 +144,8 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
 
         .tallies =
             channels->needs.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
+        .journal = team->checker ? 0 : wf_trace_journal(channels->trace, on_gpu),
+        .set = channels->hold.region->id,
         .twin = has_twins(channels),
         .clock = wf_clock,
         .idle = wf_engine_idle,
@@ -206,6 +213,7 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     WF_TRY(wf_memory_scratch(&channels->ring_memory, gpu_posts ? team->gpu : NULL,
                              wf_ring_of(&channels->rings, count, false)));
     channels->rings.base = channels->ring_memory.base;
+    WF_TRY(wf_trace_hold(team, gpu_posts && !team->checker, &channels->trace));
     for (int side = 0; side < 2; side++) {
         if (!wf_side_reaches(hold, side))
             continue;
@@ -228,6 +236,7 @@ static void undo(wf_hold *hold)
 {
     weft_channels *channels = (weft_channels *)hold;
     wf_memory_release(&channels->ring_memory);
+    wf_trace_release(channels->trace);
     free(channels->at_reset);
     free(channels->checked);
 }
@@ -346,7 +355,7 @@ static weft_status handle_of(const weft_channels *channels, uint32_t index, weft
                               index * wf_channel_stride((uint64_t)team->size));
     channel->id = wf_hold_id(&channels->hold, on_gpu) |
                   (channels->hold.multicast[0] ? WF_ID_SWITCH : 0) |
-                  (channels->needs.statistics ? WF_ID_OBSERVED : 0) |
+                  (is_observed(channels) ? WF_ID_OBSERVED : 0) |
                   (channels->shape.planes > 1 ? WF_ID_PLANES : 0) |
                   (channels->needs.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
                   (channels->posts ? WF_ID_POSTS : 0);

@@ -6,7 +6,8 @@
 
 #define WF_COMMAND_THREADS 256
 #define WF_BULK_THREADS 256
-#define WF_MULTICAST_BLOCKS 3 /* that fit on a multiprocessor */
+#define WF_MULTICAST_BLOCKS 3          /* that fit on a multiprocessor */
+#define WF_CLOCK_NANOSECONDS 20000000U /* the longest that wf_clock_kernel waits for its host */
 
 typedef struct wf_command {
     wf_call call;

@@ -56,3 +56,16 @@ extern "C" __global__ void wf_trial_kernel(uint64_t words, uint64_t serial, uint
     /* Pairs with the host's wait for the stream, after which other ranks look. */
     wf_fence_full();
 }
+
+/* Answers each new question in the first of the pinned `words` with the time, in the second, until
+ * the question is 0. `answered` is the one that was there at the launch. */
+extern "C" __global__ void wf_clock_kernel(uint64_t words, uint64_t answered)
+{
+    uint64_t start = wf_now(WF_NULL), question;
+    while ((question = wf_acquire(words)) && wf_now(WF_NULL) - start < WF_CLOCK_NANOSECONDS) {
+        if (question != answered)
+            wf_store(words + 8, wf_now(WF_NULL));
+        answered = question;
+        wf_idle(WF_NULL, 0);
+    }
+}

@@ -2,6 +2,7 @@
 #ifndef WF_ROUTE_ROUTE_H
 #define WF_ROUTE_ROUTE_H
 
+#include "team/tracing.h"
 #include "window/region.h"
 
 struct weft_channels {
@@ -12,6 +13,7 @@ struct weft_channels {
     uint64_t plane; /* of the rank's GPU */
     wf_rings rings;
     wf_memory ring_memory;
+    wf_tracer *trace;
     wf_tallies *at_reset; /* of each channel, or null */
     wf_tallies *checked;  /* the same, as the checker counts them */
 };

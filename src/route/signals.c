@@ -184,6 +184,20 @@ static weft_status write_signal(const signal_place *place, uint64_t value)
     return move(place, 0, true, &value);
 }
 
+/* It shows as a signal that the rank sends itself. A window's has no channel, and so set 0. */
+static void trace_write(const signal_place *place, uint64_t value)
+{
+    const wf_hold *hold = place->hold;
+    bool word = hold->region->parts == WF_PARTS;
+    const wf_channel_table channel = {.index = place->index, .set = word ? 0 : hold->region->id};
+    const wf_view_table pad = {.number = hold->region->slot * WF_PARTS + PAD};
+    wf_call call = wf_call_of(WEFT_OP_NOTIFY, (weft_channel){&channel, 0}, hold->rank, 0, NULL);
+    weft_ref at = weft_at((weft_view){&pad, wf_hold_id(hold, false)}, place->offset);
+    call.signal = word ? weft_signal_set_at(at, value) : weft_signal_set(place->slot, value);
+    uint64_t now = wf_clock();
+    wf_trace_call(hold->team, &(wf_traced){.call = &call, .begin = now, .end = now});
+}
+
 /* A watchdog may be reading while the team suspends. */
 static weft_status visit(const signal_place *place, bool write, uint64_t *value)
 {
@@ -191,6 +205,8 @@ static weft_status visit(const signal_place *place, bool write, uint64_t *value)
     place->hold->region->visitors++;
     weft_status status = wf_check_resident(place->hold);
     const wf_hold *hold = place->hold;
+    if (status == WEFT_OK && write && hold->team->trace)
+        trace_write(place, *value);
     if (status == WEFT_OK && value && hold->team->checker && hold->region->parts == 1)
         status = wf_checker_signal(hold->team, hold->region->id, place->index, place->slot, write,
                                    value);

@@ -4,7 +4,9 @@
 #include "base/settings.h"
 #include "team/health.h"
 #include "team/mirror.h"
+#include "team/tracing.h"
 #include "team/watch.h"
+#include "trace/clerk.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -224,6 +226,8 @@ void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
     wf_team_withdraw(team);
     if (team->home)
         wf_team_finish(team, WF_ENDED);
+    bool traced = team->trace != NULL;
+    wf_trace_leave(team);
     wf_mail_discard(team);
     wf_close(&team->mailbox);
     wf_close(&team->listener);
@@ -234,6 +238,8 @@ void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
     free(team->places);
     free(team->descent);
     free(team);
+    if (traced)
+        wf_clerk_note_leaving();
 }
 
 weft_status wf_check_rank(const weft_team *team, int rank)

@@ -59,6 +59,7 @@ struct weft_team {
     char loss[WF_MESSAGE_BYTES];
     _Atomic uint32_t tidings; /* the board's, at the last wf_take_tidings */
 
+    struct wf_tracer *trace;    /* with WEFT_TRACE */
     struct wf_descent *descent; /* if a shrink made the team */
     _Atomic bool superseded;    /* by one that a shrink made */
 

@@ -2,6 +2,7 @@
 #include "base/settings.h"
 #include "gpu/nvml.h"
 #include "team/team.h"
+#include "team/tracing.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -10,6 +11,7 @@
 typedef struct survey {
     int unreachable; /* a rank of its host, or -1 */
     bool atomics;
+    bool traced;
     wf_domain domain; /* asked for only in a team that spans hosts */
     char no_domain[200];
 } survey;
@@ -137,12 +139,14 @@ weft_status wf_topology_settle(weft_team *team, weft_status status)
         look_at_host(team);
         mine = look_at_gpus(team);
     }
+    mine.traced = wf_variable("WEFT_TRACE") != NULL;
     WF_TRY(wf_vote(team, "team_join", status, &mine, sizeof mine));
     team->gpu_atomics = true;
     team->cut_off[0] = team->cut_off[1] = -1;
     for (int rank = 0; rank < team->size; rank++) {
         const survey *theirs = wf_payload(team, rank);
         team->gpu_atomics &= theirs->atomics;
+        mine.traced |= theirs->traced;
         if (theirs->unreachable >= 0) {
             team->cut_off[0] = rank;
             team->cut_off[1] = theirs->unreachable;
@@ -150,7 +154,8 @@ weft_status wf_topology_settle(weft_team *team, weft_status status)
     }
     if (team->hosts > 1)
         compare_domains(team);
-    return check_seeds(team);
+    WF_TRY(check_seeds(team));
+    return mine.traced ? wf_trace_join(team) : WEFT_OK;
 }
 
 uint32_t wf_gpu_share(const weft_team *team, int rank)

@@ -58,12 +58,13 @@ static void note(history *past, uint32_t index, kind of, role does, uint32_t tar
     if (does == WAITS && !has_succeeded(slice))
         return;
     step *next = &past->steps[past->count++];
-    *next = (step){{team << 8 | of, placed ? slice->place : slice->channel, placed ? 0 : slice->slot},
-                   target,
-                   does == WAITS ? slice->end : slice->issued,
-                   value,
-                   index,
-                   does};
+    *next =
+        (step){{team << 8 | of, placed ? slice->place : slice->channel, placed ? 0 : slice->slot},
+               target,
+               does == WAITS ? slice->end : slice->issued,
+               value,
+               index,
+               does};
     if (of == MEETING)
         next->target = slice->value;
     if (of == COUNTER && does == ADDS)
@@ -75,7 +76,8 @@ static void note_slice(history *past, uint32_t index)
 {
     const wf_slice *slice = &past->timeline->slices[index];
     weft_op op = (weft_op)slice->op;
-    uint32_t how = wf_slice_signal(slice), own = (uint32_t)sheet_of(past->timeline, index)->cover.rank;
+    uint32_t how = wf_slice_signal(slice),
+             own = (uint32_t)sheet_of(past->timeline, index)->cover.rank;
     uint32_t peer = wf_is_multicast(op) ? EVERY_RANK : (uint32_t)slice->peer;
     kind cell = op == WEFT_OP_WAIT_COUNTER || op == WEFT_OP_COUNTER_RESET ? COUNTER : SIGNAL;
     if (slice->how & WF_IS_PART)
@@ -269,7 +271,8 @@ static void shift_clocks(wf_timeline *timeline)
             const wf_slice *wait = &timeline->slices[i];
             if (!wait->source || !wait->waited || wait->op == WEFT_OP_PACKET_WAIT)
                 continue;
-            const wf_sheet *from = sheet_of(timeline, wait->source - 1), *to = sheet_of(timeline, i);
+            const wf_sheet *from = sheet_of(timeline, wait->source - 1),
+                           *to = sheet_of(timeline, i);
             uint64_t early = timeline->slices[wait->source - 1].issued + LEAST_FLIGHT - wait->end;
             uint64_t shift = timeline->sheets[from->clock].shift + early;
             if (from->clock != to->clock && (int64_t)early <= (int64_t)(from->error + to->error) &&

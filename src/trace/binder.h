@@ -1,7 +1,7 @@
 /* The binder: what the processes of one host that name the same trace file share. It holds a book
- * for each side of each of their ranks, and copies of other hosts' books. It is a memfd, so it lasts
- * until its last member has gone, whoever dies. Its locks are record locks, which die with their
- * process. */
+ * for each side of each of their ranks, and copies of other hosts' books. It is a memfd, so it
+ * lasts until its last member has gone, whoever dies. Its locks are record locks, which die with
+ * their process. */
 #ifndef WF_TRACE_BINDER_H
 #define WF_TRACE_BINDER_H
 

@@ -242,9 +242,9 @@ weft_status wf_clerk_start(const char *file, uint64_t patience, bool (*tend)(boo
     pthread_mutex_lock(&lock);
     weft_status status = start_locked(file, patience, tend);
     pthread_mutex_unlock(&lock);
-    return status == WEFT_OK ? WEFT_OK
-                             : wf_fail(status, "cannot write WEFT_TRACE=%.120s: %s", file,
-                                       weft_last_error());
+    return status == WEFT_OK
+               ? WEFT_OK
+               : wf_fail(status, "cannot write WEFT_TRACE=%.120s: %s", file, weft_last_error());
 }
 
 weft_status wf_clerk_listen(wf_address address, uint64_t patience)
@@ -308,8 +308,9 @@ weft_status wf_clerk_finish(void)
     /* Other ranks may be waiting to see such a process end, so it does not wait for them. */
     bool abrupt = clerk.tend && clerk.tend(true), last = wf_binder_resign();
     /* So that the request is not met before the clerk has looked for deaths. */
-    for (uint64_t start = wf_clock(); last && wf_binder_survey().running && wf_clock() - start < DEPUTY_PATIENCE;)
- wf_nap(WF_MILLISECOND);
+    for (uint64_t start = wf_clock();
+         last && wf_binder_survey().running && wf_clock() - start < DEPUTY_PATIENCE;)
+        wf_nap(WF_MILLISECOND);
     uint64_t asked = abrupt || last ? flush(abrupt ? 0 : LINGER_AT_EXIT) : 0;
     clerk.settled = !last || (wf_relay_is_head() && !wf_relay_awaits());
     for (uint64_t start = wf_clock(); !clerk.settled && wf_relay_is_head() &&

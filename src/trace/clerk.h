@@ -6,7 +6,8 @@
 #include "trace/binder.h"
 
 /* Makes the process a member until it exits, unless it is one. `tend`, which may be null, brings
- * its own books' covers up to date; at exit it ends them, and says whether any rank had not left. */
+ * its own books' covers up to date; at exit it ends them, and says whether any rank had not left.
+ */
 weft_status wf_clerk_start(const char *file, uint64_t patience, bool (*tend)(bool exiting));
 /* For a team that spans hosts: has the clerk listen on the interface of `address`, unless it does
  * somewhere. */

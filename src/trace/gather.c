@@ -44,7 +44,7 @@ static bool add_slice(wf_timeline *timeline, const wf_event *event)
                         .op = (uint8_t)wf_what_op(what),
                         .detail = (uint8_t)wf_what_compare(what),
                         .waited = words[WF_EVENT_HOW] & WF_IS_WAIT};
-    slice->issued = slice->waited ? slice->begin : slice->end;
+    slice->issued = slice->waited || wf_meets((weft_op)slice->op) ? slice->begin : slice->end;
     if (slice->how & WF_IS_OPEN && sheet->cover.alive > slice->end)
         slice->end = sheet->cover.alive;
     return true;
@@ -130,8 +130,8 @@ static bool add_sheet(wf_timeline *timeline, const wf_snapshot *book, uint64_t s
 {
     wf_sheet *sheet = &timeline->sheets[timeline->sheet_count];
     uint32_t first = timeline->slice_count;
-    wf_slice *slices = realloc(timeline->slices,
-                               ((size_t)first + book->count + WF_OPEN_WAITS) * sizeof *slices);
+    wf_slice *slices =
+        realloc(timeline->slices, ((size_t)first + book->count + WF_OPEN_WAITS) * sizeof *slices);
     if (slices)
         timeline->slices = slices;
     *sheet = (wf_sheet){.cover = book->cover,
@@ -199,8 +199,8 @@ static uint32_t list_books(uint32_t books, entry *entries, wf_cover *cover)
     uint32_t count = 0;
     for (uint32_t book = 0; book < books; book++)
         if (wf_cover_read(book, cover))
-            entries[count++] =
-                (entry){cover->joined, cover->team, 2 * (uint64_t)cover->rank + cover->on_gpu, book};
+            entries[count++] = (entry){cover->joined, cover->team,
+                                       2 * (uint64_t)cover->rank + cover->on_gpu, book};
     for (entry *a = entries; a < entries + count; a++)
         for (const entry *b = entries; b < entries + count; b++)
             if (a->team == b->team && b->joined < a->joined)
@@ -218,8 +218,8 @@ static void relate(wf_sheet *sheets, uint32_t index)
     sheet->rank = same_team && before->cover.rank == sheet->cover.rank ? before->rank : index;
     /* A GPU is compared with its host for each book anew. */
     while (sheet->clock < index && (sheet->cover.on_gpu || sheets[sheet->clock].cover.on_gpu ||
- sheets[sheet->clock].cover.origin != sheet->cover.origin))
- sheet->clock++;
+                                    sheets[sheet->clock].cover.origin != sheet->cover.origin))
+        sheet->clock++;
 }
 
 bool wf_timeline_gather(wf_timeline *timeline)

@@ -169,7 +169,8 @@ static void put_arguments(FILE *file, const wf_sheet *sheet, const wf_slice *sli
     if (how ? !(how & WF_SIGNAL_WORD) : wf_waits_on_cell(op) || wf_meets(op) || resets)
         put_number(file, "slot", slice->slot);
     if (slice->place)
-        put_number(file, how & WF_SIGNAL_WORD ? "signal_offset" : "offset", slice->place << 24 >> 24);
+        put_number(file, how & WF_SIGNAL_WORD ? "signal_offset" : "offset",
+                   slice->place << 24 >> 24);
     if (how || resets)
         put_number(file, how & WF_SIGNAL_ADD ? "adds" : "sets", slice->value);
     else if (op == WEFT_OP_PUT_VALUE || op == WEFT_OP_ATOMIC)
@@ -178,9 +179,10 @@ static void put_arguments(FILE *file, const wf_sheet *sheet, const wf_slice *sli
         put_wait(file, slice);
     if (slice->counter)
         put_number(file, "counter", slice->counter - 1U);
-    if (sheet->cover.on_gpu)
+    if (sheet->cover.on_gpu || (uint32_t)slice->who == WF_WHOLE_BLOCK)
         put_number(file, "block", slice->who >> 32);
-    put_number(file, "thread", (uint32_t)slice->who);
+    if ((uint32_t)slice->who != WF_WHOLE_BLOCK)
+        put_number(file, "thread", (uint32_t)slice->who);
     if (site && site <= WF_SITES)
         put_text(file, "line", sheet->sites[site - 1], WF_SITE_BYTES);
     fputs("}}", file);
@@ -208,7 +210,8 @@ static void put_slice(writer *out, const wf_slice *slice)
 
 static void put_arrow(writer *out, uint32_t index)
 {
-    const wf_slice *to = &out->timeline.slices[index], *from = &out->timeline.slices[to->source - 1];
+    const wf_slice *to = &out->timeline.slices[index],
+                   *from = &out->timeline.slices[to->source - 1];
     begin_event(out, 's', "signal", from->sheet, from->track, from->issued + 1);
     fprintf(out->file, ",\"id\":%u}", index + 1);
     begin_event(out, 'f', "signal", to->sheet, to->track, to->end - 1);

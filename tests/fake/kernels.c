@@ -9,6 +9,7 @@
     X(1, wf_command_kernel, wf_command)                           \
     X(1, wf_multicast_kernel, wf_command)                         \
     X(4, wf_trial_kernel, uint64_t, uint64_t, uint64_t, uint64_t) \
+    X(2, wf_clock_kernel, uint64_t, uint64_t)                     \
     X(3, wf_bulk_kernel, uint64_t, uint64_t, uint64_t)
 
 /* C has no `extern "C"`, so `extern "C" __global__` becomes an assertion with that message. */

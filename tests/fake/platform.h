@@ -20,12 +20,15 @@
 #define WF_BLOCK_AT(axis) (fake_this_block()->at.axis)
 #define WF_BLOCKS(axis) (fake_this_block()->grid.axis)
 
+/* A real GPU's clock is not its host's either. */
+#define FAKE_CLOCK_LEAD 777000000000000U
+
 WF_FN uint64_t wf_now(const wf_channel_table *table)
 {
     struct timespec now;
     (void)table;
     clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec + FAKE_CLOCK_LEAD;
 }
 
 /* Sixteen GPUs may share one core. */

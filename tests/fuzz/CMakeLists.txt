@@ -2,7 +2,7 @@
 if(CMAKE_C_COMPILER_ID STREQUAL "Clang" AND WEFT_SANITIZE MATCHES "address")
   # The library once more, so that the other tests do not pay for the coverage counters.
   add_library(weft_fuzzed STATIC)
-  foreach(part weft_base weft_rest)
+  foreach(part weft_base weft_trace weft_rest)
     get_target_property(sources ${part} SOURCES)
     list(FILTER sources INCLUDE REGEX "\\.c$")
     list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/src/ REGEX "^[^/]")

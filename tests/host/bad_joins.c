@@ -123,7 +123,7 @@ RANKS(bad_variables, 3, 1)
         {"WEFT_TIMEOUT", "1e99", WEFT_INVALID},   {"WEFT_LOG", "loud", WEFT_INVALID},
         {"WEFT_ROUTE", "Direct", WEFT_INVALID},   {"WEFT_ROUTE", "proxy,", WEFT_INVALID},
         {"WEFT_ROUTE", "mlx5", WEFT_UNSUPPORTED}, {"WEFT_CHECK", "x", WEFT_INVALID},
-        {"WEFT_TRACE", "out", WEFT_UNSUPPORTED},  {"WEFT_JOB", "17", WEFT_INVALID},
+        {"WEFT_JOB", "17", WEFT_INVALID},
     };
     for (size_t i = 0; i < COUNT(settings); i++)
         for (int everyone = 0; everyone < 2; everyone++) {

@@ -33,7 +33,7 @@ test_is_under_500_kb() {
 }
 
 test_folders_include_only_those_above() {
-    local layers=(base gpu net memory team engine check window route) allowed='' folder
+    local layers=(base trace gpu net memory team engine check window route) allowed='' folder
     for folder in "$root"/src/*/; do
         folder=$(basename "$folder")
         [[ " ${layers[*]} " == *" $folder "* ]] || fail "src/$folder has no place among the layers"

@@ -23,9 +23,10 @@ enum {
     WF_EVENT_WORDS
 };
 
-#define WF_IS_PART 0x400U  /* one thread's wait within a call, which has its own event */
-#define WF_IS_OPEN 0x800U  /* a wait that has not ended */
-#define WF_IS_WAIT 0x1000U /* it has a value that was seen */
+#define WF_IS_PART 0x400U          /* one thread's wait within a call, which has its own event */
+#define WF_IS_OPEN 0x800U          /* a wait that has not ended */
+#define WF_IS_WAIT 0x1000U         /* it has a value that was seen */
+#define WF_WHOLE_BLOCK 0xffffffffU /* in place of a thread, where the host stood in for a GPU */
 
 typedef struct wf_event {
     uint64_t words[WF_EVENT_WORDS];
@@ -41,7 +42,8 @@ typedef struct wf_pages {
     uint64_t failures;
     uint64_t crowded;  /* an open wait found no place */
     uint64_t nameless; /* nor did a site */
-    uint64_t unused[5];
+    uint64_t unused[3];
+    uint64_t clock[2]; /* for wf_clock_kernel, which does read */
     char sites[WF_SITES][WF_SITE_BYTES];
     wf_event open[WF_OPEN_WAITS];
 } wf_pages;
@@ -153,9 +155,9 @@ WF_FN uint64_t wf_number_event(wf_journal *journal, wf_event *event)
 }
 
 /* Holds a place for an open wait, and gives its number, from 1, or 0. */
-WF_FN void wf_hold_open_place(const wf_channel_table *table, uint32_t *place)
+WF_FN void wf_hold_open_place(const wf_channel_table *table, uint64_t key, uint32_t *place)
 {
-    *place = (uint32_t)wf_stir(0, wf_who(table)) % WF_OPEN_WAITS;
+    *place = (uint32_t)wf_stir(0, key) % WF_OPEN_WAITS;
     WF_NO_UNROLL
     for (uint32_t left = WF_PROBES; left > 0; left--) {
         *place = *place % WF_OPEN_WAITS + 1;

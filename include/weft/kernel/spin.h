@@ -315,7 +315,7 @@ WF_COLD void wf_observe_vigil(wf_vigil *vigil, uint32_t open)
         vigil->status = WEFT_OK;
         vigil->open = 0;
         if (!(vigil->flags & (WEFT_TRY | WF_MINOR)) && !wf_has_come(vigil))
-            wf_hold_open_place(vigil->table, &vigil->open);
+            wf_hold_open_place(vigil->table, wf_who(vigil->table), &vigil->open);
     }
     /* A loop of tries would push out everything else. */
     if (open              ? !vigil->open
