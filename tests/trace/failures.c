@@ -1,0 +1,166 @@
+/* Traces of jobs that fail. */
+#include "cases.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Quotes, controls, whole characters of each length, and bytes that are none: a stray one, a long
+ * form, a surrogate, one beyond the last, and a character that is cut short. */
+#define NASTY                                                                                    \
+    "\"\\\n\x01\x7f\xc3\xa9\xe2\x82\xac\xf0\x9f\xa7\xb5\xff\xc0\xaf\xed\xa0\x80\xf4\x90\x80\x80" \
+    "\xe2\x82"
+
+int __wrap_gethostname(char *name, size_t room);
+
+int __wrap_gethostname(char *name, size_t room)
+{
+    snprintf(name, room, "host%s", NASTY);
+    return 0;
+}
+
+static traced pass_first(weft_team *team)
+{
+    traced my = trace_equip(team);
+    CHECK_OK(pass_rounds(weft_thread(), my.ch, my.view));
+    return my;
+}
+
+static void abort_the_wait(const test_rank *me)
+{
+    static char program[] = "program" NASTY;
+    program_invocation_short_name = program;
+    traced my = trace_equip(test_join(me, WEFT_GPU_NONE, 0));
+    if (me->rank == 0) {
+        trace_await_wait(my.team, 1);
+        CHECK_OK(weft_team_abort(my.team, "reason" NASTY));
+    } else {
+        CHECK_EQ(wf_wait(weft_thread(), my.ch, WEFT_ANY, 0, WEFT_GE, 1, NULL, 0, "file" NASTY),
+                 WEFT_ABORTED);
+    }
+    weft_team_leave(my.team);
+}
+
+void an_abort_is_written_with_its_names_escaped(void)
+{
+    trace_begin();
+    test_ranks(2, 1, abort_the_wait, NULL);
+    trace_check("escaped");
+}
+
+static void time_out_and_exit(const test_rank *me)
+{
+    traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
+    CHECK_EQ(wait_in_vain(weft_thread(), my.ch, me->rank, weft_within(0.02)), WEFT_TIMEOUT);
+}
+
+void an_exit_without_leaving_is_written(void)
+{
+    trace_begin();
+    test_ranks(2, 1, time_out_and_exit, NULL);
+    trace_check("exited");
+}
+
+/* Rank 1 kills rank 0 in its wait. */
+static void kill_rank_0(const test_rank *me)
+{
+    pid_t own, all[3];
+    if (me->rank == 0)
+        trace_doom();
+    if (me->argument)
+        trace_on_host(me->host);
+    traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
+    own = getpid();
+    CHECK_OK(weft_team_allgather(my.team, &own, all, sizeof own));
+    if (me->rank == 0)
+        wait_in_vain(weft_thread(), my.ch, 1, 0);
+    if (me->rank == 1) {
+        trace_await_wait(my.team, 0);
+        /* Another host has only what was sent to it, every 2 s at the most. */
+        test_sleep(me->argument ? 3 : 0);
+        kill(all[0], SIGKILL);
+    }
+    CHECK_EQ(wait_in_vain(weft_thread(), my.ch, 0, 0), WEFT_PEER_LOST);
+    weft_team_leave(my.team);
+}
+
+void a_survivor_writes_for_a_killed_rank_0(void)
+{
+    trace_begin();
+    test_ranks(3, 1, kill_rank_0, NULL);
+    trace_check("killed");
+}
+
+void the_next_host_writes_when_the_first_is_killed(void)
+{
+    test_need_network();
+    trace_begin();
+    test_spread(3);
+    test_ranks(3, 1, kill_rank_0, "on hosts");
+    trace_check("head_killed");
+}
+
+static bool file_has(const char *text)
+{
+    static char content[1 << 20];
+    int fd = open("0.json", O_RDONLY);
+    ssize_t got = fd < 0 ? 0 : read(fd, content, sizeof content);
+    close(fd);
+    return got > 0 && memmem(content, (size_t)got, text, strlen(text));
+}
+
+static void *kill_once_written(void *unused)
+{
+    while (!file_has("still waiting"))
+        test_sleep(0.02);
+    raise(SIGKILL);
+    return unused;
+}
+
+static void hang(const test_rank *me)
+{
+    pthread_t killer;
+    trace_doom();
+    traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
+    CHECK(pthread_create(&killer, NULL, kill_once_written, NULL) == 0);
+    CHECK_OK(wait_in_vain(weft_thread(), my.ch, 0, 0));
+}
+
+void a_job_that_is_killed_whole_leaves_its_last_trace(void)
+{
+    trace_begin();
+    test_ranks(1, 1, hang, NULL);
+    trace_check("hung");
+}
+
+void die_under_weft_run(void)
+{
+    weft_team *team;
+    if (chdir("/") != 0 || weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &team))
+        _exit(1);
+    pass_first(team);
+    weft_team_meet(team);
+    raise(SIGKILL);
+}
+
+void weft_run_writes_for_ranks_that_are_all_killed(void)
+{
+    int status;
+    trace_begin();
+    pid_t child = fork();
+    if (child == 0) {
+        const char *rank = strdup(trace_built("cases/trace"));
+        dup2(open("/dev/null", O_WRONLY), STDERR_FILENO);
+        execl(trace_built("bin/weft"), "weft", "run", "-n", "2", rank, "--rank", (char *)NULL);
+        _exit(1);
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+    CHECK_EQ(WEXITSTATUS(status), 128 + SIGKILL);
+    trace_check("all_killed");
+}
