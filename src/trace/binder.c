@@ -5,6 +5,7 @@
 #include "base/mac.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -22,7 +23,7 @@ enum {
     MEMBERS
 };
 
-wf_membership wf_member_of = {.memory = -1, .listener = -1};
+wf_membership wf_member_of;
 static pthread_mutex_t threads = PTHREAD_MUTEX_INITIALIZER;
 
 static bool set_lock(off_t byte, short type)
@@ -87,8 +88,10 @@ static weft_status enter(bool founds)
     return set_lock(MEMBERS + (off_t)me->number, F_WRLCK) ? WEFT_OK : wf_fail_errno("fcntl");
 }
 
-weft_status wf_binder_open(uint64_t patience)
+weft_status wf_binder_open(const char *path, uint64_t patience)
 {
+    wf_member_of.memory = wf_member_of.listener = -1;
+    snprintf(wf_member_of.path, sizeof wf_member_of.path, "%s", path);
     const wf_host host = wf_this_host();
     const uint32_t who[] = {FORMAT, geteuid()};
     wf_name name = wf_derive(&(wf_name){0}, 'h', &host, sizeof host);
@@ -120,6 +123,8 @@ void wf_binder_answer(void)
 
 void wf_binder_disown(void)
 {
+    if (!wf_member_of.path[0])
+        return;
     wf_close(&wf_member_of.memory);
     wf_close(&wf_member_of.listener);
     if (wf_member_of.binder)

@@ -222,8 +222,9 @@ static weft_status start_locked(const char *file, uint64_t patience, bool (*tend
     if (!hooked && (pthread_atfork(NULL, NULL, disown) != 0 || atexit(at_exit) != 0))
         return wf_no_memory();
     hooked = true;
-    WF_TRY(check_file(file, wf_member_of.path));
-    WF_TRY(wf_binder_open(patience));
+    char path[PATH_MAX];
+    WF_TRY(check_file(file, path));
+    WF_TRY(wf_binder_open(path, patience));
     clerk.tend = tend;
     clerk.started = wf_clock();
     clerk.file = strdup(file);
