@@ -15,7 +15,7 @@ CMAKE_BUILD = MAKEFLAGS=--no-print-directory cmake --build "$(RELEASE)" --parall
 
 # Goals run in the order given, also under -j: the builds are parallel by themselves.
 .NOTPARALLEL:
-.PHONY: all configure install demo deps test test-long test-gpu test-rxe lint format clean
+.PHONY: all configure install demo deps test test-long test-soak test-gpu test-rxe lint format clean
 
 all: configure
 	@$(CMAKE_BUILD)
@@ -39,6 +39,9 @@ test:
 
 test-long:
 	@tests/run long "$(BUILD)/test"
+
+test-soak:
+	@tests/run soak "$(BUILD)/test"
 
 test-gpu:
 	@tests/run gpu "$(BUILD)/test"
