@@ -5,7 +5,9 @@ void weft_team_leave(weft_team *team)
 {
     if (!team)
         return;
-    wf_regions_retire(team);
+    /* A shrink may give up on its new team before that has a board. */
+    if (team->home)
+        wf_regions_retire(team);
     if (team->networked || team->checker) {
         wf_team_withdraw(team);
         wf_regions_outstay(team);
