@@ -1,10 +1,10 @@
 #!/bin/bash
 # The checker exposes each program's bug, says the same again, and says nothing of the twin.
 source "$(dirname "$0")/bugs.bash"
-at_once=2
+at_once=3
 
 # Several ranks may report, in any order.
-outcome() { reports | sort; }
+outcome() { { reports; grep '^bugs: wrong data' err; } | sort; }
 
 expect_repeated() {
     local first
