@@ -14,12 +14,10 @@ typedef struct shrinking {
 } shrinking;
 
 /* Keeps this thread's message. */
-static void give_up(shrinking *shrink, bool was_ready)
+static void give_up(shrinking *shrink)
 {
     char message[WF_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", weft_last_error());
-    if (shrink->built && was_ready)
-        wf_accord_desert(shrink->built);
     weft_team_leave(shrink->built);
     free(shrink->cargo.crates);
     shrink->built = NULL;
@@ -30,7 +28,9 @@ static void give_up(shrinking *shrink, bool was_ready)
 /* A loss is no failure: the ranks that are left take another turn. */
 static weft_status build(shrinking *shrink)
 {
-    give_up(shrink, true);
+    if (shrink->built)
+        WF_TRY(wf_accord_desert(&shrink->accord, shrink->built));
+    give_up(shrink);
     weft_team *next = shrink->built = shrink->offered;
     shrink->offered = NULL;
     weft_status status = wf_regroup_form(&shrink->accord, next);
@@ -48,8 +48,9 @@ static weft_status build(shrinking *shrink)
     if (lost && next->home)
         weft_team_abort(next, "a rank went missing while the team formed");
     if (!lost && next->home)
-        wf_say("among the %d ranks that are left, numbered anew: %s", next->size, weft_last_error());
-    give_up(shrink, false);
+        wf_say("among the %d ranks that are left, numbered anew: %s", next->size,
+               weft_last_error());
+    give_up(shrink);
     return lost ? WEFT_OK : status;
 }
 
@@ -166,8 +167,10 @@ weft_status weft_team_shrink(weft_team *team, const weft_shrink_options *options
         team->superseded = true;
         *next = shrink.built;
         shrink.built = NULL;
+    } else if (shrink.built && wf_accord_desert(&shrink.accord, shrink.built) != WEFT_OK) {
+        status = WEFT_VOTED_OUT;
     }
-    give_up(&shrink, true);
+    give_up(&shrink);
     pthread_mutex_unlock(&team->calling);
     return wf_finish("team_shrink", status);
 }

@@ -45,7 +45,7 @@ bool wf_is_surely_gone(const wf_home *home, int rank)
     const wf_seat *seat = wf_seat_of(home, rank);
     /* In this order: what it said last has been heard once it is gone. */
     return (seat->left || wf_has_died(home, rank)) && !seat->rival &&
-           phase_of(seat->stance) != WF_DESERTED;
+           phase_of(seat->stance) < WF_COMMITTED;
 }
 
 static bool is_out_of_reach(const wf_home *home, int rank)
@@ -133,6 +133,9 @@ weft_status wf_accord_open(wf_accord *accord)
 
 void wf_accord_close(wf_accord *accord)
 {
+    /* A view has one team at most, also if this rank comes again. */
+    if (accord->phase == WF_READY)
+        wf_accord_move_on(accord);
     if (accord->phase != WF_AWAY && accord->phase != WF_COMMITTED)
         show(accord->team, WF_AWAY);
     free(accord->out);
@@ -159,9 +162,18 @@ void wf_accord_move_on(wf_accord *accord)
     raise_turn(accord->team->home->board, accord->turn + 1);
 }
 
-void wf_accord_desert(weft_team *built)
+/* On one host a commitment cannot be missed. Otherwise, whoever puts this rank out of `built` looks
+ * for deserters afterwards, so one of the two sees the other. */
+weft_status wf_accord_desert(const wf_accord *accord, weft_team *built)
 {
+    const weft_team *team = accord->team;
+    if (!team->home->spans_hosts)
+        return WEFT_OK;
     show(built, WF_DESERTED);
+    if (!wf_seat_of(built->home, built->rank)->ousted)
+        return WEFT_OK;
+    oust(team->home, team->rank, team->rank);
+    return voted_out(team, WEFT_VOTED_OUT);
 }
 
 static bool has_gone(const wf_accord *accord, int rank)
@@ -252,8 +264,11 @@ static bool is_level(const wf_accord *accord, int rank)
 static bool has_quorum(const wf_accord *accord)
 {
     const wf_home *home = accord->team->home;
+    bool needed = home->spans_hosts;
+    for (int rank = 0; rank < home->size; rank++)
+        needed |= phase_of(stance_of(accord, rank)) == WF_DESERTED;
     int lead = 0, lowest = 0;
-    for (int rank = 0; home->spans_hosts && rank < home->size; rank++) {
+    for (int rank = 0; needed && rank < home->size; rank++) {
         int side = is_level(accord, rank) ? 1 : wf_is_surely_gone(home, rank) ? 0 : -1;
         lead += side;
         lowest = lowest ? lowest : side;

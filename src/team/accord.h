@@ -60,10 +60,11 @@ uint16_t wf_accord_port(const wf_accord *accord, int rank);
 bool wf_accord_stands(const wf_accord *accord);
 /* Begins another turn, after a team could not be built. */
 void wf_accord_move_on(wf_accord *accord);
-/* For a team that was built and is given up, while others may have committed to it. */
-void wf_accord_desert(weft_team *built);
+/* For a team that was built and is given up, while others may have committed to it. WEFT_VOTED_OUT
+ * if they have, and have gone on from there. */
+weft_status wf_accord_desert(const wf_accord *accord, weft_team *built);
 
-/* Whether a rank has died or left, and has said all that it ever will. */
+/* Whether a rank has died or left, and no other team can have come of it. */
 bool wf_is_surely_gone(const wf_home *home, int rank);
 
 /* For the mirror. `news->rank` is one of the team's. */
