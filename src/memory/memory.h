@@ -139,7 +139,7 @@ weft_status wf_pin(wf_gpu *gpu, uint64_t base, size_t bytes, bool *pinned);
 /* Undoes a wf_pin of the same range that set `*pinned`. */
 void wf_unpin(uint64_t base, size_t bytes);
 /* Around a change of the pages in a range. The pins keep their counts. */
-void wf_pins_lift(uint64_t base, size_t bytes);
+weft_status wf_pins_lift(uint64_t base, size_t bytes);
 weft_status wf_pins_restore(uint64_t base, size_t bytes);
 
 /* Checks that the range is writable host memory, and finds its files if `for_others`. */

@@ -21,14 +21,16 @@ static bool overlaps(const pin *entry, uint64_t start, uint64_t end)
     return entry->start < end && start < entry->end;
 }
 
-static void lift(pin *entry)
+static weft_status lift(pin *entry)
 {
+    if (entry->lifted)
+        return WEFT_OK;
     wf_scope scope;
-    if (entry->lifted || wf_gpu_enter(entry->gpu, &scope) != WEFT_OK)
-        return;
+    WF_TRY(wf_gpu_enter(entry->gpu, &scope));
     wf_cu.MemHostUnregister((void *)entry->start);
     wf_gpu_leave(&scope);
     entry->lifted = true;
+    return WEFT_OK;
 }
 
 static weft_status lock_pages(uint64_t start, uint64_t end)
@@ -127,13 +129,15 @@ void wf_unpin(uint64_t base, size_t bytes)
     pthread_mutex_unlock(&lock);
 }
 
-void wf_pins_lift(uint64_t base, size_t bytes)
+weft_status wf_pins_lift(uint64_t base, size_t bytes)
 {
+    weft_status status = WEFT_OK;
     pthread_mutex_lock(&lock);
-    for (pin *entry = pins; entry; entry = entry->next)
+    for (pin *entry = pins; entry && status == WEFT_OK; entry = entry->next)
         if (overlaps(entry, base, base + bytes))
-            lift(entry);
+            status = lift(entry);
     pthread_mutex_unlock(&lock);
+    return status;
 }
 
 weft_status wf_pins_restore(uint64_t base, size_t bytes)

@@ -26,17 +26,18 @@ static weft_status swap_file(wf_memory *memory, wf_memory *fresh)
     size_t span = memory->offer.span;
     WF_TRY(copy_host(fresh, memory));
     /* A GPU would go on with the pages that were pinned. */
-    wf_pins_lift(memory->base, span);
-    weft_status status = WEFT_OK;
-    if (mmap((void *)memory->reserved, span, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-             fresh->pieces[0].fd, 0) == MAP_FAILED) {
+    weft_status status = wf_pins_lift(memory->base, span);
+    if (status == WEFT_OK && mmap((void *)memory->reserved, span, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_FIXED, fresh->pieces[0].fd, 0) == MAP_FAILED)
         status = wf_fail_errno("mmap");
-    } else {
+    if (status == WEFT_OK) {
         wf_piece *old = memory->pieces;
         memory->pieces = fresh->pieces;
         fresh->pieces = old;
     }
-    WF_TRY(wf_pins_restore(memory->base, span));
+    /* Twice, since without its pins the rank's own kernels could not reach the memory. */
+    if (wf_pins_restore(memory->base, span) != WEFT_OK)
+        WF_TRY(wf_pins_restore(memory->base, span));
     return status;
 }
 

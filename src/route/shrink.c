@@ -1,6 +1,7 @@
 /* Shrinking a team. Like leaving one, it takes every layer. */
 #include "base/settings.h"
 #include "team/regroup.h"
+#include "team/verdict.h"
 #include "window/window.h"
 
 #include <stdio.h>
@@ -18,7 +19,10 @@ static void give_up(shrinking *shrink)
 {
     char message[WF_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", weft_last_error());
-    weft_team_leave(shrink->built);
+    if (shrink->built && shrink->built->home)
+        weft_team_leave(shrink->built);
+    else
+        wf_team_destroy(shrink->built, NULL);
     free(shrink->cargo.crates);
     shrink->built = NULL;
     shrink->cargo = (wf_cargo){0};
@@ -70,25 +74,46 @@ static weft_status agree(shrinking *shrink)
     }
 }
 
-static void find_unfenced(const shrinking *shrink, int rank, char text[WF_MESSAGE_BYTES])
+/* A window whose memory could not move, and which that rank has mapped; or null. */
+static const weft_window *find_open_window(const shrinking *shrink, int rank)
+{
+    for (size_t i = 0; i < shrink->cargo.count; i++) {
+        const struct wf_crate *crate = &shrink->cargo.crates[i];
+        if (crate->in_place &&
+            wf_in_circle(shrink->accord.team, crate->old->hold.region->circle, rank))
+            return crate->old;
+    }
+    return NULL;
+}
+
+/* A process is known to be dead before the system has ended its kernels. */
+static bool has_ended(const wf_accord *accord, int rank)
+{
+    const wf_home *home = accord->team->home;
+    wf_stopwatch watch = {0};
+    while (!home->spans_hosts && !wf_has_died(home, rank)) {
+        if (wf_lap(&watch) >= accord->patience)
+            return false;
+        wf_back_off(watch.waited);
+    }
+    return true;
+}
+
+static void find_unfenced(const shrinking *shrink, int rank, bool gone, char text[WF_MESSAGE_BYTES])
 {
     const weft_team *old = shrink->accord.team;
-    if (wf_is_local(old, rank))
+    const weft_window *window = find_open_window(shrink, rank);
+    if (!gone && wf_is_local(old, rank))
         snprintf(text, WF_MESSAGE_BYTES,
                  "rank %d is a thread of this process, and can still store to all of its memory; "
                  "make sure that it has ended",
                  rank);
-    for (size_t i = 0; !text[0] && i < shrink->cargo.count; i++) {
-        const struct wf_crate *crate = &shrink->cargo.crates[i];
-        const wf_region *region = crate->old->hold.region;
-        if (crate->in_place && wf_in_circle(old, region->circle, rank))
-            snprintf(text, WF_MESSAGE_BYTES,
-                     "rank %d may still run, and has mapped the window at %p, whose memory cannot "
-                     "move since %s; end its process",
-                     rank, (void *)wf_part(region, WF_DATA, old->rank)->base,
-                     crate->old->registered ? "it is the caller's"
-                                            : "another team has registered it");
-    }
+    else if (window && !(gone && has_ended(&shrink->accord, rank)))
+        snprintf(text, WF_MESSAGE_BYTES,
+                 "rank %d may still run, and has mapped the window at %p, whose memory cannot move "
+                 "since %s; end its process",
+                 rank, (void *)wf_part(window->hold.region, WF_DATA, old->rank)->base,
+                 window->registered ? "it is the caller's" : "another team has registered it");
 }
 
 static weft_shrink_report review(const shrinking *shrink)
@@ -100,11 +125,12 @@ static weft_shrink_report review(const shrinking *shrink)
                                  .windows_left = shrink->cargo.left_behind,
                                  .unfenced = next->descent->unfenced};
     for (int rank = 0; rank < old->size; rank++) {
-        if (weft_team_new_rank(next, rank) >= 0 || wf_is_surely_gone(old->home, rank))
+        if (weft_team_new_rank(next, rank) >= 0)
             continue;
-        report.voted_out++;
+        bool gone = wf_is_surely_gone(old->home, rank);
+        report.voted_out += !gone;
         if (!report.unfenced[0])
-            find_unfenced(shrink, rank, next->descent->unfenced);
+            find_unfenced(shrink, rank, gone, next->descent->unfenced);
     }
     return report;
 }

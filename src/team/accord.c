@@ -1,14 +1,14 @@
 #include "team/accord.h"
 
 #include "base/mac.h"
+#include "team/health.h"
 #include "team/mirror.h"
-#include "team/verdict.h"
 
 #include <stdlib.h>
 
 #define LOOK_EVERY (5 * WF_MILLISECOND)
-/* A longer pause between two looks was this rank's own, and is not held against the others. */
-#define LONGEST_PAUSE (100 * WF_MILLISECOND)
+/* For a rank that has been silent, and may be back, to follow a change of the view. */
+#define LAST_CALL (250 * WF_MILLISECOND)
 /* Teams that may break in a row, with nobody to blame. */
 #define TURNS_IN_VAIN 8
 #define RANKS_A_MESSAGE 2048
@@ -43,14 +43,10 @@ static void raise_turn(wf_board *board, uint32_t turn)
 bool wf_is_surely_gone(const wf_home *home, int rank)
 {
     const wf_seat *seat = wf_seat_of(home, rank);
-    /* In this order: what it said last has been heard once it is gone. */
-    return (seat->left || wf_has_died(home, rank)) && !seat->rival &&
+    /* First: what it said last has been heard once it is gone. */
+    weft_health health = wf_health_on(home, rank);
+    return (health == WEFT_LEFT || health == WEFT_DEAD) && !seat->rival &&
            phase_of(seat->stance) < WF_COMMITTED;
-}
-
-static bool is_out_of_reach(const wf_home *home, int rank)
-{
-    return wf_seat_of(home, rank)->cut;
 }
 
 static weft_status voted_out(const weft_team *team, weft_status status)
@@ -148,7 +144,7 @@ void wf_accord_show(wf_accord *accord, wf_phase phase, uint16_t port)
     accord->told = true;
     accord->phase = phase;
     accord->ready_for = phase == WF_READY ? accord->view : accord->ready_for;
-    accord->waited = 0;
+    accord->watch = (wf_stopwatch){0};
     show(accord->team, accord->view << VIEW_SHIFT | (uint64_t)port << PORT_SHIFT | phase);
 }
 
@@ -288,16 +284,23 @@ static weft_status no_quorum(const wf_accord *accord)
                    missing.text);
 }
 
+static bool is_overdue(const wf_accord *accord, int rank)
+{
+    uint64_t waited = accord->watch.waited;
+    return !accord->out[rank] && !is_level(accord, rank) &&
+           (waited >= accord->patience ||
+            (waited >= LAST_CALL && wf_health_on(accord->team->home, rank) == WEFT_SILENT));
+}
+
 /* Only a side that could go on puts anybody out, so one that cannot may try again. */
 static weft_status weigh(wf_accord *accord, wf_move *move)
 {
     const weft_team *team = accord->team;
-    bool late = accord->waited >= accord->patience, all = true, overdue = false;
-    for (int rank = 0; rank < team->size; rank++)
-        if (!accord->out[rank] && !is_level(accord, rank)) {
-            all = false;
-            overdue |= late || is_out_of_reach(team->home, rank);
-        }
+    bool all = true, overdue = false;
+    for (int rank = 0; rank < team->size; rank++) {
+        all &= accord->out[rank] || is_level(accord, rank);
+        overdue |= is_overdue(accord, rank);
+    }
     if (all && accord->phase == WF_READY) {
         *move = WF_COMMIT;
         return commit(accord, accord->view);
@@ -306,14 +309,14 @@ static weft_status weigh(wf_accord *accord, wf_move *move)
         return WEFT_OK;
     bool quorum = has_quorum(accord);
     if (!quorum && !accord->without_quorum)
-        return late ? no_quorum(accord) : WEFT_OK;
+        return accord->watch.waited >= accord->patience ? no_quorum(accord) : WEFT_OK;
     if (all) {
         accord->has_quorum = quorum;
         accord->ready_for = 0;
         *move = WF_BUILD;
     }
     for (int rank = 0; !all && rank < team->size; rank++)
-        if (!is_level(accord, rank) && (late || is_out_of_reach(team->home, rank)))
+        if (is_overdue(accord, rank))
             oust(team->home, rank, team->rank);
     return WEFT_OK;
 }
@@ -339,14 +342,12 @@ weft_status wf_accord_await(wf_accord *accord, wf_move *move)
 {
     wf_board *board = accord->team->home->board;
     *move = WF_STAY;
-    for (uint64_t before = wf_clock();;) {
+    for (;;) {
         uint32_t bell = board->bell;
+        wf_lap(&accord->watch);
         WF_TRY(look(accord, move));
         if (*move != WF_STAY)
             return WEFT_OK;
         wf_futex_wait(&board->bell, bell, LOOK_EVERY);
-        uint64_t now = wf_clock();
-        accord->waited += now - before < LONGEST_PAUSE ? now - before : LONGEST_PAUSE;
-        before = now;
     }
 }

@@ -38,7 +38,7 @@ typedef struct wf_accord {
     uint64_t ready_for; /* the view whose team the rank keeps, or 0 */
     bool has_quorum;
     int turns_in_vain;
-    uint64_t waited; /* since the view or the phase changed */
+    wf_stopwatch watch; /* since the view or the phase changed */
 } wf_accord;
 
 typedef enum wf_move {

@@ -40,6 +40,10 @@ static weft_status renew(struct wf_crate *crate, const weft_team *to)
     const wf_hold *hold = &crate->old->hold;
     bool fabric = hold->region->kind == WEFT_MEMORY_GPU && to->hosts > 1 && !to->no_domain[0] &&
                   wf_try_fabric(hold->gpu) == WEFT_OK;
+    /* The first of the process's ranks does this for all. */
+    pthread_rwlock_wrlock(&hold->team->home->lock);
+    wf_multicast_release(&hold->region->multicast);
+    pthread_rwlock_unlock(&hold->team->home->lock);
     for (uint32_t part = 0; part < WF_PARTS; part++) {
         wf_memory *memory = own_part(hold, part);
         if (!memory->reserved || wf_is_held(memory, hold->team->home))
@@ -195,10 +199,8 @@ weft_status wf_cargo_load(wf_cargo *cargo, weft_team *old, weft_team *next)
     /* After its first vote, no survivor's engine writes to the old pages. */
     WF_TRY(list_windows(cargo, old, next, cargo->crates ? void_all(old) : wf_no_memory()));
     bool unmaps = may_unmap(old, next);
-    for (size_t i = 0; unmaps && i < cargo->count; i++) {
-        wf_multicast_release(&cargo->crates[i].old->hold.region->multicast);
+    for (size_t i = 0; unmaps && i < cargo->count; i++)
         wf_region_unmap_peers(cargo->crates[i].old->hold.region);
-    }
     WF_TRY(wf_vote(next, STEP, WEFT_OK, NULL, 0));
     /* All before any is remade: a window may have registered the memory of another. */
     weft_status status = WEFT_OK;

@@ -6,6 +6,17 @@
  * up to its last READY. With ONE_HOST all share one set of flags, and need no quorum. With TURNS a
  * team may break or a call fail and be made again, but only rank 2 is suspected. With CRASHES_ONLY
  * nobody is suspected falsely, and then every survivor must commit.
+ *
+ * holds:
+ * holds: -DONE_HOST
+ * holds: -DTURNS
+ * holds: -DTURNS -DONE_HOST
+ * holds: -DCRASHES_ONLY
+ * fails: -DHALF_IS_ENOUGH
+ * fails: -DFORGET_RIVALS
+ * fails: -DFORGET_COMMITS
+ * fails: -DONE_HOST -DNO_SECOND_LOOK
+ * fails: -DONE_HOST -DIGNORE_COMMITS
  */
 #define N 3
 #define ALL 7

@@ -122,12 +122,12 @@ static void a_rank_dies_in_each_call(void)
     survived = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(survived != MAP_FAILED);
     int deaths = 0;
-    for (size_t i = 0; i < COUNT(calls); i++)
-        for (*survived = false, fatal.nth = 1; !*survived; fatal.nth++, deaths++) {
-            fatal.call = calls[i];
-            fatal.victim = calls[i] == CALL_calloc;
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        *survived = false;
+        for (fatal = (trial){calls[i] == CALL_calloc, calls[i], 1}; !*survived;
+             fatal.nth++, deaths++)
             run_ranks(4, 1, die_in_a_call);
-        }
+    }
     CHECK(deaths >= 20);
 }
 

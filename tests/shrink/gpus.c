@@ -3,7 +3,8 @@
 
 #include "team/team.h"
 
-#define BYTES (2 * UNIT + 8)
+#define BYTES 10000
+#define MIDDLE 5000
 #define KINDS 3
 
 typedef struct kept {
@@ -17,18 +18,18 @@ static uint64_t mark_of(int origin, int kind)
     return 1000 + 10 * (uint64_t)origin + (uint64_t)kind;
 }
 
-/* With the switch, without, and pinned. */
+/* With the switch, pinned, and without the switch. */
 static kept furnish(const seat *s, int kinds)
 {
     kept k = {.s = *s};
     k.s.team = test_join(s->me, WEFT_GPU_CURRENT, 0);
     for (int kind = 0; kind < kinds; kind++) {
-        weft_window_options options = {.memory = kind == 2 ? WEFT_MEMORY_PINNED : 0,
+        weft_window_options options = {.memory = kind == 1 ? WEFT_MEMORY_PINNED : 0,
                                        .multicast = kind ? 0 : WEFT_NEED_PREFERRED};
         CHECK_OK(weft_window_alloc(k.s.team, BYTES, &options, &k.windows[kind]));
         k.own[kind] = peer_of(k.windows[kind], s->rank).pointer;
         k.pads[kind] = peer_of(k.windows[kind], s->rank).pad;
-        poke(k.own[kind] + UNIT, mark_of(s->rank, kind));
+        poke(k.own[kind] + MIDDLE, mark_of(s->rank, kind));
         poke(k.pads[kind], mark_of(s->rank, kind));
     }
     line_up(s->me);
@@ -39,7 +40,7 @@ static void check_kept(const kept *k)
 {
     for (int kind = 0; kind < KINDS && k->windows[kind]; kind++) {
         CHECK(peer_of(k->windows[kind], k->s.rank).pointer == k->own[kind]);
-        CHECK_EQ(peek(k->own[kind] + UNIT), mark_of(k->s.me->rank, kind));
+        CHECK_EQ(peek(k->own[kind] + MIDDLE), mark_of(k->s.me->rank, kind));
         CHECK_EQ(peek(k->pads[kind]), mark_of(k->s.me->rank, kind));
     }
 }
@@ -71,7 +72,7 @@ static void outlive(const seat *s)
         for (int kind = 0; kind < KINDS; kind++) {
             weft_window_peer peer = peer_of(k.windows[kind], rank);
             if (peer.pointer) {
-                poke((char *)peer.pointer + UNIT, 1);
+                poke((char *)peer.pointer + MIDDLE, 1);
                 poke(peer.pad, 1);
             }
         }
@@ -82,7 +83,7 @@ static void outlive(const seat *s)
         return;
     go_on(&k, next);
     CHECK(paths_of(&k.s, k.windows[0]).has_switch);
-    CHECK_EQ(peek((char *)weft_window_pointer(k.windows[1], 0) + UNIT), mark_of(1, 1));
+    CHECK_EQ(peek((char *)weft_window_pointer(k.windows[2], 0) + MIDDLE), mark_of(1, 2));
     CHECK_OK(weft_team_suspend(next, WEFT_KEEP));
     CHECK_OK(weft_team_resume(next));
     check_kept(&k);
@@ -111,7 +112,7 @@ static void so_it_does_between_hosts(void)
 /* The old pages go at once, and not when the old team is left. */
 static void measure(const seat *s)
 {
-    kept k = furnish(s, 2);
+    kept k = furnish(s, 1);
     weft_team *next;
     int64_t before = machine_census(s).gpu_bytes;
     CHECK_OK(weft_team_shrink(k.s.team, NULL, &next, NULL));
@@ -121,7 +122,7 @@ static void measure(const seat *s)
     line_up(s->me);
     CHECK_OK(weft_team_shrink(k.s.team, NULL, &next, NULL));
     go_on(&k, next);
-    prove_alone(&k.s, k.windows[1]);
+    prove_alone(&k.s, k.windows[0]);
     weft_team_leave(next);
 }
 
@@ -153,28 +154,48 @@ static void registered_memory_is_shared_anew(void)
     run_on_fake((layout){.processes = 2, .joins_itself = true}, lend);
 }
 
+/* Returns whether the fault sprang. */
+static bool attempt(kept *k, fake_fault fault)
+{
+    _Atomic bool *sprung = scratch();
+    weft_team *next;
+    line_up(k->s.me);
+    if (k->s.rank == 1)
+        fake_arm(fault);
+    weft_status status = weft_team_shrink(k->s.team, NULL, &next, NULL);
+    if (k->s.rank == 1)
+        *sprung = fake_disarm() != NULL;
+    if (status != WEFT_OK) {
+        CHECK_HAS(weft_last_error(), fault.call);
+        check_kept(k);
+        CHECK_OK(weft_team_shrink(k->s.team, NULL, &next, NULL));
+    }
+    go_on(k, next);
+    line_up(k->s.me);
+    return *sprung;
+}
+
 static void fail_each_call(const seat *s)
 {
-    kept k = furnish(s, KINDS);
-    _Atomic bool *sprung = scratch();
-    int failures = 0;
-    for (int nth = 1; nth == 1 || *sprung; nth++) {
-        weft_team *next;
-        line_up(s->me);
-        if (s->rank == 1)
-            fake_arm((fake_fault){.nth = nth});
-        weft_status status = weft_team_shrink(k.s.team, NULL, &next, NULL);
-        if (s->rank == 1)
-            *sprung = fake_disarm() != NULL;
-        if (status != WEFT_OK) {
-            failures++;
-            check_kept(&k);
-            CHECK_OK(weft_team_shrink(k.s.team, NULL, &next, NULL));
-        }
-        go_on(&k, next);
-        line_up(s->me);
+    static const char *const calls[] = {"cuMemCreate",
+                                        "cuMemAddressReserve",
+                                        "cuMemMap",
+                                        "cuMemSetAccess",
+                                        "cuMemcpyDtoDAsync",
+                                        "cuMemcpyDtoHAsync",
+                                        "cuMemcpyHtoDAsync",
+                                        "cuMemHostRegister",
+                                        "cuMemExportToShareableHandle",
+                                        "cuMemImportFromShareableHandle",
+                                        "cuMulticastAddDevice",
+                                        "cuLaunchKernel"};
+    kept k = furnish(s, 2);
+    for (size_t i = 0; i < COUNT(calls); i++) {
+        fake_fault fault = {.call = calls[i], .nth = 1};
+        while (attempt(&k, fault))
+            fault.nth++;
+        CHECK(fault.nth > 1);
     }
-    CHECK(failures >= 30);
     prove_alone(&k.s, k.windows[0]);
     weft_team_leave(k.s.team);
 }

@@ -79,6 +79,7 @@ EVERYWHERE(freed_windows_and_destructors)
     weft_team_leave(m.team);
     line_up(me);
     CHECK(calls[0] == 0 && calls[1] == 1 && m.report.windows_left == 0);
+    line_up(me);
     if (me->rank != 1) {
         uint64_t id = id_of(m.window);
         CHECK(peer_of(m.window, me->rank).payload == calls);
