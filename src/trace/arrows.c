@@ -9,8 +9,6 @@
 #define FURTHEST 16384
 #define EVERY_RANK UINT32_MAX
 #define SHIFT_ROUNDS 8
-/* From a slice's `issued` to the end of a wait that it ends. */
-#define LEAST_FLIGHT 3
 
 typedef enum kind {
     SIGNAL,
@@ -273,7 +271,8 @@ static void shift_clocks(wf_timeline *timeline)
                 continue;
             const wf_sheet *from = sheet_of(timeline, wait->source - 1),
                            *to = sheet_of(timeline, i);
-            uint64_t early = timeline->slices[wait->source - 1].issued + LEAST_FLIGHT - wait->end;
+            uint64_t early =
+                timeline->slices[wait->source - 1].issued + WF_LEAST_FLIGHT - wait->end;
             uint64_t shift = timeline->sheets[from->clock].shift + early;
             if (from->clock != to->clock && (int64_t)early <= (int64_t)(from->error + to->error) &&
                 (int64_t)shift > (int64_t)timeline->sheets[to->clock].shift) {
@@ -295,12 +294,12 @@ static void straighten(wf_timeline *timeline)
     for (wf_slice *wait = timeline->slices; wait < timeline->slices + timeline->slice_count;
          wait++) {
         wf_slice *source = wait->source ? &timeline->slices[wait->source - 1] : NULL;
-        if (!source || source->issued + LEAST_FLIGHT <= wait->end)
+        if (!source || source->issued + WF_LEAST_FLIGHT <= wait->end)
             continue;
         if (source->op == WEFT_OP_PACKET_PUT) {
-            source->begin = source->issued = wait->end - LEAST_FLIGHT;
+            source->begin = source->issued = wait->end - WF_LEAST_FLIGHT;
         } else {
-            wait->end = source->issued + LEAST_FLIGHT;
+            wait->end = source->issued + WF_LEAST_FLIGHT;
             timeline->lengthened += wait->waited;
         }
     }

@@ -94,7 +94,7 @@ typedef struct wf_membership {
 extern wf_membership wf_member_of;
 
 /* Finds or makes the binder of this absolute path. */
-weft_status wf_binder_open(const char *path,uint64_t patience);
+weft_status wf_binder_open(const char *path, uint64_t patience);
 /* Hands it to a process that has called. */
 void wf_binder_answer(void);
 /* In a forked child. */

@@ -9,8 +9,6 @@
 #define FURTHEST 4096
 /* Some GPUs' clocks give two calls in a row the same time. */
 #define COARSEST_TICK (2 * WF_MICROSECOND)
-/* So that a slice has room for the two marks that arrows start and end at. */
-#define SHORTEST 3
 
 int wf_order_of(const uint64_t *a, const uint64_t *b, int count)
 {
@@ -120,8 +118,8 @@ static uint32_t merge(wf_slice *slices, uint32_t count, bool on_gpu)
             slice[-1].end - slice->begin < COARSEST_TICK)
             slice->begin = slice[-1].end + 1;
         slice->issued = slice->issued > slice->begin ? slice->issued : slice->begin;
-        if (slice->end < slice->issued + SHORTEST)
-            slice->end = slice->issued + SHORTEST;
+        if (slice->end < slice->issued + WF_LEAST_FLIGHT)
+            slice->end = slice->issued + WF_LEAST_FLIGHT;
     }
     return kept;
 }

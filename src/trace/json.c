@@ -203,18 +203,18 @@ static void put_slice(writer *out, const wf_slice *slice)
     put_micros(out->file, "dur", slice->end - slice->begin);
     put_arguments(out->file, &out->timeline.sheets[slice->sheet], slice);
     if (slice->signals)
-        put_mark(out, slice, "sent", slice->issued + 1);
+        put_mark(out, slice, "sent", slice->issued + WF_SENT_AFTER);
     if (slice->source)
-        put_mark(out, slice, "woken", slice->end - 1);
+        put_mark(out, slice, "woken", slice->end - WF_WOKEN_BEFORE);
 }
 
 static void put_arrow(writer *out, uint32_t index)
 {
     const wf_slice *to = &out->timeline.slices[index],
                    *from = &out->timeline.slices[to->source - 1];
-    begin_event(out, 's', "signal", from->sheet, from->track, from->issued + 1);
+    begin_event(out, 's', "signal", from->sheet, from->track, from->issued + WF_SENT_AFTER);
     fprintf(out->file, ",\"id\":%u}", index + 1);
-    begin_event(out, 'f', "signal", to->sheet, to->track, to->end - 1);
+    begin_event(out, 'f', "signal", to->sheet, to->track, to->end - WF_WOKEN_BEFORE);
     fprintf(out->file, ",\"id\":%u,\"bp\":\"e\"}", index + 1);
 }
 
@@ -315,10 +315,8 @@ static void put_all(writer *out, turn *turns, lane *lanes)
 {
     out->zero = earliest(&out->timeline);
     out->tracks = out->timeline.sheet_count;
-    fputs("{\"displayTimeUnit\":\"ns\",\"otherData\":", out->file);
-    put_summary(out);
-    fputs(",\"traceEvents\":[", out->file);
-    /* Again, where Perfetto shows it. */
+    /* Some versions of Perfetto stop at the first key that they do not know. */
+    fputs("{\"traceEvents\":[", out->file);
     if (out->timeline.sheet_count) {
         begin_event(out, 'i', "summary", 0, 1, out->zero);
         fputs(",\"s\":\"g\",\"args\":", out->file);
@@ -328,7 +326,9 @@ static void put_all(writer *out, turn *turns, lane *lanes)
     for (uint32_t i = 0; i < out->timeline.sheet_count; i++)
         put_sheet(out, i);
     put_slices(out, turns, lanes);
-    fputs("\n]}\n", out->file);
+    fputs("\n],\"otherData\":", out->file);
+    put_summary(out);
+    fputs("}\n", out->file);
 }
 
 int wf_timeline_write(FILE *file)

@@ -8,6 +8,11 @@
 
 /* Of a file, beside the waits that are open or were the first to fail. */
 #define WF_MOST_SLICES ((uint64_t)1 << 19)
+/* An arrow starts this long after a slice's `issued`, and ends this long before another's end. A
+ * reader may round each time down by a nanosecond. */
+#define WF_SENT_AFTER 1
+#define WF_WOKEN_BEFORE 3
+#define WF_LEAST_FLIGHT (WF_SENT_AFTER + 2 + WF_WOKEN_BEFORE)
 
 /* One book. */
 typedef struct wf_sheet {

@@ -22,8 +22,9 @@ FIELDS = {"M": {"args"}, "i": {"s", "args"}, "s": {"id"}, "f": {"id", "bp"}, "X"
 
 
 def unique(pairs):
-    assert len(dict(pairs)) == len(pairs), pairs
-    return dict(pairs)
+    made = dict(pairs)
+    assert len(made) == len(pairs), pairs
+    return made
 
 
 def nanoseconds(micros):
@@ -66,7 +67,7 @@ class Trace:
                 parse_int=integer,
                 parse_constant=refuse,
             )
-        assert set(whole) == {"displayTimeUnit", "otherData", "traceEvents"}
+        assert list(whole) == ["traceEvents", "otherData"]
         self.summary = whole["otherData"]
         self.names, self.tracks, self.notes = {}, {}, collections.defaultdict(dict)
         self.calls, self.marks = [], {}
@@ -345,7 +346,8 @@ def main(argument):
         if argument.endswith(".json"):
             trace = Trace(argument)
             arrows = sum(call.source is not None for call in trace.calls)
-            print(len(trace.calls), "calls,", arrows, "arrows,", trace.summary)
+            print(len(trace.calls), "calls,", arrows, "arrows; ranks:", ", ".join(trace.fates()))
+            print(trace.summary)
             return 0
         globals()["case_" + argument]()
     except Exception as error:  # noqa: BLE001
