@@ -80,7 +80,7 @@ static void note_slice(history *past, uint32_t index)
     kind cell = op == WEFT_OP_WAIT_COUNTER || op == WEFT_OP_COUNTER_RESET ? COUNTER : SIGNAL;
     if (slice->how & WF_IS_PART)
         return;
-    if (slice->counter)
+    if (slice->counter && (op <= WEFT_OP_PACKET_PUT || wf_is_multicast(op)))
         note(past, index, COUNTER, ADDS, own, 1);
     if (how)
         note(past, index, how & WF_SIGNAL_WORD ? WORD : SIGNAL, how & WF_SIGNAL_ADD ? ADDS : SETS,

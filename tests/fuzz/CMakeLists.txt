@@ -33,6 +33,7 @@ set(taped epoll_wait poll wf_back_off wf_clock wf_tcp_accept wf_tcp_connect wf_t
 
 weft_fuzzer(address address.c)
 weft_fuzzer(wire wire.c)
+weft_fuzzer(relay relay.c)
 weft_fuzzer(muster muster.c tape.c WRAP ${taped})
 weft_fuzzer(exchange exchange.c tape.c WRAP ${taped} wf_curve)
 weft_fuzzer(meeting meeting.c tape.c WRAP ${taped} wf_socket_bind wf_socket_connect)

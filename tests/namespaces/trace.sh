@@ -1,7 +1,6 @@
 #!/bin/bash
 # One trace from real launchers, on hosts that each work in a folder of their own.
-source "$(dirname "$0")/start.bash"
-isolate
+source "$(dirname "$0")/namespaces.bash"
 export WEFT_TRACE=trace.json
 apart=(sh -c 'mkdir -p "$(hostname)" && cd "$(hostname)" && exec "$@"' sh)
 
@@ -11,10 +10,6 @@ expect_trace() {
     [[ $(echo node*/*) == node0/trace.json ]] || fail "the files are $(echo node*/*)"
     python3 "$here/../trace/check.py" node0/trace.json >summary || fail "$(<summary)"
     expect_match summary "$1"
-}
-
-need_network() {
-    [[ $("$build/cases/trace" on_the_proxy_route) == ok* ]] || skip "there is no network"
 }
 
 test_weft_run_writes_for_hosts_whose_ranks_are_all_killed() {
