@@ -31,7 +31,6 @@ int wf_milliseconds_until(uint64_t deadline, int most);
 
 /* Sleeps while `*word` is `seen`, at most for the time given. Works between processes. */
 void wf_futex_wait(_Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds);
-void wf_futex_wake(_Atomic uint32_t *word);
 /* Changes `*word`, and wakes all who sleep on it. */
 void wf_futex_ring(_Atomic uint32_t *word);
 /* Only wakes them. */

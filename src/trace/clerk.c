@@ -116,7 +116,8 @@ static void write_if_changed(uint64_t draft)
     char path[PATH_MAX + SUFFIX_BYTES];
     snprintf(path, sizeof path, heir && !survey.inherited ? "%s.%llu" : "%s", wf_member_of.path,
              (unsigned long long)binder->seniority - 1);
-    int error = binder->error = replace(path, binder->id + draft, wf_timeline_write);
+    int error = replace(path, binder->id + draft, wf_timeline_write);
+    binder->error = error;
     if (error)
         wf_log(WF_LOG_ERROR, "cannot write the trace %s: %s", path, strerror(error));
     else
