@@ -19,10 +19,7 @@ static void give_up(shrinking *shrink)
 {
     char message[WF_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", weft_last_error());
-    if (shrink->built && shrink->built->home)
-        weft_team_leave(shrink->built);
-    else
-        wf_team_destroy(shrink->built, NULL);
+    weft_team_leave(shrink->built);
     free(shrink->cargo.crates);
     shrink->built = NULL;
     shrink->cargo = (wf_cargo){0};

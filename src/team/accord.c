@@ -103,7 +103,8 @@ void wf_accord_hear(const wf_home *home, const wf_news *news)
         hear_ousted(home, news);
         return;
     }
-    if (!sender->ousted)
+    /* There must always be a later turn. */
+    if (!sender->ousted && news->number <= INT32_MAX)
         raise_turn(home->board, news->number);
     sender->stance = news->value;
 }
