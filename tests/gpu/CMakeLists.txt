@@ -6,6 +6,7 @@ target_sources(test-gpu-streams PRIVATE inside.c ../conformance/host_calls.c)
 
 weft_gpu_test(gpu-faults faults.cu)
 weft_gpu_test(gpu-paths paths.cu)
+weft_gpu_test(gpu-shrink shrink.cu)
 
 weft_gpu_test(gpu-network network.cu)
 target_link_libraries(test-gpu-network PRIVATE proxy-cases)

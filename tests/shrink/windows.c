@@ -1,6 +1,8 @@
 /* What a shrink or a move does to each kind of window, and to old handles. */
 #include "bed.h"
 
+#include "window/window.h"
+
 #include <sys/mman.h>
 #include <weft/kernel.h>
 
@@ -91,6 +93,22 @@ EVERYWHERE(freed_windows_and_destructors)
     weft_team_leave(next);
     line_up(me);
     CHECK(calls[0] == 1 && calls[1] == 1);
+}
+
+/* As when the chair dies while it tells of a window's last vote. */
+RANKS(a_window_that_one_rank_failed_to_make_stays_behind, 3, 1)
+{
+    member m = enlist(me, NULL);
+    weft_window *half = window_of(m.team, 8);
+    weft_team *next;
+    half->hold.ready = me->rank != 1;
+    line_up(me);
+    CHECK_OK(weft_team_shrink(m.team, NULL, &next, &m.report));
+    CHECK_EQ(m.report.windows_left, me->rank != 1);
+    CHECK(team_of(half) == m.team && team_of(m.window) == next);
+    go_on(&m, next);
+    check_survivors(&m, "012");
+    weft_team_leave(m.team);
 }
 
 RANKS(a_sparse_window_stays_sparse, 2, 1)
@@ -228,6 +246,7 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(old_handles_are_refused),
                                       CASE(freed_windows_and_destructors),
+                                      CASE(a_window_that_one_rank_failed_to_make_stays_behind),
                                       CASE(a_sparse_window_stays_sparse),
                                       CASE(registered_memory_is_reported_if_it_was_direct),
                                       CASE(and_not_if_it_went_by_proxy),
