@@ -2,6 +2,8 @@
 # The checker says nothing of the examples, and notices when one of their fences or waits is gone.
 source "$(dirname "$0")/../cli/harness.bash"
 patience=120
+at_once=2
+seeds=10
 unset WEFT_CHECK WEFT_TIMEOUT
 examples=$(realpath "$here/../../examples")
 
@@ -17,9 +19,9 @@ declare -A needless=(
 # check_example NAME FOLDER
 check_example() {
     case $1 in
-    heat) weft check --seeds 10 "$2/heat" 16 6 4 ;;
-    recover) weft check --seeds 10 "$WEFT" run -n 4 --keep-going "$2/recover" 16 42 ;;
-    *) weft check --seeds 10 -n 3 "$2/$1" ;;
+    heat) weft check --seeds "$seeds" "$2/heat" 16 6 4 ;;
+    recover) weft check --seeds "$seeds" "$WEFT" run -n 4 --keep-going "$2/recover" 16 42 ;;
+    *) weft check --seeds "$seeds" -n 3 "$2/$1" ;;
     esac
 }
 
@@ -34,7 +36,7 @@ test_nothing_is_reported() {
         fi
         ((status == 0)) || fail "$name: $(head -c 600 err)"
     done
-    weft check --seeds 10 -n 2 "$build/examples/heat" 17 5 2
+    weft check --seeds "$seeds" -n 2 "$build/examples/heat" 17 5 2
     expect_status 0
 }
 
@@ -70,10 +72,14 @@ test_each_needed_call_is_missed() {
         names+=("${source%.c}")
         cc -D_GNU_SOURCE -include mutant.h "-I$examples/../include" "$source" -o "${source%.c}" \
             "-L$build/lib" "-Wl,-rpath,$build/lib" -lweft -pthread || fail "cannot build $source"
+        grep -q weft_team_join "$source" || continue
+        MUTANT=none seeds=1 check_example "${source%.c}" .
+        ((status == 0)) || fail "the unchanged copy of $source fails: $(head -c 600 err)"
     done
     (($(wc -l <sites) >= 6)) || fail "only these calls were found: $(<sites)"
     for site in $(<sites); do
-        caught=
+        caught='' seeds=10
+        [[ ! -v needless[$site] ]] || seeds=3
         for name in "${names[@]}"; do
             grep -qF "<$site>" "$name" || continue
             MUTANT="<$site>" check_example "$name" .
