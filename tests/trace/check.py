@@ -343,7 +343,7 @@ def case_blocks():
 
 def main(argument):
     try:
-        if argument.endswith(".json"):
+        if ".json" in argument:
             trace = Trace(argument)
             arrows = sum(call.source is not None for call in trace.calls)
             print(len(trace.calls), "calls,", arrows, "arrows; ranks:", ", ".join(trace.fates()))
