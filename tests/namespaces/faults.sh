@@ -29,7 +29,11 @@ cut_off() {
 
 test_a_link_goes_down() { cut_off 2 ip link set lan down; }
 
-test_the_link_of_rank_0_goes_silent() { cut_off switch ip link set lan0 nomaster; }
+test_the_link_of_rank_0_goes_silent() {
+    WEFT_SILENCE=3 cut_off switch ip link set lan0 nomaster
+    expect_errors 6 'peer lost '
+    expect_match 0.out 'rank [2-5] has fallen silent'
+}
 
 # The team forms on lan, and its data has a network of its own.
 lay_out_two_networks() {
