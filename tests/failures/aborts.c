@@ -165,5 +165,5 @@ int main(int argc, char **argv)
     static const test_case cases[] = {CASE(an_abort_ends_every_wait_though_rank_0_is_stopped),
                                       CASE(an_abort_ends_the_wait_of_a_rank_that_leaves),
                                       CASE(the_reason_comes_before_the_loss)};
-    return test_main(argc, argv, cases, COUNT(cases));
+    return failures_main(argc, argv, cases, COUNT(cases));
 }

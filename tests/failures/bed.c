@@ -1,5 +1,7 @@
 #include "bed.h"
 
+#include "net/net.h"
+
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,9 +9,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+static bool has_network;
+
+int failures_main(int argc, char **argv, const test_case *cases, size_t count)
+{
+    wf_net_offers offers;
+    has_network = wf_net_survey(&offers) == WEFT_OK;
+    return test_main(argc, argv, cases, count);
+}
+
 void run_on_all_routes(layout how, void (*body)(seat *s))
 {
-    int routes = test_has_network() ? 3 : 1, worst = 0;
+    int routes = has_network ? 3 : 1, worst = 0;
     for (int route = 0; route < routes; route++) {
         pid_t child = fork();
         CHECK(child >= 0);

@@ -7,6 +7,8 @@
 
 #include <sys/types.h>
 
+/* As test_main. Loads libfabric once, and not in each rank of each case. */
+int failures_main(int argc, char **argv, const test_case *cases, size_t count);
 /* Runs directly; and, if there is a network, also by proxy on one host and across two. All three
  * run at once, since they mostly sleep. */
 void run_on_all_routes(layout how, void (*body)(seat *s));

@@ -212,5 +212,5 @@ int main(int argc, char **argv)
                                       CASE(deaths_are_seen_past_stopped_and_dead_watchers),
                                       CASE(a_large_team_hears_who_has_left),
                                       CASE(the_exit_of_a_forked_child_is_no_death)};
-    return test_main(argc, argv, cases, COUNT(cases));
+    return failures_main(argc, argv, cases, COUNT(cases));
 }

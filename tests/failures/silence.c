@@ -153,5 +153,5 @@ int main(int argc, char **argv)
                                       CASE(a_job_that_was_stopped_as_a_whole_goes_on),
                                       CASE(a_debugger_has_all_the_time_that_it_needs),
                                       CASE(the_silence_is_checked_agreed_and_inherited)};
-    return test_main(argc, argv, cases, COUNT(cases));
+    return failures_main(argc, argv, cases, COUNT(cases));
 }

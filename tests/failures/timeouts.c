@@ -165,5 +165,5 @@ int main(int argc, char **argv)
                                       CASE(a_collective_call_is_part_of_a_cycle),
                                       CASE(a_rank_that_timed_out_and_left_is_remembered),
                                       CASE(a_large_team_gets_the_cause_and_a_tally)};
-    return test_main(argc, argv, cases, COUNT(cases));
+    return failures_main(argc, argv, cases, COUNT(cases));
 }

@@ -169,24 +169,17 @@ void test_ranks(int processes, int threads, void (*body)(const test_rank *), con
     check_exit(worst);
 }
 
-bool test_has_network(void)
-{
-    int status = 1;
-#ifndef TEST_WITHOUT_NETWORK
-    pid_t child = start_child();
-    if (child == 0)
-        _exit(!dlopen("libfabric.so.1", RTLD_LAZY));
-    CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
-#endif
-    return status == 0;
-}
-
 void test_need_network(void)
 {
 #ifdef TEST_WITHOUT_NETWORK
     test_skip("this build has no network");
 #endif
-    if (!test_has_network())
+    int status = 1;
+    pid_t child = start_child();
+    if (child == 0)
+        _exit(!dlopen("libfabric.so.1", RTLD_LAZY));
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status));
+    if (status != 0)
         test_skip("this host has no libfabric");
 }
 

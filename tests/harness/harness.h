@@ -57,7 +57,6 @@ void test_spread(int hosts);
 void test_move_to_host(int number);
 /* Skips the case if the build has no network, or the host no libfabric. Loads nothing here. */
 void test_need_network(void);
-bool test_has_network(void);
 /* A `timeout` of 0 is one that no healthy test reaches. */
 weft_team *test_join(const test_rank *me, int gpu, double timeout);
 weft_statistics test_statistics(const weft_channels *channels, int index, int op, int route);
