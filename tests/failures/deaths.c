@@ -1,6 +1,6 @@
 /* Ranks that die or leave. Whatever names them fails, and nothing else. */
 #include "bed.h"
-#include "team/team.h"
+#include "engine/inside.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -120,22 +120,23 @@ static void what_a_leaving_rank_has_sent_comes_first(void)
 /* Rank 1 hears of the death before its engine has looked at the signal. */
 static void send_and_die(seat *s)
 {
-    pid_t pids[MOST_PIDS];
-    notify(s, !s->rank, 1);
     CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
-    gather_pids(s, pids);
+    CHECK_OK(weft_host_quiet(weft_now(), s->ch, 0));
+    line_up(s->me);
     if (s->rank == 0) {
-        await_waits(s, 1, 1);
-        stop_process(pids[1]);
+        await_step(1);
         notify(s, 1, 0);
+        /* Not quiet, which needs the peer's engine. */
         CHECK_OK(weft_host_flush(weft_now(), s->ch, 0));
-        test_sleep(0.05);
-        if (fork() == 0) {
-            test_sleep(0.2);
-            _exit(kill(pids[1], SIGCONT));
-        }
+        test_sleep(0.1);
         vanish();
     }
+    wf_engine_lock(s->team->engine);
+    announce(1);
+    await_health(s, 0, WEFT_DEAD);
+    test_sleep(0.05);
+    CHECK(wait_for(s, 0, 1, WEFT_TRY) != WEFT_PEER_LOST);
+    wf_engine_unlock(s->team->engine);
     CHECK_OK(wait_for(s, 0, 1, 0));
     check_lost(s, wait_for(s, 0, 2, 0), 0, "has died");
     leave(s);
