@@ -26,6 +26,7 @@ STAND_IN(void, wf_futex_wait, _Atomic uint32_t *word, uint32_t seen, uint64_t na
 {
     (void)word, (void)seen, (void)nanoseconds;
     const wf_home *home = accord.team->home;
+    accord.watch.waited += TAPE_PATIENCE / 16;
     for (int count = fuzz_byte(&tape) % 8; count > 0; count--) {
         wf_news news;
         tape_compose(&news, sizeof news);

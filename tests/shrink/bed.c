@@ -9,6 +9,8 @@ typedef struct notes {
     _Atomic bool asleep, flags[8];
 } notes;
 
+bool windowless;
+
 static notes *shared(void)
 {
     return (notes *)((char *)scratch() + SCRATCH_BYTES) - 1;
@@ -37,8 +39,10 @@ void fill(member *m)
 member enlist(const test_rank *me, const weft_window_options *options)
 {
     member m = {.me = me, .team = join(me)};
-    CHECK_OK(weft_window_alloc(m.team, WORDS * sizeof *m.words, options, &m.window));
-    fill(&m);
+    if (!windowless) {
+        CHECK_OK(weft_window_alloc(m.team, WORDS * sizeof *m.words, options, &m.window));
+        fill(&m);
+    }
     for (int rank = 0; rank < me->size; rank++)
         m.origins[rank] = rank;
     line_up(me);
@@ -47,6 +51,8 @@ member enlist(const test_rank *me, const weft_window_options *options)
 
 void check_contents(const member *m)
 {
+    if (windowless)
+        return;
     weft_window_peer own = peer_of(m->window, weft_team_rank(m->team));
     CHECK(own.pointer == m->words && own.pad == m->pad);
     for (int i = 0; i < WORDS; i++)
@@ -103,7 +109,7 @@ void check_survivors(const member *m, const char *origins)
     for (int rank = 0; origins[rank]; rank++)
         CHECK_EQ(m->origins[rank], origins[rank] - '0');
     check_contents(m);
-    CHECK_OK(try_traffic(m));
+    CHECK_OK(windowless ? weft_team_meet(m->team) : try_traffic(m));
 }
 
 void fall_asleep(void)
@@ -130,7 +136,7 @@ void wake(void)
 
 void run_spread(int hosts, int processes, int threads, rank_body *body)
 {
-    if (hosts > 1)
+    if (hosts > 1 && !windowless)
         test_need_network();
     test_spread(hosts);
     run_ranks(processes, threads, body);

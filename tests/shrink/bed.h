@@ -19,6 +19,9 @@ typedef struct member {
     weft_shrink_report report;
 } member;
 
+/* For cases about the agreement alone: opening the network takes long. */
+extern bool windowless;
+
 /* `options` may be null. */
 member enlist(const test_rank *me, const weft_window_options *options);
 uint64_t word_of(int origin, int index);

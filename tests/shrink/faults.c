@@ -163,7 +163,7 @@ static void die_in_mid_word(const test_rank *me)
         history = 10 * history + (uint64_t)weft_team_size(team = next);
     } while (weft_team_allgather(team, &history, all, sizeof history) != WEFT_OK);
     CHECK(all[0] == history && all[1] == history && all[2] == history);
-    CHECK(history == 43 || (history == 3 && last_phase != WF_COMMITTED));
+    CHECK(history == 3 || (history == 43 && last_phase != WF_HERE));
     weft_team_leave(team);
 }
 

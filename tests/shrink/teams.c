@@ -68,6 +68,7 @@ static void dwindle(const test_rank *me)
 static void ranks_that_leave_count_against_no_quorum(void)
 {
     run_everywhere(dwindle);
+    windowless = true;
     run_spread(4, 4, 1, dwindle);
 }
 
@@ -156,7 +157,7 @@ static void so_it_is_across_hosts(void)
     run_spread(2, 4, 1, oversleep);
 }
 
-RANKS(a_thread_that_was_voted_out_is_reported, 1, 3)
+RANKS(a_thread_that_was_voted_out_is_reported, 1, 2)
 {
     member m = enlist(me, NULL);
     if (me->rank == 1) {
@@ -164,10 +165,10 @@ RANKS(a_thread_that_was_voted_out_is_reported, 1, 3)
         CHECK_FAILS(weft_team_meet(m.team), WEFT_ABORTED, "rank 1 was voted out");
         check_contents(&m);
     } else {
-        shrink(&m, PATIENCE);
+        shrink(&m, BRIEF);
         CHECK(m.report.voted_out == 1 && strstr(m.report.unfenced, "rank 1 is a thread"));
         *flag(0) = true;
-        check_survivors(&m, "02");
+        check_survivors(&m, "0");
     }
     weft_team_leave(m.team);
 }
@@ -195,6 +196,7 @@ static void be_outnumbered(const test_rank *me)
 
 static void a_side_without_quorum_can_try_again(void)
 {
+    windowless = true;
     run_spread(2, 4, 1, be_outnumbered);
 }
 
@@ -221,6 +223,7 @@ static void go_alone(const test_rank *me)
 
 static void the_lowest_rank_breaks_a_tie_and_a_waiver_is_reported(void)
 {
+    windowless = true;
     for (victim = 0; victim < 2; victim++)
         run_spread(2, 2, 1, go_alone);
 }

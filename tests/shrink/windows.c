@@ -56,7 +56,7 @@ static void use_old_handles(const test_rank *me)
 static void old_handles_are_refused(void)
 {
     run_everywhere(use_old_handles);
-    run_spread(2, 4, 1, use_old_handles);
+    run_spread(2, 2, 2, use_old_handles);
 }
 
 static void count_call(void *calls)
@@ -239,7 +239,7 @@ static void replace(const test_rank *me)
 static void a_replacement_joins_the_survivors(void)
 {
     run_everywhere(replace);
-    run_spread(2, 4, 1, replace);
+    run_spread(2, 2, 2, replace);
 }
 
 int main(int argc, char **argv)
