@@ -239,6 +239,8 @@ void wf_case_close(wf_checker *checker, wf_case *it)
             show_failure(checker, &it->deed, vigil_of(&waiter));
             wf_latch(&watch, waiter.peer, waiter.status);
         }
+        if (waiter.status == WEFT_PEER_LOST)
+            wf_suspect_leaver(checker, &waiter);
         checker->ledger->failed |= !waiter.own_limit;
         return;
     }

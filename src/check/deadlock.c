@@ -141,6 +141,26 @@ static void describe_cycle(const wf_checker *checker, char *text, size_t room)
     }
 }
 
+static const char *fix_for(wf_finding kind)
+{
+    return kind == WF_DEADLOCK
+               ? "send before waiting, and match each wait with what its sender sends"
+               : "every rank must make each sync, barrier and collective call, in the same order, "
+                 "and with the same channel and index";
+}
+
+void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter)
+{
+    if (wf_has_failed(checker) || waiter->peer < 0 ||
+        !wf_seat_of(checker->home, waiter->peer)->left)
+        return;
+    wf_finding kind = waiter->kind == WF_FOR_MEETING ? WF_RANKS_DISAGREE : WF_DEADLOCK;
+    char text[WF_FINDING_BYTES];
+    snprintf(text, sizeof text, "rank %d has left the team, but", waiter->peer);
+    describe_waiter(checker, waiter, text + strlen(text), sizeof text - strlen(text));
+    wf_note_suspect(kind, text, fix_for(kind));
+}
+
 static void report(wf_checker *checker)
 {
     char text[WF_FINDING_BYTES] = "";
@@ -169,11 +189,7 @@ static void report(wf_checker *checker)
     wf_finding kind = only_meetings ? WF_RANKS_DISAGREE : WF_DEADLOCK;
     if (!deed || !wf_is_new_finding(checker, kind, deed, NULL))
         return;
-    wf_report(checker, kind,
-              only_meetings ? "every rank must make each sync, barrier and collective call, in the "
-                              "same order, and with the same channel and index"
-                            : "send before waiting, and match each wait with what its sender sends",
-              "every rank waits, and nothing is in flight:%s", text);
+    wf_report(checker, kind, fix_for(kind), "every rank waits, and nothing is in flight:%s", text);
     weft_team_abort(checker->team, "the checker found a deadlock");
 }
 

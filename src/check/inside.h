@@ -368,6 +368,8 @@ bool wf_has_failed(const wf_checker *checker);
 /* For when no waiter can go on. Reports a deadlock, and aborts the team, if that is sure; or, with
  * `overdue`, if every rank waits. */
 void wf_look_for_deadlock(wf_checker *checker, bool overdue);
+/* For a wait that ended because its rank has gone. A program may mean that. */
+void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter);
 
 /* calls.c */
 /* A call, from when it comes until it is answered. */

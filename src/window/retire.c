@@ -199,8 +199,7 @@ void wf_regions_outstay(weft_team *team)
          (team->networked || team->checker) && is_needed(team, waited >= WF_MILLISECOND) &&
          !is_aborted(team->home) && !has_stayed_enough(team->home, failed, waited);
          waited = wf_lap(&watch)) {
-        if (!finished && !team->checker && waited >= WF_MILLISECOND &&
-            (finished = wf_engine_debtor(team) < 0))
+        if (!finished && waited >= WF_MILLISECOND && (finished = wf_engine_debtor(team) < 0))
             wf_team_finish(team, WF_FINISHED);
         wf_engine_idle(team, waited);
     }

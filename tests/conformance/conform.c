@@ -1,4 +1,6 @@
 /* Gives each case fresh channels and a fresh window, and checks what it leaves for the host. */
+#include "base/finding.h"
+#include "base/settings.h"
 #include "cases.h"
 #include "harness.h"
 #include "route/route.h"
@@ -7,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define ENTRY(name, file) {#name, file},
 static const struct {
@@ -209,10 +212,14 @@ static bool play_all(const plan *test, const player *self, int number)
     return !why[0];
 }
 
-static bool is_chosen(int number)
+static bool is_chosen(const setting *how, int number)
 {
     const char *word = getenv("CONFORMANCE_ONLY");
-    return !word || strstr(entries[number].name, word);
+    bool is_wrong = number == CASE_mistakes_get_a_status_and_write_nothing ||
+                    number == CASE_multicast_mistakes_get_a_status_and_write_nothing ||
+                    number == CASE_multicast_stays_within_the_smallest_copy;
+    return (!wf_variable("WEFT_CHECK") || is_wrong == how->mistakes) &&
+           (!word || strstr(entries[number].name, word));
 }
 
 static void play_suite(const plan *test, const player *self)
@@ -220,12 +227,16 @@ static void play_suite(const plan *test, const player *self)
     bool passed = true;
     CHECK(weft_team_size(self->team) >= 2 && weft_team_size(self->team) <= MOST_RANKS);
     for (int number = 0; number < CASE_abort_ends_every_wait; number++)
-        if (is_chosen(number))
+        if (is_chosen(&test->how, number))
             passed &= play_all(test, self, number);
-    if (is_chosen(CASE_abort_ends_every_wait))
+    if (is_chosen(&test->how, CASE_abort_ends_every_wait))
         CHECK_EQ(play(self, CASE_abort_ends_every_wait, TWO_BLOCKS), 0);
     weft_team_leave(self->team);
     CHECK(passed);
+    CHECK_EQ(wf_finding_count() != 0, test->how.mistakes);
+    /* A process that has reported cannot exit with 0 in the ordinary way. */
+    if (test->how.mistakes)
+        _exit(0);
 }
 
 static void rank_main(const test_rank *me)
@@ -252,10 +263,15 @@ static bool signals_pass_the_engine_by(const setting *how)
 void conform(const char *name, setting how)
 {
     plan test = {name, how};
-    wf_force_ring = how.ring;
-    if (is_networked(&how))
+    if (how.seed)
+        setenv("WEFT_CHECK", how.seed, 0);
+    bool checked = wf_variable("WEFT_CHECK");
+    if (checked && how.hosts > 1)
+        test_skip("the checker runs on one host");
+    wf_force_ring = test.how.ring = how.ring && !checked;
+    if (is_networked(&how) && !checked)
         test_need_network();
-    if (signals_pass_the_engine_by(&how) && dlsym(RTLD_DEFAULT, "__tsan_init"))
+    if (!checked && signals_pass_the_engine_by(&how) && dlsym(RTLD_DEFAULT, "__tsan_init"))
         test_skip("the thread sanitizer sees no order that passes through another process");
     if (how.by_variable)
         setenv("WEFT_ROUTE", "proxy", 1);

@@ -61,6 +61,22 @@ static void network_channels_on_a_direct_window(void)
     conform(__func__, (setting){.processes = 3, .threads = 1, .network_channels = true});
 }
 
+static void checked_threads(void)
+{
+    conform(__func__, (setting){.processes = 1, .threads = 3, .seed = "1"});
+}
+
+/* With no pointers, so that each rank's clerk moves its own bytes. */
+static void checked_processes(void)
+{
+    conform(__func__, (setting){.processes = 2, .threads = 1, .by_variable = true, .seed = "8"});
+}
+
+static void checked_mistakes(void)
+{
+    conform(__func__, (setting){.processes = 1, .threads = 2, .seed = "5", .mistakes = true});
+}
+
 static void issue_from_host(const test_rank *me)
 {
     uint64_t scratch[HOST_SCRATCH_WORDS];
@@ -138,6 +154,9 @@ int main(int argc, char **argv)
                                CASE(network_between_hosts_of_threads),
                                CASE(network_window_on_direct_channels),
                                CASE(network_channels_on_a_direct_window),
+                               CASE(checked_threads),
+                               CASE(checked_processes),
+                               CASE(checked_mistakes),
                                CASE(host_calls),
                                CASE(network_host_calls),
                                CASE(multicast_in_registered_memory)};

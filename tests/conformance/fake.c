@@ -158,6 +158,11 @@ static void network_host_window_on_pinned_channels(void)
     of_two_kinds(__func__, WEFT_MEMORY_HOST, WEFT_MEMORY_PINNED);
 }
 
+static void checked_gpu_processes(void)
+{
+    on_network(__func__, (setting){.processes = 2, .threads = 1, .seed = "3"});
+}
+
 typedef struct bed {
     weft_team *team;
     weft_channel ch;
@@ -355,6 +360,7 @@ int main(int argc, char **argv)
                                CASE(network_gpu_window_on_pinned_channels),
                                CASE(network_pinned_window_on_gpu_channels),
                                CASE(network_host_window_on_pinned_channels),
+                               CASE(checked_gpu_processes),
                                CASE(host_calls),
                                CASE(network_host_calls),
                                CASE(the_switch_does_all_that_it_can),

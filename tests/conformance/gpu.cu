@@ -221,6 +221,29 @@ static void network_channels_on_a_direct_gpu_window()
     conform(__func__, how);
 }
 
+static void checked(const char *name, setting how, const char *seed)
+{
+    how.seed = seed;
+    conform(name, how);
+}
+
+static void checked_gpu_threads()
+{
+    checked(__func__, on_gpus(1, 2, WEFT_MEMORY_GPU, false), "1");
+}
+
+static void checked_gpu_processes()
+{
+    checked(__func__, on_gpus(2, 1, WEFT_MEMORY_GPU, false), "3");
+}
+
+static void checked_pinned_with_cpu_ranks()
+{
+    setting how = on_gpus(1, 3, WEFT_MEMORY_PINNED, true);
+    how.cpu_ranks_too = true;
+    checked(__func__, how, "2");
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(gpu_threads),
@@ -238,6 +261,9 @@ int main(int argc, char **argv)
                                CASE(network_gpu_between_hosts),
                                CASE(network_pinned_between_hosts_with_cpu_ranks),
                                CASE(network_gpu_window_on_direct_channels),
-                               CASE(network_channels_on_a_direct_gpu_window)};
+                               CASE(network_channels_on_a_direct_gpu_window),
+                               CASE(checked_gpu_threads),
+                               CASE(checked_gpu_processes),
+                               CASE(checked_pinned_with_cpu_ranks)};
     return test_gpu_main(argc, argv, cases, COUNT(cases));
 }

@@ -1,0 +1,91 @@
+/* Kernels under the checker, on the fake driver. This file's own operations are a GPU's. */
+#include "../fake/user.h"
+#include "bed.h"
+#include "crowd.h"
+
+#include <pthread.h>
+
+#define NOW weft_now()
+
+static bed on_gpu(const test_rank *me)
+{
+    user_enter(me->rank);
+    return make_bed(me, WEFT_GPU(me->rank), 0, NULL);
+}
+
+static uint64_t word_of(const bed *b, int rank, uint64_t offset)
+{
+    uint64_t value = 0;
+    CHECK_OK(weft_host_quiet(NOW, b->ch, 0));
+    CHECK_OK(weft_host_get_value(NOW, b->ch, rank, weft_at(b->view, offset), 8, &value, 0));
+    return value;
+}
+
+static void *be_in_crowd(void *argument)
+{
+    const bed *b = argument;
+    join_crowd(b->ch, b->view);
+    return NULL;
+}
+
+static void crowd_in(const test_rank *me)
+{
+    static pthread_t threads[CROWD];
+    bed b = on_gpu(me);
+    pthread_attr_t small;
+    CHECK(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, 256 << 10));
+    for (uint32_t i = 0; i < CROWD; i++)
+        CHECK(pthread_create(&threads[i], &small, be_in_crowd, &b) == 0);
+    for (uint32_t i = 0; i < CROWD; i++)
+        pthread_join(threads[i], NULL);
+    CHECK_EQ(word_of(&b, 0, 8), CROWD);
+    leave_bed(&b);
+}
+
+static void more_threads_wait_than_there_are_desks(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, crowd_in);
+}
+
+static void race(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    catch_reports();
+    CHECK_OK(weft_put_value(weft_block(), b.ch, 0, weft_at(b.view, 24), 1, 8, weft_no_signal()));
+    CHECK_OK(weft_host_put_value(NOW, b.ch, 0, weft_at(b.view, 24), 2, 8, weft_no_signal(), 0));
+    exit_if_reported("unordered writes", "put_value in block 0 at",
+                     "fake.c:", "8 bytes at offset 24 of window 2", NULL);
+}
+
+static void a_report_names_the_kernel_s_line(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, race);
+}
+
+static void suspend_in_flight(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    CHECK_OK(weft_put_value(weft_block(), b.ch, b.other, weft_at(b.view, 0), 5, 8,
+                            weft_signal_add(0, 1)));
+    CHECK_OK(weft_team_suspend(b.team, WEFT_KEEP));
+    CHECK_OK(weft_team_resume(b.team));
+    CHECK_OK(weft_wait_more(weft_block(), b.ch, b.other, 0, 1, WEFT_TRY));
+    CHECK_EQ(word_of(&b, b.other, 0), 5);
+    leave_bed(&b);
+}
+
+static void suspending_lands_what_is_in_flight(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 2, 1, suspend_in_flight);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case cases[] = {CASE(more_threads_wait_than_there_are_desks),
+                                      CASE(a_report_names_the_kernel_s_line),
+                                      CASE(suspending_lands_what_is_in_flight)};
+    return test_main(argc, argv, cases, COUNT(cases));
+}
