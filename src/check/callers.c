@@ -8,18 +8,22 @@
 /* Gives up the lock meanwhile, and has it again unless this fails. */
 static weft_status await_release(wf_checker *checker, wf_waiter *waiter)
 {
+    checker->thread = waiter->thread;
+    wf_player_of(checker, checker->rank)->elsewhere = false;
     if (waiter->released)
         return WEFT_OK;
     waiter->sleeps = true;
     wf_ledger_unlock(checker);
+    wf_be_elsewhere(checker, true);
     /* The clerks keep the deadline. A lock that is lost shows only to one who asks for it. */
-    for (;;) {
+    while (!waiter->released) {
         wf_futex_wait(&waiter->released, false, LOOK_EVERY);
-        WF_TRY(wf_ledger_lock(checker));
-        if (waiter->released)
-            return WEFT_OK;
+        if (waiter->released || wf_ledger_lock(checker) != WEFT_OK)
+            break;
         wf_ledger_unlock(checker);
     }
+    wf_be_elsewhere(checker, false);
+    return wf_ledger_lock(checker);
 }
 
 void wf_case_site(wf_checker *checker, wf_case *it, const char *text)
@@ -60,7 +64,7 @@ void wf_checker_pause(weft_team *team)
                        .thread = gettid(),
                        .peer = checker->rank,
                        .since = wf_clock()};
-    wf_lay_ghosts(checker, checker->rank);
+    wf_lay_ghosts(checker, true);
     wf_note_suspects(checker, true);
     wf_spread_news(checker, &draft.deed, false, UINT64_MAX, UINT64_MAX);
     wf_waiter *waiter = wf_waiter_add(checker, &draft);
@@ -68,6 +72,7 @@ void wf_checker_pause(weft_team *team)
         return;
     if (waiter)
         wf_ledger_give(checker, waiter, sizeof *waiter);
+    wf_lay_ghosts(checker, false);
     wf_note_suspects(checker, false);
     wf_ledger_unlock(checker);
 }
@@ -108,10 +113,14 @@ weft_status wf_checker_signal(weft_team *team, uint64_t set, uint32_t index, uin
     wf_cell *cell = handles ? wf_cell_of(checker, handles, checker->rank, index, slot) : NULL;
     wf_deed deed = {
         .op = WEFT_OP_SIGNAL_RESET, .rank = checker->rank, .channel = index, .set = set};
-    if (cell && write)
+    if (cell && write) {
         wf_set_signal(checker, &deed, slot, cell, *value);
-    else if (cell)
+    } else if (cell) {
+        wf_answer_poll(checker,
+                       &(wf_waiter){.kind = WF_FOR_CELL, .cell = wf_byte_of(checker, cell)});
+        wf_lay_ghosts(checker, false);
         *value = cell->value;
+    }
     checker->ledger->events += write;
     wf_ledger_unlock(checker);
     return cell ? WEFT_OK : wf_fail(WEFT_INVALID, "the set of channels has been freed");

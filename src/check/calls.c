@@ -139,9 +139,31 @@ static wf_tallies *tallies_of(const wf_case *it)
     return it->set->terms.tallies ? it->set->terms.tallies + it->deed.channel : NULL;
 }
 
+/* Without `ended`, the call has begun to wait. */
+static void trace(const wf_checker *checker, wf_case *it, bool ended)
+{
+    if (!checker->team->trace || it->stage != WF_STAGE_CALL)
+        return;
+    it->traced = (wf_traced){
+        .call = &it->call,
+        .site = it->deed.by_host ? NULL : checker->ledger->sites[it->deed.site],
+        .on_gpu = it->deed.block != 0,
+        .block = it->deed.block - (it->deed.block != 0),
+        .begin = it->since,
+        .end = wf_clock(),
+        .status = (uint32_t)it->result.status == WF_COME_AGAIN ? WEFT_AGAIN : it->result.status,
+        .seen = it->result.value,
+        .open = it->traced.open};
+    if (ended)
+        wf_trace_call(checker->team, &it->traced);
+    else
+        wf_trace_open(checker->team, &it->traced);
+}
+
 static void issue(wf_checker *checker, wf_case *it)
 {
     it->result = wf_case_issue(checker, it);
+    trace(checker, it, true);
     if (it->result.status == WEFT_PEER_LOST)
         show_failure(checker, &it->deed,
                      (wf_vigil){.what = wf_what(it->call.op, 0, 0, it->call.peer),
@@ -204,8 +226,12 @@ void wf_case_open(wf_checker *checker, wf_case *it)
         if (!yields(checker, it))
             return;
         draft.kind = WF_FOR_OTHERS;
-    } else {
-        wf_lay_ghosts(checker, checker->rank);
+    } else if (draft.kind != WF_FOR_ROOM) {
+        wf_lay_ghosts(checker, true);
+    }
+    if (draft.kind > WF_FOR_OTHERS) {
+        it->call.value = draft.wanted;
+        trace(checker, it, false);
     }
     if (!(it->waiter = wf_waiter_add(checker, &draft)))
         it->result.status = WEFT_NO_MEMORY;
@@ -228,6 +254,10 @@ void wf_case_close(wf_checker *checker, wf_case *it)
     if (waiter.kind == WF_FOR_OTHERS)
         return;
     it->result = wf_result_of(waiter.status, waiter.seen);
+    if (waiter.kind > WF_FOR_OTHERS)
+        trace(checker, it, true);
+    if (waiter.kind != WF_FOR_ROOM && waiter.kind != WF_FOR_ORDER)
+        wf_lay_ghosts(checker, false);
     if (waiter.shown)
         wf_add(waiter.shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
     if (waiter.status == WEFT_AGAIN || (uint32_t)waiter.status == WF_COME_AGAIN)

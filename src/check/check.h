@@ -22,6 +22,10 @@ typedef struct wf_set_terms {
     wf_tallies *tallies; /* for each channel, or null */
 } wf_set_terms;
 
+/* How many threads of a rank's kernels can be with it at once: a power of two. Set it before any
+ * team forms. */
+extern uint32_t wf_desk_count;
+
 /* Makes the rank's checker, unless it has one. With `for_kernels`, it gets desks for them too. */
 weft_status wf_checker_start(weft_team *team, bool for_kernels);
 /* Adds to a channel's table the way to the checker. */

@@ -55,7 +55,7 @@ static void *run_clerk(void *argument)
 static void land_own(wf_checker *checker)
 {
     WF_EACH_FLIGHT(flight, checker, checker->rank)
-        wf_land_flight(checker, flight);
+        wf_finish_flight(checker, flight);
 }
 
 void wf_checker_settle(weft_team *team)
@@ -66,12 +66,18 @@ void wf_checker_settle(weft_team *team)
     wf_ledger_unlock(team->checker);
 }
 
+static void take_leave(wf_checker *checker)
+{
+    wf_note_suspects(checker, true);
+    land_own(checker);
+    wf_report_desertion(checker);
+}
+
 /* Nobody asks the rank for anything after this, so its clerk can go. */
 static void close_down(wf_checker *checker)
 {
     if (wf_ledger_lock(checker) == WEFT_OK) {
-        wf_note_suspects(checker, true);
-        land_own(checker);
+        take_leave(checker);
         WF_EACH_WAITER(waiter, checker, checker->rank)
             wf_waiter_release(checker, waiter, WEFT_ABORTED);
         wf_player_of(checker, checker->rank)->closed = true;
@@ -91,10 +97,24 @@ static void at_exit(void)
     pthread_mutex_lock(&lock);
     for (wf_checker *checker = checkers; checker; checker = checker->next)
         if (checker->process == getpid() && wf_ledger_lock(checker) == WEFT_OK) {
-            wf_note_suspects(checker, true);
-            land_own(checker);
+            take_leave(checker);
             wf_ledger_unlock(checker);
         }
+    pthread_mutex_unlock(&lock);
+}
+
+void wf_be_elsewhere(const wf_checker *here, bool elsewhere)
+{
+    const pid_t thread = gettid();
+    pthread_mutex_lock(&lock);
+    for (wf_checker *checker = checkers; checker; checker = checker->next) {
+        if (checker == here || checker->thread != thread || wf_ledger_lock(checker) != WEFT_OK)
+            continue;
+        wf_player_of(checker, checker->rank)->elsewhere = elsewhere;
+        if (elsewhere)
+            wf_schedule(checker);
+        wf_ledger_unlock(checker);
+    }
     pthread_mutex_unlock(&lock);
 }
 

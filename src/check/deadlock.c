@@ -69,7 +69,7 @@ static bool all_wait(const wf_checker *checker)
 {
     for (int rank = 0; rank < checker->size; rank++) {
         if (!wf_player_of(checker, rank)->waiters && !wf_is_voting(checker, rank) &&
-            !wf_is_out(checker, rank))
+            !wf_is_out(checker, rank) && !wf_player_of(checker, rank)->elsewhere)
             return false;
         WF_EACH_WAITER(waiter, checker, rank)
             if (waiter->own_limit || waiter->tries)
@@ -121,24 +121,32 @@ static int awaited_by(const wf_checker *checker, int rank)
 {
     const wf_waiter *waiter =
         rank < 0 ? NULL : wf_at(checker, wf_player_of(checker, rank)->waiters);
-    return waiter ? waiter->peer : WEFT_ANY;
+    return waiter && !waiter->own_limit && waiter->kind > WF_FOR_OTHERS ? waiter->peer : WEFT_ANY;
+}
+
+/* A rank whose wait comes back to it through others', or -1. */
+static int find_cycle(const wf_checker *checker)
+{
+    for (int first = 0; first < checker->size; first++) {
+        int rank = awaited_by(checker, first), length = 1;
+        for (; rank >= 0 && rank != first && length < checker->size; length++)
+            rank = awaited_by(checker, rank);
+        if (rank == first && length > 1)
+            return first;
+    }
+    return -1;
 }
 
 static void describe_cycle(const wf_checker *checker, char *text, size_t room)
 {
-    for (int first = 0; first < checker->size; first++) {
-        int rank = awaited_by(checker, first), length = 1;
-        for (; rank >= 0 && rank != first && length < MOST_LINES; length++)
-            rank = awaited_by(checker, rank);
-        if (rank != first || length == 1)
-            continue;
-        snprintf(text, room, "\n  the waits form a cycle: rank %d", rank);
-        while (length-- > 0) {
-            rank = awaited_by(checker, rank);
-            snprintf(text + strlen(text), room - strlen(text), " -> %d", rank);
-        }
+    int first = find_cycle(checker), rank = first;
+    if (first < 0)
         return;
-    }
+    snprintf(text, room, "\n  the waits form a cycle: rank %d", rank);
+    do {
+        rank = awaited_by(checker, rank);
+        snprintf(text + strlen(text), room - strlen(text), " -> %d", rank);
+    } while (rank != first);
 }
 
 static const char *fix_for(wf_finding kind)
@@ -155,10 +163,27 @@ void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter)
         !wf_seat_of(checker->home, waiter->peer)->left)
         return;
     wf_finding kind = waiter->kind == WF_FOR_MEETING ? WF_RANKS_DISAGREE : WF_DEADLOCK;
-    char text[WF_FINDING_BYTES];
-    snprintf(text, sizeof text, "rank %d has left the team, but", waiter->peer);
-    describe_waiter(checker, waiter, text + strlen(text), sizeof text - strlen(text));
+    char own[sizeof checker->desertion], *text = kind == WF_DEADLOCK ? own : checker->desertion;
+    snprintf(text, sizeof own, "rank %d has left the team, but", waiter->peer);
+    describe_waiter(checker, waiter, text + strlen(text), sizeof own - strlen(text));
     wf_note_suspect(kind, text, fix_for(kind));
+}
+
+void wf_report_desertion(wf_checker *checker)
+{
+    const wf_home *home = checker->home;
+    uint64_t verdict = home->board->verdict;
+    const wf_ballot *ballot = wf_ballot_of(home, checker->rank, wf_verdict_round(verdict));
+    int culprit = (int)(verdict & 0xffffff);
+    if (wf_verdict_status(verdict) == WEFT_PEER_LOST &&
+        ballot->round == wf_verdict_round(verdict) && wf_seat_of(home, culprit)->left)
+        snprintf(checker->desertion, sizeof checker->desertion,
+                 "rank %d has left the team, but rank %d called weft_%.32s", culprit, checker->rank,
+                 ballot->step);
+    if (checker->desertion[0] && !home->board->aborted && !checker->ledger->deserted) {
+        checker->ledger->deserted = true;
+        wf_report(checker, WF_RANKS_DISAGREE, fix_for(WF_RANKS_DISAGREE), "%s", checker->desertion);
+    }
 }
 
 static void report(wf_checker *checker)
@@ -178,9 +203,13 @@ static void report(wf_checker *checker)
         }
         if (wf_player_of(checker, rank)->waiters || lines++ >= MOST_LINES)
             continue;
+        bool votes = wf_is_voting(checker, rank);
+        const char *state = votes                                    ? "is in weft_"
+                            : wf_is_out(checker, rank)               ? "has left"
+                            : wf_player_of(checker, rank)->elsewhere ? "waits in another team"
+                                                                     : "is in no wait";
         snprintf(text + strlen(text), sizeof text - strlen(text), "\n  rank %d %s%.32s", rank,
-                 wf_is_out(checker, rank) ? "has left" : "is in weft_",
-                 wf_is_out(checker, rank) ? "" : ballot->step);
+                 state, votes ? ballot->step : "");
     }
     if (lines > MOST_LINES)
         snprintf(text + strlen(text), sizeof text - strlen(text), "\n  and %d more",
@@ -189,12 +218,14 @@ static void report(wf_checker *checker)
     wf_finding kind = only_meetings ? WF_RANKS_DISAGREE : WF_DEADLOCK;
     if (!deed || !wf_is_new_finding(checker, kind, deed, NULL))
         return;
-    wf_report(checker, kind, fix_for(kind), "every rank waits, and nothing is in flight:%s", text);
+    wf_report(checker, kind, fix_for(kind), "nothing is in flight that could end these waits:%s",
+              text);
     weft_team_abort(checker->team, "the checker found a deadlock");
 }
 
 void wf_look_for_deadlock(wf_checker *checker, bool overdue)
 {
-    if (!wf_has_failed(checker) && all_wait(checker) && (overdue || all_are_stuck(checker)))
+    if (!wf_has_failed(checker) && (overdue ? all_wait(checker) || find_cycle(checker) >= 0
+                                            : all_wait(checker) && all_are_stuck(checker)))
         report(checker);
 }

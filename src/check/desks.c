@@ -12,13 +12,22 @@ typedef struct wf_desks {
     uint64_t turns;
     uint64_t pulse;
     uint32_t waiting;
-    uint64_t taken[WF_DESKS]; /* the last turn at each */
-    wf_case cases[WF_DESKS];
+    struct {
+        uint64_t taken; /* its last turn */
+        wf_case it;
+    } each[];
 } wf_desks;
+
+uint32_t wf_desk_count = 1024;
 
 static wf_office *office_of(const wf_desks *desks)
 {
     return (wf_office *)desks->pinned.base;
+}
+
+static wf_desk *desk_at(const wf_desks *desks, uint32_t index)
+{
+    return (wf_desk *)(office_of(desks) + 1) + index;
 }
 
 static void dismantle(wf_gpu *gpu, wf_desks *desks)
@@ -32,20 +41,21 @@ static void dismantle(wf_gpu *gpu, wf_desks *desks)
 
 static weft_status equip(wf_gpu *gpu, wf_desks *desks)
 {
-    WF_TRY(wf_memory_scratch(&desks->pinned, gpu, sizeof(wf_office)));
+    WF_TRY(wf_memory_scratch(&desks->pinned, gpu,
+                             sizeof(wf_office) + wf_desk_count * sizeof(wf_desk)));
     office_of(desks)->pulse = desks->pulse = 1;
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
-    weft_status status = wf_gpu_take(gpu, WF_DESKS * sizeof(wf_turn), &desks->turns);
+    weft_status status = wf_gpu_take(gpu, wf_desk_count * sizeof(wf_turn), &desks->turns);
     if (status == WEFT_OK)
-        status = wf_gpu_zero(gpu, desks->turns, WF_DESKS * sizeof(wf_turn));
+        status = wf_gpu_zero(gpu, desks->turns, wf_desk_count * sizeof(wf_turn));
     wf_gpu_leave(&scope);
     return status;
 }
 
 weft_status wf_desks_open(wf_checker *checker)
 {
-    wf_desks *desks = calloc(1, sizeof *desks);
+    wf_desks *desks = calloc(1, sizeof *desks + wf_desk_count * sizeof *desks->each);
     if (!desks)
         return wf_no_memory();
     weft_status status = equip(checker->team->gpu, desks);
@@ -59,21 +69,22 @@ weft_status wf_desks_open(wf_checker *checker)
 void wf_desks_fill(const wf_checker *checker, wf_channel_table *table)
 {
     table->office = checker->desks ? checker->desks->pinned.base : 0;
+    table->desks = wf_desk_count;
     table->turns = checker->desks ? checker->desks->turns : 0;
 }
 
 static bool has_new_call(const wf_desks *desks, uint32_t index)
 {
     /* Pairs with the release in wf_fill_desk. */
-    return wf_acquire((uint64_t)&office_of(desks)->desks[index].asked) != desks->taken[index];
+    return wf_acquire((uint64_t)&desk_at(desks, index)->asked) != desks->each[index].taken;
 }
 
 bool wf_desks_have_work(wf_checker *checker)
 {
     wf_desks *desks = checker->desks;
     wf_store((uint64_t)&office_of(desks)->pulse, ++desks->pulse);
-    for (uint32_t index = 0; index < WF_DESKS; index++) {
-        const wf_waiter *waiter = desks->cases[index].waiter;
+    for (uint32_t index = 0; index < wf_desk_count; index++) {
+        const wf_waiter *waiter = desks->each[index].it.waiter;
         if (waiter ? waiter->released : has_new_call(desks, index))
             return true;
     }
@@ -82,9 +93,9 @@ bool wf_desks_have_work(wf_checker *checker)
 
 static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
 {
-    const wf_desk *desk = &office_of(desks)->desks[index];
-    wf_case *it = &desks->cases[index];
-    desks->taken[index] = desk->asked;
+    const wf_desk *desk = desk_at(desks, index);
+    wf_case *it = &desks->each[index].it;
+    desks->each[index].taken = desk->asked;
     *it = (wf_case){.stage = desk->stage & 0xff,
                     .again = desk->stage & WF_STAGE_AGAIN,
                     .deed.block = (uint32_t)(desk->stage >> 32) + 1,
@@ -97,14 +108,14 @@ static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
 
 static void answer(wf_checker *checker, const wf_desks *desks, uint32_t index)
 {
-    wf_desk *desk = &office_of(desks)->desks[index];
-    wf_store((uint64_t)&desk->status, desks->cases[index].result.status);
-    wf_store((uint64_t)&desk->value, desks->cases[index].result.value);
+    wf_desk *desk = desk_at(desks, index);
+    wf_store((uint64_t)&desk->status, desks->each[index].it.result.status);
+    wf_store((uint64_t)&desk->value, desks->each[index].it.result.value);
     /* Pairs with the acquire in wf_consult. */
     wf_fence_full();
     wf_stage_word(checker->stage,
                   desks->turns + index * sizeof(wf_turn) + offsetof(wf_turn, answered),
-                  desks->taken[index], true);
+                  desks->each[index].taken, true);
 }
 
 /* Threads that wait must not keep the desks from those that they wait for. */
@@ -113,15 +124,15 @@ static void send_one_away(wf_checker *checker, wf_desks *desks)
     wf_waiter *oldest = NULL;
     WF_EACH_WAITER(waiter, checker, checker->rank)
         oldest = waiter->thread || waiter->kind <= WF_FOR_OTHERS ? oldest : waiter;
-    if (oldest && desks->waiting > WF_DESKS / 2)
+    if (oldest && desks->waiting > wf_desk_count / 2)
         wf_waiter_release(checker, oldest, (weft_status)WF_COME_AGAIN);
 }
 
 void wf_desks_serve(wf_checker *checker)
 {
     wf_desks *desks = checker->desks;
-    for (uint32_t index = 0; index < WF_DESKS; index++) {
-        wf_case *it = &desks->cases[index];
+    for (uint32_t index = 0; index < wf_desk_count; index++) {
+        wf_case *it = &desks->each[index].it;
         bool open = it->waiter != NULL;
         if (!open && (open = has_new_call(desks, index))) {
             take_call(checker, desks, index);

@@ -194,10 +194,22 @@ static wf_result land_rest(wf_checker *checker, wf_flight *flight)
 
 wf_result wf_land_flight(wf_checker *checker, wf_flight *flight)
 {
-    wf_result old = flight->ghost ? wf_result_of(WEFT_OK, 0) : land_rest(checker, flight);
+    if (flight->ghost)
+        return wf_result_of(WEFT_OK, 0);
+    wf_result old = land_rest(checker, flight);
+    wf_verify_source(checker, flight);
+    flight->ghost = flight->watches_source && flight->deed.op == WEFT_OP_PUT;
+    if (!flight->ghost)
+        wf_drop_flight(checker, flight);
+    return old;
+}
+
+void wf_finish_flight(wf_checker *checker, wf_flight *flight)
+{
+    if (!flight->ghost)
+        land_rest(checker, flight);
     wf_verify_source(checker, flight);
     wf_drop_flight(checker, flight);
-    return old;
 }
 
 void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_stretch part)
@@ -258,28 +270,18 @@ void wf_flush_flight(wf_checker *checker, wf_flight *flight)
                                                                  : WF_CHUNK_BYTES);
     flight->held = held ? wf_entity_of(checker, held) : 0;
     if (!read) {
-        wf_land_flight(checker, flight);
+        wf_finish_flight(checker, flight);
         return;
     }
     wf_verify_source(checker, flight);
+    flight->watches_source = false;
     flight->from.id = 0;
     count(checker, flight);
 }
 
-void wf_land_for_fence(wf_checker *checker, wf_flight *flight)
+void wf_lay_ghosts(wf_checker *checker, bool verified)
 {
-    if (flight->ghost || flight->deed.op != WEFT_OP_PUT || !flight->from.id) {
-        wf_land_flight(checker, flight);
-        return;
-    }
-    land_rest(checker, flight);
-    flight->ghost = true;
-}
-
-/* Once the rank waits, it may learn that they have arrived. */
-void wf_lay_ghosts(wf_checker *checker, int rank)
-{
-    WF_EACH_FLIGHT(flight, checker, rank)
+    WF_EACH_FLIGHT(flight, checker, checker->rank)
         if (flight->ghost)
-            wf_land_flight(checker, flight);
+            (verified ? wf_finish_flight : wf_drop_flight)(checker, flight);
 }

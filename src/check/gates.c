@@ -106,21 +106,35 @@ static void land_packets(wf_checker *checker, const wf_waiter *waiter)
                 wf_land_flight(checker, flight);
 }
 
+static bool land_helper(wf_checker *checker, const wf_waiter *waiter)
+{
+    wf_flight *flight = pick_helper(checker, waiter);
+    if (!flight)
+        return false;
+    if (waiter->kind != WF_FOR_CELL)
+        land_word(checker, waiter, flight);
+    else if (flight->counter == waiter->cell)
+        wf_flush_flight(checker, flight);
+    else
+        wf_land_flight(checker, flight);
+    return true;
+}
+
+void wf_answer_poll(wf_checker *checker, const wf_waiter *waiter)
+{
+    if (wf_roll_dice(checker, 8) == 0)
+        land_helper(checker, waiter);
+}
+
 bool wf_open_gate(wf_checker *checker, wf_waiter *waiter)
 {
     if (waiter->kind == WF_FOR_PACKETS)
         land_packets(checker, waiter);
-    while (!wf_gate_is_open(checker, waiter)) {
-        wf_flight *flight = waiter->kind == WF_FOR_MEETING ? NULL : pick_helper(checker, waiter);
-        if (!flight)
+    else if (wf_compares(waiter->deed.op) && waiter->compare != WEFT_MORE)
+        wf_answer_poll(checker, waiter);
+    while (!wf_gate_is_open(checker, waiter))
+        if (waiter->kind == WF_FOR_MEETING || !land_helper(checker, waiter))
             return false;
-        if (waiter->kind != WF_FOR_CELL)
-            land_word(checker, waiter, flight);
-        else if (flight->counter == waiter->cell)
-            wf_flush_flight(checker, flight);
-        else
-            wf_land_flight(checker, flight);
-    }
     return true;
 }
 
@@ -135,7 +149,7 @@ static void quiet(wf_checker *checker, int rank, const wf_deed *by, uint64_t ser
 {
     WF_EACH_FLIGHT(flight, checker, rank)
         if (is_covered(flight, by, serial))
-            wf_land_flight(checker, flight);
+            wf_finish_flight(checker, flight);
 }
 
 static void order(wf_checker *checker, const wf_waiter *waiter)
@@ -145,11 +159,11 @@ static void order(wf_checker *checker, const wf_waiter *waiter)
         if (!is_covered(flight, deed, waiter->serial))
             continue;
         if (deed->op == WEFT_OP_QUIET)
-            wf_land_flight(checker, flight);
+            wf_finish_flight(checker, flight);
         else if (deed->op == WEFT_OP_FLUSH)
             wf_flush_flight(checker, flight);
         else if (flight->peer == waiter->peer)
-            wf_land_for_fence(checker, flight);
+            wf_land_flight(checker, flight);
     }
 }
 
@@ -170,11 +184,13 @@ static void meet(wf_checker *checker, const wf_waiter *waiter)
     arrival_of(checker, waiter, waiter->deed.rank)->passed = waiter->wanted;
 }
 
+/* Half of the seeds keep the oldest in flight. */
 static void make_room(wf_checker *checker, int rank)
 {
-    WF_EACH_FLIGHT(flight, checker, rank)
-        if (wf_player_of(checker, rank)->flights > wf_most_flights(checker) / 4 * 3)
-            wf_land_flight(checker, flight);
+    const wf_player *player = wf_player_of(checker, rank);
+    while (player->flights > wf_most_flights(checker) / 4 * 3)
+        wf_finish_flight(checker,
+                         wf_at(checker, checker->seed / 2 % 2 ? player->last : player->first));
 }
 
 void wf_pass_gate(wf_checker *checker, wf_waiter *waiter)

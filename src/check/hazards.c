@@ -79,6 +79,8 @@ void wf_note_suspects(wf_checker *checker, bool with_gets)
                          checker->rank, name_news(checker, flight).bytes, DEED(&flight->deed),
                          bytes.bytes);
             wf_note_suspect(WF_DATA_OVERTAKEN, what, fix_for_news(flight));
+            /* As in wf_report. */
+            checker->ledger->moved_at = wf_clock();
         }
 }
 
@@ -104,10 +106,11 @@ void wf_verify_source(wf_checker *checker, wf_flight *flight)
 {
     bool is_get = flight->deed.op == WEFT_OP_GET;
     bool watched = flight->watches_source && (!is_get || has_heard(flight, flight->peer));
-    flight->watches_source = false;
     uint64_t sum = watched ? wf_sum_at(checker, flight->from, flight->bytes) : 0;
-    if (sum && flight->source_sum && sum != flight->source_sum)
-        (is_get ? report_late_get : report_source)(checker, flight, NULL);
+    if (!sum || !flight->source_sum || sum == flight->source_sum)
+        return;
+    flight->watches_source = false;
+    (is_get ? report_late_get : report_source)(checker, flight, NULL);
 }
 
 void wf_verify_target(wf_checker *checker, wf_flight *flight)
@@ -167,6 +170,13 @@ static bool differ(wf_checker *checker, const wf_flight *flight, uint64_t offset
     return false;
 }
 
+/* Two puts that carry the same bytes today may not tomorrow. But a rank may repeat itself. */
+static bool are_rivals(const wf_flight *flight, const wf_flight *other)
+{
+    return flight->deed.op == WEFT_OP_PUT && other->deed.op == WEFT_OP_PUT &&
+           (flight->deed.rank != other->deed.rank || flight->deed.site != other->deed.site);
+}
+
 static void check_writes(wf_checker *checker, wf_flight *flight, wf_flight *other)
 {
     wf_stretch common;
@@ -178,7 +188,8 @@ static void check_writes(wf_checker *checker, wf_flight *flight, wf_flight *othe
     if (flight->cargo != WF_COPY && other->cargo != WF_COPY) {
         if (sets(flight) || sets(other))
             report_race(checker, flight, other);
-    } else if (differ(checker, flight, flight->to.offset, other, common) &&
+    } else if ((are_rivals(flight, other) ||
+                differ(checker, flight, flight->to.offset, other, common)) &&
                wf_is_new_finding(checker, WF_UNORDERED_WRITES, &flight->deed, &other->deed)) {
         const char *fix = "give each rank bytes of its own, or have the first call weft_quiet and "
                           "then signal the second";
@@ -237,6 +248,7 @@ static void check_overwrite(wf_checker *checker, const wf_flight *flight, wf_fli
     if (wf_follows(flight, other)) {
         /* The order is right, but a ghost would outlast it. */
         wf_verify_source(checker, other);
+        other->watches_source = false;
     } else if (is_get && flight->cargo == WF_UPDATE) {
         other->watches_source = false;
     } else if ((!is_get || other->deed.rank == flight->deed.rank ||

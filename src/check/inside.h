@@ -5,6 +5,7 @@
 #include "base/finding.h"
 #include "check/check.h"
 #include "engine/stage.h"
+#include "team/tracing.h"
 
 #include <sys/types.h>
 #include <weft/kernel.h>
@@ -65,9 +66,10 @@ typedef struct wf_flight {
     uint32_t detail, type;
     uint64_t cell, counter; /* in the ledger, in bytes; or 0 */
     bool signals, strong;
-    bool rides; /* on the flight before it */
-    bool early; /* it does not wait until it is needed */
-    bool ghost; /* it has landed for a fence, which does not free its source */
+    bool rides;   /* on the flight before it */
+    bool overdue; /* it lands the next time that it is old */
+    bool early;   /* it does not wait until it is needed */
+    bool ghost;   /* a put that has landed, though its rank cannot know that its source is free */
     bool watches_source, watches_target, suspected;
     uint64_t source_sum, target_sum;
     uint64_t heard; /* a bit for each rank that has had news which was sent after it */
@@ -125,7 +127,8 @@ typedef struct wf_player {
     uint64_t serial;
     uint32_t running; /* callers that were let go, and have not waited again */
     uint32_t passed_over;
-    bool absent; /* it has kept the others waiting, and so they go on without it */
+    bool absent;    /* it has kept the others waiting, and so they go on without it */
+    bool elsewhere; /* its thread waits in another team */
     _Atomic bool closed;
     uint64_t stuck_in; /* the ledger's `events`, when its process was last seen to be stuck */
     _Atomic uint32_t bell;
@@ -147,6 +150,7 @@ typedef struct wf_ledger {
     uint64_t carved, carved_for_data;
     wf_entity spare[WF_CLASSES];
     bool failed; /* a rank has died, or a wait has failed */
+    bool deserted;
     uint32_t findings;
     uint64_t found[WF_MOST_FINDINGS];
     wf_set_cells sets[WF_SLOTS];
@@ -196,6 +200,8 @@ typedef struct wf_checker {
     uint64_t words[WF_TRAY_BYTES / 8];
     uint8_t news_from[WF_SITE_NUMBERS]; /* calls, up to a limit */
     pid_t process;
+    _Atomic pid_t thread; /* the last to wait */
+    char desertion[1024];
     bool was_stuck;
     uint64_t stuck_since, stuck_in;
     _Alignas(16) char chunks[2][WF_CHUNK_BYTES];
@@ -303,17 +309,19 @@ bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_stre
 /* Copies out its bytes, of which it takes at most a chunk. */
 bool wf_cargo_of(wf_checker *checker, const wf_flight *flight, uint64_t start, void *to,
                  size_t bytes);
-/* Each lands the flights that this one follows first. The flight is gone once all of it has landed.
- * Returns what an atomic found. */
+/* Each lands the flights that this one follows first. The flight is gone once all of it has landed,
+ * or else a ghost. Returns what an atomic found. */
 wf_result wf_land_flight(wf_checker *checker, wf_flight *flight);
 void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_stretch part);
 void wf_land_some(wf_checker *checker, wf_flight *flight);
 void wf_land_before(wf_checker *checker, const wf_flight *flight);
+/* The same for its own rank, which then knows: it leaves no ghost. */
+void wf_finish_flight(wf_checker *checker, wf_flight *flight);
 /* Frees a put's source, or lands a get. */
 void wf_flush_flight(wf_checker *checker, wf_flight *flight);
-/* Lands it, and goes on watching its source. */
-void wf_land_for_fence(wf_checker *checker, wf_flight *flight);
-void wf_lay_ghosts(wf_checker *checker, int rank);
+/* For a rank that waits, and so may learn that its puts have arrived. Before it could have, they
+ * are `verified`. */
+void wf_lay_ghosts(wf_checker *checker, bool verified);
 void wf_drop_flight(wf_checker *checker, wf_flight *flight);
 
 /* hazards.c */
@@ -348,6 +356,8 @@ void wf_report(wf_checker *checker, wf_finding kind, const char *fix, const char
 bool wf_open_gate(wf_checker *checker, wf_waiter *waiter);
 /* The same, but nothing lands. */
 bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter);
+/* A caller may be polling, so now and then something that it looks for lands. */
+void wf_answer_poll(wf_checker *checker, const wf_waiter *waiter);
 /* What passing an open gate uses up. */
 void wf_pass_gate(wf_checker *checker, wf_waiter *waiter);
 
@@ -355,6 +365,8 @@ void wf_pass_gate(wf_checker *checker, wf_waiter *waiter);
 /* Null if the ledger is full. The waiter may be released on return. */
 wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft);
 void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status status);
+/* Lets one waiter go, if all ranks are at rest. */
+void wf_schedule(wf_checker *checker);
 /* What is due by the clock. */
 void wf_schedule_tick(wf_checker *checker);
 bool wf_is_voting(const wf_checker *checker, int rank);
@@ -366,10 +378,13 @@ bool wf_has_failed(const wf_checker *checker);
 
 /* deadlock.c */
 /* For when no waiter can go on. Reports a deadlock, and aborts the team, if that is sure; or, with
- * `overdue`, if every rank waits. */
+ * `overdue`, if every rank waits or some wait in a cycle. */
 void wf_look_for_deadlock(wf_checker *checker, bool overdue);
 /* For a wait that ended because its rank has gone. A program may mean that. */
 void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter);
+/* For a rank that ends. Another has left it alone in a collective call, and it has neither aborted
+ * nor shrunk the team, so it may not have noticed. */
+void wf_report_desertion(wf_checker *checker);
 
 /* calls.c */
 /* A call, from when it comes until it is answered. */
@@ -384,6 +399,7 @@ typedef struct wf_case {
     uint64_t tray;
     wf_waiter *waiter;
     wf_result result;
+    wf_traced traced;
 } wf_case;
 
 /* Takes `call`, `stage`, `since`, and the deed's site and block. Sets `result`, or `waiter`. */
@@ -392,6 +408,11 @@ void wf_case_open(wf_checker *checker, wf_case *it);
 void wf_case_close(wf_checker *checker, wf_case *it);
 /* Publishes a long wait, for weft_team_waiting. */
 void wf_show_waiter(wf_checker *checker, wf_waiter *waiter);
+
+/* checker.c */
+/* Tells the other teams of this thread that it waits in this one, or no longer. Without the lock.
+ */
+void wf_be_elsewhere(const wf_checker *here, bool elsewhere);
 
 /* callers.c */
 /* After a collective call: waits for the rank's turn to go on. */

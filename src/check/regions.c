@@ -119,7 +119,7 @@ void wf_checker_retire(weft_team *team, uint64_t id, bool strictly)
             check_finished(checker, flight, id);
     WF_EACH_FLIGHT(flight, checker, checker->rank)
         if (names(flight, id))
-            wf_land_flight(checker, flight);
+            wf_finish_flight(checker, flight);
     mark_retired(checker, id);
     wf_ledger_unlock(checker);
 }

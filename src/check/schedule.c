@@ -5,14 +5,16 @@
 #include "team/verdict.h"
 
 /* How long the others wait for a rank that computes, or waits elsewhere. The time that this has
- * cost is a debt, which shortens it, and is paid off at half the rate of the clock. */
-#define MOST_PATIENCE (100 * WF_MILLISECOND)
+ * cost is a debt, which shortens it, and is paid off at half the rate of the clock. One seed in
+ * five waits much longer. */
+#define PATIENCE (100 * WF_MILLISECOND)
+#define LONG_PATIENCE WF_SECOND
 #define LEAST_PATIENCE (200 * WF_MICROSECOND)
-#define CREDIT (2 * WF_SECOND)
+#define CREDIT 16
 /* The same for a thread or a block of a rank in which others wait. It has often just ended. */
 #define PATIENCE_WITHIN_A_RANK WF_MILLISECOND
 /* Nothing stays in flight, or outlasts its deadline, for longer while others keep busy. */
-#define MOST_DELAY WF_SECOND
+#define MOST_DELAY (2 * LONG_PATIENCE)
 /* So far may a rank run ahead of another that could go on. */
 #define MOST_PASSED_OVER 32U
 
@@ -59,8 +61,8 @@ bool wf_is_out(const wf_checker *checker, int rank)
 static bool is_at_rest(const wf_checker *checker, int rank)
 {
     const wf_player *player = wf_player_of(checker, rank);
-    return (player->waiters && !player->running) || player->absent || wf_is_out(checker, rank) ||
-           wf_is_voting(checker, rank);
+    return (player->waiters && !player->running) || player->absent || player->elsewhere ||
+           wf_is_out(checker, rank) || wf_is_voting(checker, rank);
 }
 
 static bool all_are_at_rest(const wf_checker *checker)
@@ -91,9 +93,18 @@ void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status statu
         wf_futex_wake(&waiter->released);
 }
 
-/* Lets the waiter go, if it can: with `expired`, also because its time has passed by this much. */
-static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, uint64_t grace)
+/* Which waiters may go on, from the fewest to the most. */
+typedef enum choice {
+    FREE,    /* those for which nothing has to land */
+    ABLE,    /* also those that have outlasted their deadline by far */
+    OVERDUE, /* or at all: the checker's own delays must not be what makes a wait time out */
+} choice;
+
+static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice which)
 {
+    const uint64_t grace = which == OVERDUE ? 0 : MOST_DELAY;
+    if (which == FREE && (waiter->kind >= WF_FOR_ORDER || !wf_gate_is_open(checker, waiter)))
+        return false;
     /* Before the look: what was sent before a failure still counts. */
     if (waiter->kind == WF_FOR_MEETING)
         wf_gate_is_open(checker, waiter);
@@ -107,7 +118,7 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, uint64_t
     } else if (status == WEFT_OK) {
         if (now < waiter->since + grace || now - waiter->since - grace < waiter->limit)
             return false;
-        if (!waiter->own_limit && !grace)
+        if (!waiter->own_limit)
             wf_look_for_deadlock(checker, true);
         status = WEFT_TIMEOUT;
     }
@@ -115,7 +126,7 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, uint64_t
     return true;
 }
 
-static bool serve_rank(wf_checker *checker, int rank, uint64_t now, uint64_t grace)
+static bool serve_rank(wf_checker *checker, int rank, uint64_t now, choice which)
 {
     uint64_t count = 0, index = 0;
     WF_EACH_WAITER(waiter, checker, rank)
@@ -123,13 +134,13 @@ static bool serve_rank(wf_checker *checker, int rank, uint64_t now, uint64_t gra
     uint64_t first = count > 1 ? wf_roll_dice(checker, count) : 0;
     for (int lap = 0; lap < 2; lap++, index = 0)
         WF_EACH_WAITER(waiter, checker, rank)
-            if ((index++ < first) == lap && serve(checker, waiter, now, grace))
+            if ((index++ < first) == lap && serve(checker, waiter, now, which))
                 return true;
     return false;
 }
 
 /* Odd seeds keep one order of ranks, so that some run far ahead. Even ones draw a new one. */
-static bool serve_any(wf_checker *checker, uint64_t grace)
+static bool serve_any(wf_checker *checker, choice which)
 {
     const uint64_t seed = checker->seed, size = (uint64_t)checker->size, now = wf_clock();
     uint64_t order = seed % 2 ? seed / 2 : wf_mix(seed, checker->ledger->steps);
@@ -139,11 +150,11 @@ static bool serve_any(wf_checker *checker, uint64_t grace)
         if (player->passed_over < MOST_PASSED_OVER)
             continue;
         player->passed_over = 0;
-        served = serve_rank(checker, rank, now, grace) ? rank : -1;
+        served = serve_rank(checker, rank, now, which == FREE ? ABLE : which) ? rank : -1;
     }
     for (uint64_t place = 0; served < 0 && place < size; place++) {
         int rank = (int)((order / 2 % size + (order % 2 ? size - 1 - place : place)) % size);
-        served = serve_rank(checker, rank, now, grace) ? rank : -1;
+        served = serve_rank(checker, rank, now, which) ? rank : -1;
     }
     if (served < 0)
         return false;
@@ -155,7 +166,7 @@ static bool serve_any(wf_checker *checker, uint64_t grace)
     return true;
 }
 
-/* The checker's own delays must not be what makes a wait time out, so those come last. */
+/* Some seeds let all go first that can without a landing, so that the most is in flight at once. */
 static bool step(wf_checker *checker)
 {
     for (int rank = 0; checker->ledger->waiters && rank < checker->size; rank++)
@@ -167,7 +178,15 @@ static bool step(wf_checker *checker)
             else
                 wf_land_some(checker, flight);
         }
-    return checker->ledger->waiters && (serve_any(checker, MOST_DELAY) || serve_any(checker, 0));
+    bool hoards = checker->seed % 2 == 0 && checker->seed % 3 != 0;
+    return checker->ledger->waiters && ((hoards && serve_any(checker, FREE)) ||
+                                        serve_any(checker, ABLE) || serve_any(checker, OVERDUE));
+}
+
+void wf_schedule(wf_checker *checker)
+{
+    if (all_are_at_rest(checker))
+        step(checker);
 }
 
 wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
@@ -185,32 +204,46 @@ wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
     ledger->events++;
     if (!ledger->waiters++ && !ledger->flights)
         ledger->moved_at = wf_clock();
-    if (all_are_at_rest(checker))
-        step(checker);
+    wf_schedule(checker);
     return waiter;
 }
 
-static uint64_t patience(wf_ledger *ledger, uint64_t now)
+static uint64_t patience(const wf_checker *checker, uint64_t now)
 {
-    uint64_t paid = (now - ledger->debt_at) / 2;
+    wf_ledger *ledger = checker->ledger;
+    uint64_t most = checker->seed % 5 == 4 ? LONG_PATIENCE : PATIENCE,
+             paid = (now - ledger->debt_at) / 2;
     ledger->debt -= paid < ledger->debt ? paid : ledger->debt;
     ledger->debt_at = now;
-    uint64_t share = ledger->debt < CREDIT ? (CREDIT - ledger->debt) / 8 : 0;
-    return share > MOST_PATIENCE ? MOST_PATIENCE : share < LEAST_PATIENCE ? LEAST_PATIENCE : share;
+    uint64_t share =
+        ledger->debt < CREDIT * most ? (CREDIT * most - ledger->debt) / (CREDIT / 2) : 0;
+    return share > most ? most : share < LEAST_PATIENCE ? LEAST_PATIENCE : share;
 }
 
-/* A rank may be polling its memory for them. Returns whether there were any. */
-static bool land_old(wf_checker *checker, uint64_t now, uint64_t for_absent, uint64_t for_others)
+/* A rank may be polling its memory for them. The newest goes first, since it is likeliest to be the
+ * flag, and the others get time to be missed. Returns whether there were any. */
+static bool land_old(wf_checker *checker, int rank, uint64_t for_absent, uint64_t for_others)
 {
+    const uint64_t now = wf_clock();
+    wf_flight *newest = NULL;
     bool any = false;
-    for (int rank = 0; rank < checker->size; rank++)
-        WF_EACH_FLIGHT(flight, checker, rank) {
-            bool absent = wf_player_of(checker, flight->peer)->absent;
-            if (flight->ghost || now < flight->issued_at + (absent ? for_absent : for_others))
-                continue;
-            wf_land_some(checker, flight);
-            any = true;
+    WF_EACH_FLIGHT(flight, checker, rank) {
+        bool absent = wf_player_of(checker, flight->peer)->absent;
+        if (flight->ghost || now < flight->issued_at + (absent ? for_absent : for_others))
+            continue;
+        any = true;
+        if (flight->overdue) {
+            /* That may have taken an earlier one along. */
+            newest = NULL;
+            wf_land_flight(checker, flight);
+        } else {
+            flight->overdue = true;
+            flight->issued_at = now;
+            newest = flight;
         }
+    }
+    if (newest)
+        wf_land_some(checker, newest);
     return any;
 }
 
@@ -237,7 +270,7 @@ static bool go_on_without_the_running(wf_checker *checker)
 void wf_schedule_tick(wf_checker *checker)
 {
     wf_ledger *ledger = checker->ledger;
-    uint64_t now = wf_clock(), most = patience(ledger, now);
+    uint64_t now = wf_clock(), most = patience(checker, now);
     bool expired = now - ledger->moved_at >= most;
     for (int rank = 0; now - ledger->moved_at >= PATIENCE_WITHIN_A_RANK && rank < checker->size;
          rank++)
@@ -245,10 +278,13 @@ void wf_schedule_tick(wf_checker *checker)
             wf_player_of(checker, rank)->running = 0;
     bool waited = expired && go_on_without_the_running(checker);
     bool stuck = all_are_at_rest(checker) && !step(checker);
-    if (stuck && expired)
-        waited |= land_old(checker, now, 0, 0);
-    else
-        land_old(checker, now, most, MOST_DELAY);
+    for (int rank = 0; rank < checker->size; rank++)
+        if (stuck && expired)
+            waited |= land_old(checker, rank, 0, 0);
+        else
+            land_old(checker, rank, most, MOST_DELAY);
+    if (wf_player_of(checker, checker->rank)->absent)
+        wf_note_suspects(checker, false);
     if (waited) {
         ledger->debt += most;
         ledger->moved_at = wf_clock();

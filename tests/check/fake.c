@@ -1,11 +1,13 @@
 /* Kernels under the checker, on the fake driver. This file's own operations are a GPU's. */
 #include "../fake/user.h"
 #include "bed.h"
+#include "check/check.h"
 #include "crowd.h"
 
 #include <pthread.h>
 
 #define NOW weft_now()
+#define CROWD 7
 
 static bed on_gpu(const test_rank *me)
 {
@@ -24,18 +26,16 @@ static uint64_t word_of(const bed *b, int rank, uint64_t offset)
 static void *be_in_crowd(void *argument)
 {
     const bed *b = argument;
-    join_crowd(b->ch, b->view);
+    join_crowd(b->ch, b->view, CROWD);
     return NULL;
 }
 
 static void crowd_in(const test_rank *me)
 {
-    static pthread_t threads[CROWD];
+    pthread_t threads[CROWD];
     bed b = on_gpu(me);
-    pthread_attr_t small;
-    CHECK(!pthread_attr_init(&small) && !pthread_attr_setstacksize(&small, 256 << 10));
     for (uint32_t i = 0; i < CROWD; i++)
-        CHECK(pthread_create(&threads[i], &small, be_in_crowd, &b) == 0);
+        CHECK(pthread_create(&threads[i], NULL, be_in_crowd, &b) == 0);
     for (uint32_t i = 0; i < CROWD; i++)
         pthread_join(threads[i], NULL);
     CHECK_EQ(word_of(&b, 0, 8), CROWD);
@@ -45,7 +45,8 @@ static void crowd_in(const test_rank *me)
 static void more_threads_wait_than_there_are_desks(void)
 {
     fake_start(NULL);
-    under_seeds(1, 1, 1, crowd_in);
+    wf_desk_count = 4;
+    under_seeds(2, 1, 1, crowd_in);
 }
 
 static void race(const test_rank *me)

@@ -3,6 +3,9 @@
 #include "crowd.h"
 #include "cuda.cuh"
 
+/* The checker has 1,024 desks. */
+#define CROWD 1088
+
 static bed on_gpu(const test_rank *me)
 {
     CHECK_CUDA(cudaSetDevice(me->rank % test_gpus()));
@@ -11,7 +14,7 @@ static bed on_gpu(const test_rank *me)
 
 __global__ static void crowd(weft_channel ch, weft_view view)
 {
-    join_crowd(ch, view);
+    join_crowd(ch, view, CROWD);
 }
 
 static void crowd_in(const test_rank *me)

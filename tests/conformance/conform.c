@@ -66,7 +66,8 @@ static void expect_routes(const player *self, stage *s)
         s->mapped |= (uint64_t)(rank == me || mapped) << rank;
         s->direct |= (uint64_t)(!how->ring && (rank == me || (mapped && lane))) << rank;
     }
-    s->far = is_networked(how) || count_hosts(self->team) > 1;
+    s->far = is_networked(how) || (wf_variable("WEFT_CHECK") && how->on_gpu) ||
+             count_hosts(self->team) > 1;
     s->posts = s->far || (how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too));
 }
 

@@ -13,7 +13,6 @@ enum {
     WF_STAGE_AGAIN = 256 /* added after WF_COME_AGAIN */
 };
 
-#define WF_DESKS 1024U
 #define WF_CALL_WORDS 20U
 /* A site below this is the checker's number for a call of the host's, and no string. */
 #define WF_SITE_NUMBERS 4096U
@@ -32,10 +31,10 @@ typedef struct wf_desk {
     uint64_t unused[5];
 } wf_desk;
 
+/* The desks follow. */
 typedef struct wf_office {
     uint64_t pulse; /* changes while the checker runs; 0 once it has stopped */
     uint64_t unused[7];
-    wf_desk desks[WF_DESKS];
 } wf_office;
 
 /* For each desk, in GPU memory, where waiting is cheap. */
@@ -77,14 +76,13 @@ WF_FN uint64_t wf_turn_at(const wf_visit *visit)
 
 WF_FN uint64_t wf_desk_at(const wf_visit *visit, uint64_t field)
 {
-    return visit->table->office + WF_FIELD(wf_office, desks) + visit->desk * sizeof(wf_desk) +
-           field;
+    return visit->table->office + sizeof(wf_office) + visit->desk * sizeof(wf_desk) + field;
 }
 
 /* Takes the next desk, if it is free. */
 WF_FN bool wf_take_desk(wf_visit *visit)
 {
-    visit->desk = (visit->desk + 1) % WF_DESKS;
+    visit->desk = (visit->desk + 1) & (uint32_t)(visit->table->desks - 1);
     visit->turn = wf_load(wf_turn_at(visit)) | 1;
     return wf_update(wf_turn_at(visit), 8, WF_COMPARE_SWAP, visit->turn - 1, visit->turn, true) ==
            visit->turn - 1;

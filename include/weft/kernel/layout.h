@@ -77,6 +77,7 @@ typedef struct wf_channel_table {
 
     /* GPU only, under the checker. */
     uint64_t office; /* wf_office */
+    uint64_t desks;  /* a power of two */
     uint64_t turns;
 
     /* CPU only. */
