@@ -81,5 +81,5 @@ int main(int argc, char **argv)
     if (trials < 1 || trials > MOST_TRIALS)
         return fprintf(stderr, "usage: notice [TRIALS, up to %d [MEGABYTES]]\n", MOST_TRIALS), 2;
     setenv("TEST_CASE_SECONDS", "3600", 0);
-    return test_main(1, argv, cases, COUNT(cases));
+    return failures_main(1, argv, cases, COUNT(cases));
 }
