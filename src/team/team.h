@@ -27,7 +27,8 @@ typedef struct wf_parcel {
 
 struct weft_team {
     int rank, size;
-    uint32_t serial; /* unique in this process; handles carry it */
+    uint32_t serial;          /* unique in this process; handles carry it */
+    _Atomic uint32_t tidings; /* the board's, at the last wf_take_tidings */
     _Atomic uint64_t timeout;
     uint64_t seed; /* the checker's plus one, or 0 */
     wf_gpu *gpu;
@@ -44,8 +45,8 @@ struct weft_team {
     /* For collective calls, which hold `calling`. */
     pthread_mutex_t calling;
     uint32_t round;
-    _Atomic uint64_t regions_made;
     bool switch_proved;
+    _Atomic uint64_t regions_made;
     int mailbox;
     int listener; /* for the mirror, until the rank has entered */
     wf_parcel *parcels;
@@ -57,7 +58,6 @@ struct weft_team {
     _Atomic bool networked;         /* it has opened the network */
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
-    _Atomic uint32_t tidings; /* the board's, at the last wf_take_tidings */
 
     struct wf_tracer *trace;    /* with WEFT_TRACE */
     struct wf_descent *descent; /* if a shrink made the team */
