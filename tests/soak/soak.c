@@ -1,4 +1,4 @@
-/* soak kills|partitions COUNT SEED [AT_ONCE]
+/* soak kills|partitions COUNT SEED AT_ONCE BUILD
  *
  * Plays the rounds of SEED, SEED + 1 and so on, until COUNT kills or partitions have hit a job that
  * was under way. With a COUNT of 0 it plays one round, and prints its ledger. kills.sh and
@@ -62,7 +62,10 @@ static void play(uint64_t seed)
     the_plan = draw_plan(seed, partitions);
     if (the_plan.route != DIRECT && !has_network)
         return;
+    double begun = test_now();
     bool passed = play_round(hit);
+    if (test_now() - begun > PATIENT)
+        printf("seed %llu took %.0f s\n", (unsigned long long)seed, test_now() - begun);
     if (passed) {
         count_round(hit);
     } else {
