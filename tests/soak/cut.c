@@ -9,10 +9,17 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+int first_host;
+
+const char *address_of(int host)
+{
+    return text("10.1.0.%d", first_host + host + 1);
+}
+
 bool enter_host(int host)
 {
     char number[16] = "";
-    FILE *file = fopen(text("host%d", host), "re");
+    FILE *file = fopen(text("host%d", first_host + host), "re");
     if (!file)
         return false;
     if (fgets(number, sizeof number, file))
@@ -51,7 +58,7 @@ void cut_links(const fault *cut)
             if (has(unheard_by(cut, host), peer))
                 length +=
                     (size_t)snprintf(rules + length, sizeof rules - length,
-                                     "add rule ip soak in ip saddr 10.1.0.%d drop;", peer + 1);
+                                     "add rule ip soak in ip saddr %s drop;", address_of(peer));
         if (length)
             run_nft(host, rules);
     }

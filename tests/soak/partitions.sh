@@ -9,8 +9,9 @@ fi
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
-lay_out 6 10.1.0.
+lanes=${SOAK_AT_ONCE:-4}
+lay_out $((6 * lanes)) 10.1.0.
 for ((host = 0; host < hosts; host++)); do
     nft list table ip soak | on "$host" nft -f - || fail "not ok partitions: nft failed"
 done
-on 0 "$build/tests/soak/soak" partitions "${SOAK_COUNT:-4}" "${SOAK_SEED:-1}" 1 "$build"
+"$build/tests/soak/soak" partitions "${SOAK_COUNT:-4}" "${SOAK_SEED:-1}" "$lanes" "$build"

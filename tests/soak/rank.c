@@ -77,8 +77,9 @@ static void check_blame(const player *p, weft_status status, int peer)
                  (peer < 0 ? names_rank(weft_last_error(), rank) : peer == rank);
     /* One who wakes finds that the others have given up; and a guest has no number for a host that
      * has never spoken. */
-    named |= joining && (has(guilty, p->me) ||
-                         (guilty && strstr(weft_last_error(), "the rank where the team meets")));
+    bool blames_host = strstr(weft_last_error(), "the rank where the team meets") ||
+                       strstr(weft_last_error(), "no rank at 127.0.0.1");
+    named |= joining && (has(guilty, p->me) || (guilty && blames_host));
     INSIST(named, "rank %d names the wrong rank: %s", p->me, weft_last_error());
 }
 
@@ -183,9 +184,10 @@ static weft_status ask_for_a_team(const player *p, weft_team **next, weft_shrink
 {
     account *mine = &the_ledger->ranks[p->me];
     weft_shrink_options options = {.patience = 3 * the_plan.silence};
-    for (int in_calm = 0;; in_calm += the_ledger->calm) {
+    for (;;) {
+        bool healed = the_ledger->calm;
         weft_status status = weft_team_shrink(p->team, &options, next, report);
-        if (status != WEFT_NO_QUORUM || in_calm == 2)
+        if (status != WEFT_NO_QUORUM || healed)
             return status;
         if (mine->refusals++ == 0)
             note(p, status, weft_last_error());

@@ -181,7 +181,7 @@ bool play_round(job_phase hit[MOST_FAULTS])
     fflush(stdout);
     if (the_plan.hosts == 1
             ? weft_id_make(&id)
-            : weft_id_make_at(the_plan.route == HOSTS ? "127.0.0.1" : "10.1.0.1", &id))
+            : weft_id_make_at(the_plan.route == HOSTS ? "127.0.0.1" : address_of(0), &id))
         complain("%s", weft_last_error());
     for (int process = 0; process < the_plan.processes && !the_ledger->failed; process++)
         start(process, &id);

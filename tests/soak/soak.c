@@ -21,7 +21,7 @@
 
 static struct tally {
     _Atomic uint64_t next_seed;
-    _Atomic int counted, rounds, failures, went_on, voted_out, refused;
+    _Atomic int playing, counted, rounds, failures, went_on, voted_out, refused;
     _Atomic int by_fate[FATES][PHASES], by_route[ROUTES];
 } * tally;
 
@@ -82,13 +82,20 @@ static void play(uint64_t seed)
     fflush(stdout);
 }
 
-static void run_lane(void)
+static void run_lane(int lane)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     the_ledger = share(sizeof *the_ledger);
-    do
+    first_host = lane * MOST_PROCESSES;
+    if (partitions && !enter_host(0)) {
+        fprintf(stderr, "soak: there is no host %d; run partitions.sh\n", first_host);
+        _exit(1);
+    }
+    /* Each round under way will most likely count. */
+    do {
+        tally->playing++;
         play(tally->next_seed++);
-    while (tally->counted < wanted && tally->failures < MOST_FAILURES);
+    } while (--tally->playing + tally->counted < wanted && tally->failures < MOST_FAILURES);
     _exit(0);
 }
 
@@ -137,7 +144,7 @@ int main(int argc, char **argv)
     double begun = test_now();
     for (int lane = 0; lane < lanes; lane++)
         if (fork() == 0)
-            run_lane();
+            run_lane(lane);
     while (wait(&status) > 0)
         tally->failures += status != 0;
     if (wanted)

@@ -180,7 +180,10 @@ void store_late(const player *p);
 
 /* round.c. For each fault, the phase that it hit; DONE if it came too late. */
 bool play_round(job_phase hit[MOST_FAULTS]);
-/* cut.c */
+
+/* cut.c. Rounds that run at once have hosts of their own, and number them from 0. */
+extern int first_host;
+const char *address_of(int host);
 bool enter_host(int host);
 void cut_links(const fault *cut);
 void heal_links(const fault *cut);
