@@ -17,39 +17,57 @@ WF_FN void wf_describe_call(wf_event *event, const wf_call *call, weft_route rou
     event->words[WF_EVENT_HOW] =
         (uint64_t)route << 8 | how << 13 | (uint64_t)wf_counter_of(call->flags) << 32;
     event->words[WF_EVENT_PLACE] =
-        wf_place_of(*(how & WF_SIGNAL_WORD ? &call->signal.at : &call->remote));
+        how & WF_SIGNAL_WORD ? wf_place_of(call->signal.at) : wf_place_of(call->remote);
     event->words[WF_EVENT_BYTES] = call->bytes;
     event->words[WF_EVENT_VALUE] = how ? call->signal.value : call->value;
     event->words[WF_EVENT_SEEN] = 0;
 }
 
-/* `begin` is 0 for a call that has only just begun. */
-WF_COLD void wf_observe_slowly(const wf_call *call, weft_route route, uint64_t begin)
+WF_COLD void wf_observe_slowly(const wf_channel_table *table, wf_event *event, const char *site)
 {
-    const wf_channel_table *table = wf_table(call->ch);
+    uint32_t row = wf_row_of(wf_what_op(event->words[WF_EVENT_WHAT]),
+                             (weft_route)(event->words[WF_EVENT_HOW] >> 8 & 3));
     if (table->tallies)
-        wf_add_to_tally(wf_issued_at(table, wf_row_of(call->op, route)), call->bytes);
+        wf_add_to_tally(wf_issued_at(table, row), event->words[WF_EVENT_BYTES]);
     if (!table->journal)
         return;
+    event->words[WF_EVENT_END] = wf_now(table);
+    if (!event->words[WF_EVENT_BEGIN])
+        event->words[WF_EVENT_BEGIN] = event->words[WF_EVENT_END];
+    wf_sign_event(event, table, site);
+    wf_store_event(wf_number_event((wf_journal *)table->journal, event), event);
+}
+
+/* `begin` is 0 for a call that has only just begun. */
+WF_FN void wf_observe_call(const wf_call *call, weft_route route, uint64_t begin)
+{
+    const wf_channel_table *table = wf_table(call->ch);
     wf_event event;
-    event.words[WF_EVENT_END] = wf_now(table);
-    event.words[WF_EVENT_BEGIN] = begin ? begin : event.words[WF_EVENT_END];
     wf_describe_call(&event, call, route);
+    event.words[WF_EVENT_BEGIN] = begin;
     if (call->op == WEFT_OP_SYNC || call->op == WEFT_OP_BARRIER)
         event.words[WF_EVENT_VALUE] =
             wf_load_own(table->epochs + call->slot * wf_row_bytes((uint64_t)weft_size(call->ch))) +
             1;
-    wf_sign_event(&event, table, call->site);
-    wf_store_event(wf_number_event((wf_journal *)table->journal, &event), &event);
+    wf_observe_slowly(table, &event, call->site);
+}
+
+WF_COLD void wf_observe_apart(const wf_call *call, weft_route route, uint64_t begin)
+{
+    wf_observe_call(call, route, begin);
 }
 
 /* For a call that has passed its checks. The one test that statistics and tracing cost when they
- * are off: only the copy that is made behind it is in memory. */
+ * are off. A GPU's fast path is shortest if a copy of the call goes to memory here, and a CPU's if
+ * none does. */
 WF_FN void wf_observe_since(weft_group g, wf_call call, weft_route route, uint64_t begin)
 {
     if (WF_UNLIKELY(call.ch.id & WF_ID_OBSERVED) && wf_leads(g)) {
         wf_call copy = call;
-        wf_observe_slowly(&copy, route, begin);
+        if (WF_SIDE)
+            wf_observe_apart(&copy, route, begin);
+        else
+            wf_observe_call(&copy, route, begin);
     }
 }
 
@@ -62,7 +80,7 @@ WF_FN void wf_observe(weft_group g, wf_call call, weft_route route)
 WF_FN void wf_observe_posting(const wf_call *call)
 {
     if (call->ch.id & WF_ID_OBSERVED)
-        wf_observe_slowly(call, WEFT_ROUTE_PROXY, 0);
+        wf_observe_apart(call, WEFT_ROUTE_PROXY, 0);
 }
 
 #endif

@@ -31,7 +31,7 @@ WF_FN bool wf_is_unusual(weft_channel ch, uint64_t at, weft_signal signal)
     return !wf_both(at, !(ch.id & flags));
 }
 
-/* Observes a call that goes direct, and readies its signal. `begin` is as for wf_observe_slowly. */
+/* Observes a call that goes direct, and readies its signal. `begin` is as for wf_observe_call. */
 WF_FN void wf_detour(weft_group g, wf_call call, uint64_t begin, uint64_t word, weft_signal *signal)
 {
     wf_observe_since(g, call, WEFT_ROUTE_DIRECT, begin);
