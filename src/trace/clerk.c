@@ -12,8 +12,8 @@
 
 #define TICK_MILLISECONDS 20
 #define TICK (TICK_MILLISECONDS * WF_MILLISECOND)
-/* Unasked, the file is written this often, in case all processes are killed at once; but in no
- * more than this part of the time. */
+/* Unasked, the file is written this often, and at first more often, in case all processes are
+ * killed at once; but in no more than this part of the time. */
 #define WRITE_EVERY WF_SECOND
 #define WRITING_SHARE 20
 /* How long the head waits for other hosts' ranks to leave too. */
@@ -167,7 +167,9 @@ static void serve(wf_binder *binder)
         uint64_t end = wf_clock();
         /* Other hosts are heard between two writes. */
         clerk.free_at = end + (end - now) / 2;
-        clerk.write_at = end + WRITE_EVERY + WRITING_SHARE * (end - now);
+        uint64_t pause = (end - clerk.started) / 4;
+        clerk.write_at =
+            end + (pause < WRITE_EVERY ? pause : WRITE_EVERY) + WRITING_SHARE * (end - now);
     }
 }
 
@@ -288,7 +290,7 @@ void wf_clerk_note_leaving(void)
 {
     wf_binder *binder = wf_member_of.binder;
     uint64_t start = wf_clock();
-    if (clerk.finished || wf_binder_survey().running)
+    if (!clerk.file || clerk.finished || wf_binder_survey().running)
         return;
     /* A program that makes one team after another must not spend its time here. */
     if (binder->kept || clerk.waited > 2 * WF_SECOND + (start - clerk.started) / 10) {
@@ -313,7 +315,7 @@ weft_status wf_clerk_finish(void)
     for (uint64_t start = wf_clock();
          last && wf_binder_survey().running && wf_clock() - start < DEPUTY_PATIENCE;)
         wf_nap(WF_MILLISECOND);
-    uint64_t asked = abrupt || last ? flush(abrupt ? 0 : LINGER_AT_EXIT) : 0;
+    uint64_t asked = abrupt || last || !clerk.tend ? flush(abrupt ? 0 : LINGER_AT_EXIT) : 0;
     clerk.settled = !last || (wf_relay_is_head() && !wf_relay_awaits());
     for (uint64_t start = wf_clock(); !clerk.settled && wf_relay_is_head() &&
                                       clerk.passed < asked && wf_clock() - start < DEPUTY_PATIENCE;)

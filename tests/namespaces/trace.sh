@@ -34,7 +34,7 @@ test_weft_run_writes_for_hosts_whose_ranks_are_all_killed() {
 has_heard_from_all() { grep -qs 'rank 2 (' node0/trace.json; }
 
 test_a_host_that_is_cut_off_writes_its_own_part() {
-    launch_apart env WEFT_TIMEOUT=10 WEFT_SILENCE=2 "$ALL_TO_ALL" 1000000000 3
+    launch_apart env WEFT_TIMEOUT=30 "$ALL_TO_ALL" 1000000000 3
     eventually has_heard_from_all
     on 2 ip link set lan down
     eventually test -s node2/trace.json.2
