@@ -114,7 +114,8 @@ typedef struct wf_home {
     struct wf_hearsay *hearsay;       /* the same */
     struct wf_watcher *watcher;       /* or else, if it has other processes */
     uint64_t silence;                 /* the longest of the members' */
-    pthread_rwlock_t lock;            /* for `regions` */
+    _Atomic bool at_hand;  /* all ranks were, as in a shrink: one that does not enter is silent */
+    pthread_rwlock_t lock; /* for `regions` */
     struct wf_region *regions;
     /* Under the checker. */
     bool has_ledger;

@@ -273,7 +273,8 @@ static void beat(wf_mesh *mesh)
             wf_mesh_queue(mesh, process, &(wf_news){.about = WF_NEWS_BEAT});
             tend(mesh, peer);
         }
-        if (!peer->silent && peer->since && wf_ear_misses(&mesh->ear, mesh->home, peer->since)) {
+        if (!peer->silent && (peer->since || mesh->home->at_hand) &&
+            wf_ear_misses(&mesh->ear, mesh->home, peer->since)) {
             peer->silent = true;
             mesh->lose(mesh, process);
         }

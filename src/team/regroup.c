@@ -62,7 +62,9 @@ int weft_team_new_rank(const weft_team *next, int old_rank)
 
 static weft_status bide(const wf_accord *accord, uint64_t start)
 {
-    if (!wf_accord_stands(accord) || wf_clock() - start >= accord->patience)
+    uint64_t waited = wf_clock() - start;
+    if (!wf_accord_stands(accord) || waited >= accord->patience ||
+        waited >= accord->team->home->silence)
         return wf_fail(WEFT_PEER_LOST, "a rank went missing while the new team formed");
     return WEFT_OK;
 }
@@ -127,6 +129,8 @@ weft_status wf_regroup_form(const wf_accord *accord, weft_team *next)
         status = wf_job_open(next->timeout, &job);
     if (status == WEFT_OK)
         status = wf_team_enter(next, &name, fd, &job);
+    if (status == WEFT_OK)
+        next->home->at_hand = true;
     wf_close(&fd);
     wf_job_close(job);
     return wf_team_settle(next, status);

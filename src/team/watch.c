@@ -71,7 +71,7 @@ static void look_and_sleep(wf_watcher *watch)
             continue;
         }
         /* One that has yet to enter is the business of the join's vote. */
-        if (!lifeline || seat->beat_at + 2 * watch->beat > watch->ear.now) {
+        if ((!lifeline && !home->at_hand) || seat->beat_at + 2 * watch->beat > watch->ear.now) {
             polls |= !(lifeline & FUTEX_TID_MASK);
             pillow = &seat->lifeline;
             seen = lifeline;

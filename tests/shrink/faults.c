@@ -3,6 +3,7 @@
 
 #include "team/accord.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 /* What goes wrong, and where. Set before the ranks start, or by each for itself. */
@@ -177,10 +178,52 @@ static void a_rank_dies_while_it_tells_the_other_hosts(void)
         }
 }
 
+/* ---- A rank stops before the new team has heard of it ---- */
+
+weft_status __real_wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job);
+weft_status __wrap_wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job);
+
+static bool drowsy;
+
+weft_status __wrap_wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job **job)
+{
+    if (drowsy)
+        fall_asleep();
+    return __real_wf_team_enter(team, board, fd, job);
+}
+
+static void stop_at_the_door(const test_rank *me)
+{
+    weft_team *team = join(me), *next;
+    line_up(me);
+    drowsy = me->rank == fatal.victim;
+    double start = test_now();
+    CHECK_EQ(weft_team_shrink(team, NULL, &next, NULL), drowsy ? WEFT_VOTED_OUT : WEFT_OK);
+    if (!drowsy) {
+        CHECK(test_now() - start < PATIENT && weft_team_size(next) == 2);
+        CHECK_OK(weft_team_meet(next));
+    }
+    if (me->rank == 2)
+        wake();
+    weft_team_leave(next);
+    weft_team_leave(team);
+}
+
+static void a_rank_that_stops_costs_the_silence_and_not_the_timeout(void)
+{
+    setenv("WEFT_SILENCE", "1", 1);
+    for (int hosts = 1; hosts <= 3; hosts += 2) {
+        test_spread(hosts);
+        fatal.victim = hosts == 1;
+        run_ranks(3, 1, stop_at_the_door);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(each_call_fails_in_turn), CASE(so_it_does_between_hosts),
                                       CASE(a_rank_dies_in_each_call),
+                                      CASE(a_rank_that_stops_costs_the_silence_and_not_the_timeout),
                                       CASE(a_rank_dies_while_it_tells_the_other_hosts)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
