@@ -29,6 +29,11 @@ static rank_set struck(fate first, fate last)
     return ranks;
 }
 
+bool is_struck(int rank)
+{
+    return has(struck(KILL, DOZE), rank);
+}
+
 static rank_set that_ended(ending how)
 {
     rank_set ranks = 0;

@@ -43,8 +43,19 @@ static void arm(const fault *f)
                "no timer for the signal");
 }
 
+/* A shrink or a leave that has sat out the timeout does not say so. */
+static void check_pace(const player *p)
+{
+    static _Thread_local double since;
+    double took = since > 0 ? test_now() - since : 0;
+    since = test_now();
+    INSIST(took < PATIENT || the_plan.route == NAMESPACES || is_struck(p->me),
+           "rank %d took %.0f s over %s", p->me, took, phase_names[the_ledger->ranks[p->me].phase]);
+}
+
 static void enter(const player *p, job_phase now)
 {
+    check_pace(p);
     the_ledger->ranks[p->me].phase = now;
     for (int i = 0; i < the_plan.fault_count; i++) {
         const fault *f = &the_plan.faults[i];
@@ -185,6 +196,7 @@ static weft_status ask_for_a_team(const player *p, weft_team **next, weft_shrink
     account *mine = &the_ledger->ranks[p->me];
     weft_shrink_options options = {.patience = 3 * the_plan.silence};
     for (;;) {
+        enter(p, SHRINKING);
         bool healed = the_ledger->calm;
         weft_status status = weft_team_shrink(p->team, &options, next, report);
         if (status != WEFT_NO_QUORUM || healed)
@@ -203,7 +215,6 @@ static ending shrink(player *p)
     for (int kind = 0; kind < WINDOW_KINDS; kind++)
         addresses[kind] = p->windows[kind] ? weft_window_pointer(p->windows[kind], p->rank) : NULL;
     store_late(p);
-    enter(p, SHRINKING);
     weft_status status = ask_for_a_team(p, &next, &report);
     note(p, status, status ? weft_last_error() : text("%d lost", report.lost));
     if (status == WEFT_VOTED_OUT || status == WEFT_NO_QUORUM) {
@@ -257,7 +268,7 @@ static void *run_rank(void *number)
     the_ledger->ranks[p.me].ending = end;
     enter(&p, LEAVING);
     weft_team_leave(p.team);
-    the_ledger->ranks[p.me].phase = DONE;
+    enter(&p, DONE);
     return memory;
 }
 

@@ -62,10 +62,7 @@ static void play(uint64_t seed)
     the_plan = draw_plan(seed, partitions);
     if (the_plan.route != DIRECT && !has_network)
         return;
-    double begun = test_now();
     bool passed = play_round(hit);
-    if (test_now() - begun > PATIENT)
-        printf("seed %llu took %.0f s\n", (unsigned long long)seed, test_now() - begun);
     if (passed) {
         count_round(hit);
     } else {

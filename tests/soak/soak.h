@@ -135,6 +135,7 @@ rank_set ranks_of(int process);
 
 /* judge.c. The round's first complaint is the one that counts. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+bool is_struck(int rank);
 /* Ranks that the others may have lost by now. */
 rank_set suspects(void);
 /* `overslept`: a pause was not short after all. */
