@@ -172,8 +172,7 @@ static void issue(wf_checker *checker, wf_case *it)
         weft_team_abort(checker->team, "the checker has run out of memory");
 }
 
-/* A rank may hear of a call, and act on it, before the caller's next instruction. Two seeds in
- * three let it: often for a line's first calls, and then seldom, since it is slow. */
+/* Often for a line's first calls, and then seldom, since it is slow. */
 static bool yields(wf_checker *checker, const wf_case *it)
 {
     weft_op op = it->call.op;
@@ -181,7 +180,7 @@ static bool yields(wf_checker *checker, const wf_case *it)
     bool is_news = it->call.signal.how || op == WEFT_OP_PUT_VALUE || op == WEFT_OP_ATOMIC ||
                    op == WEFT_OP_PACKET_PUT;
     if (!is_news || (in_parts && it->stage != WF_STAGE_END) || it->result.status != WEFT_OK ||
-        checker->seed % 3 == 1)
+        !checker->temper.yields)
         return false;
     uint8_t *calls = &checker->news_from[it->deed.site];
     *calls = (uint8_t)(*calls + (*calls < FIRST_CALLS));

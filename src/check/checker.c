@@ -8,6 +8,19 @@
 #define TICK_EVERY (500 * WF_MICROSECOND)
 #define IDLE_NAP (5 * WF_MILLISECOND)
 
+static const wf_temper tempers[] = {
+    {.eagerness = 8, .yields = true},
+    {.order = 1},
+    {.yields = true, .hoards = true, .keeps_oldest = true},
+    {.eagerness = 4, .order = 2, .yields = true, .keeps_oldest = true},
+    {.hoards = true, .patient = true},
+    {.eagerness = 8, .order = 3, .yields = true},
+    {.order = 2, .yields = true, .hoards = true, .keeps_oldest = true},
+    {.order = 4, .yields = true, .keeps_oldest = true},
+    {.eagerness = 4, .yields = true, .hoards = true},
+    {.order = 5, .yields = true, .patient = true},
+};
+
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static wf_checker *checkers;
 
@@ -144,6 +157,7 @@ static weft_status make(weft_team *team)
     checker->rank = team->rank;
     checker->size = team->size;
     checker->seed = team->seed - 1;
+    checker->temper = tempers[checker->seed % (sizeof tempers / sizeof *tempers)];
     checker->process = getpid();
     weft_status status = team->gpu ? wf_stage_open(team, &checker->stage) : WEFT_OK;
     if (status == WEFT_OK)

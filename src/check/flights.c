@@ -3,10 +3,6 @@
 
 #include <string.h>
 
-/* Of eight flights, how many are early. The lazy seeds find the most; the others find what a
- * write that comes too soon breaks. */
-static const uint8_t eagerness[] = {8, 0, 0, 4, 0};
-
 static void free_held(wf_checker *checker, wf_flight *flight)
 {
     if (flight->held)
@@ -31,7 +27,7 @@ wf_flight *wf_take_off(wf_checker *checker, const wf_flight *draft, const void *
     flight->issued_at = wf_clock();
     flight->left[flight->pieces++] = (wf_stretch){0, flight->bytes};
     flight->early = wf_mix(wf_mix(checker->seed, (uint64_t)draft->deed.rank), flight->serial) % 8 <
-                    eagerness[checker->seed % sizeof eagerness];
+                    checker->temper.eagerness;
     flight->watches_source = flight->from.id != 0;
     flight->watches_target = flight->cargo == WF_COPY;
     wf_find_hazards(checker, flight);

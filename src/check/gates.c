@@ -184,13 +184,12 @@ static void meet(wf_checker *checker, const wf_waiter *waiter)
     arrival_of(checker, waiter, waiter->deed.rank)->passed = waiter->wanted;
 }
 
-/* Half of the seeds keep the oldest in flight. */
 static void make_room(wf_checker *checker, int rank)
 {
     const wf_player *player = wf_player_of(checker, rank);
     while (player->flights > wf_most_flights(checker) / 4 * 3)
-        wf_finish_flight(checker,
-                         wf_at(checker, checker->seed / 2 % 2 ? player->last : player->first));
+        wf_finish_flight(
+            checker, wf_at(checker, checker->temper.keeps_oldest ? player->last : player->first));
 }
 
 void wf_pass_gate(wf_checker *checker, wf_waiter *waiter)

@@ -174,7 +174,8 @@ static bool differ(wf_checker *checker, const wf_flight *flight, uint64_t offset
 static bool are_rivals(const wf_flight *flight, const wf_flight *other)
 {
     return flight->deed.op == WEFT_OP_PUT && other->deed.op == WEFT_OP_PUT &&
-           (flight->deed.rank != other->deed.rank || flight->deed.site != other->deed.site);
+           (flight->deed.rank != other->deed.rank || flight->deed.site != other->deed.site ||
+            flight->from.offset != other->from.offset);
 }
 
 static void check_writes(wf_checker *checker, wf_flight *flight, wf_flight *other)

@@ -183,6 +183,16 @@ typedef struct wf_premises {
     struct wf_checker *checkers[]; /* by rank */
 } wf_premises;
 
+/* What a seed's last digit chooses. No one way of being hostile finds every bug. */
+typedef struct wf_temper {
+    uint8_t eagerness; /* of eight flights, how many land before they are needed */
+    uint8_t order; /* of the ranks, plus one, so that some run far ahead; or 0 to draw each time */
+    bool yields;   /* another rank may act on a call before the caller's next instruction */
+    bool hoards;   /* flushes and quiets go last, so that the most is in flight at once */
+    bool patient;  /* with ranks that compute */
+    bool keeps_oldest; /* when too much is in flight */
+} wf_temper;
+
 typedef struct wf_checker {
     struct wf_checker *next; /* of this process */
     weft_team *team;
@@ -190,6 +200,7 @@ typedef struct wf_checker {
     wf_ledger *ledger;
     int rank, size;
     uint64_t seed;
+    wf_temper temper;
     wf_handles *handles; /* the newest first */
     wf_stage_state *stage;
     struct wf_desks *_Atomic desks;

@@ -5,12 +5,12 @@
 #include "team/verdict.h"
 
 /* How long the others wait for a rank that computes, or waits elsewhere. The time that this has
- * cost is a debt, which shortens it, and is paid off at half the rate of the clock. One seed in
- * five waits much longer. */
+ * cost is a debt, which shortens it, and is paid off at half the rate of the clock. */
 #define PATIENCE (100 * WF_MILLISECOND)
 #define LONG_PATIENCE WF_SECOND
 #define LEAST_PATIENCE (200 * WF_MICROSECOND)
-#define CREDIT 16
+#define CREDIT (1500 * WF_MILLISECOND)
+#define LONG_CREDIT (4 * WF_SECOND)
 /* The same for a thread or a block of a rank in which others wait. It has often just ended. */
 #define PATIENCE_WITHIN_A_RANK WF_MILLISECOND
 /* Nothing stays in flight, or outlasts its deadline, for longer while others keep busy. */
@@ -95,15 +95,17 @@ void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status statu
 
 /* Which waiters may go on, from the fewest to the most. */
 typedef enum choice {
-    FREE,    /* those for which nothing has to land */
-    ABLE,    /* also those that have outlasted their deadline by far */
-    OVERDUE, /* or at all: the checker's own delays must not be what makes a wait time out */
+    FREE,     /* those for which nothing has to land */
+    NO_ORDER, /* any but a flush, a quiet, a fence or a meeting */
+    ABLE,     /* any; and those that have outlasted their deadline by far */
+    OVERDUE,  /* or at all: the checker's own delays must not be what makes a wait time out */
 } choice;
 
 static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice which)
 {
     const uint64_t grace = which == OVERDUE ? 0 : MOST_DELAY;
-    if (which == FREE && (waiter->kind >= WF_FOR_ORDER || !wf_gate_is_open(checker, waiter)))
+    if ((which < ABLE && waiter->kind >= WF_FOR_ORDER) ||
+        (which == FREE && !wf_gate_is_open(checker, waiter)))
         return false;
     /* Before the look: what was sent before a failure still counts. */
     if (waiter->kind == WF_FOR_MEETING)
@@ -139,18 +141,19 @@ static bool serve_rank(wf_checker *checker, int rank, uint64_t now, choice which
     return false;
 }
 
-/* Odd seeds keep one order of ranks, so that some run far ahead. Even ones draw a new one. */
+/* An order starts at a rank, and goes up or down from there. */
 static bool serve_any(wf_checker *checker, choice which)
 {
     const uint64_t seed = checker->seed, size = (uint64_t)checker->size, now = wf_clock();
-    uint64_t order = seed % 2 ? seed / 2 : wf_mix(seed, checker->ledger->steps);
+    uint64_t order = checker->temper.order ? checker->temper.order - 1U + seed / 10 * 5
+                                           : wf_mix(seed, checker->ledger->steps);
     int served = -1;
     for (int rank = 0; served < 0 && rank < checker->size; rank++) {
         wf_player *player = wf_player_of(checker, rank);
         if (player->passed_over < MOST_PASSED_OVER)
             continue;
         player->passed_over = 0;
-        served = serve_rank(checker, rank, now, which == FREE ? ABLE : which) ? rank : -1;
+        served = serve_rank(checker, rank, now, which < ABLE ? ABLE : which) ? rank : -1;
     }
     for (uint64_t place = 0; served < 0 && place < size; place++) {
         int rank = (int)((order / 2 % size + (order % 2 ? size - 1 - place : place)) % size);
@@ -166,7 +169,6 @@ static bool serve_any(wf_checker *checker, choice which)
     return true;
 }
 
-/* Some seeds let all go first that can without a landing, so that the most is in flight at once. */
 static bool step(wf_checker *checker)
 {
     for (int rank = 0; checker->ledger->waiters && rank < checker->size; rank++)
@@ -178,9 +180,11 @@ static bool step(wf_checker *checker)
             else
                 wf_land_some(checker, flight);
         }
-    bool hoards = checker->seed % 2 == 0 && checker->seed % 3 != 0;
-    return checker->ledger->waiters && ((hoards && serve_any(checker, FREE)) ||
-                                        serve_any(checker, ABLE) || serve_any(checker, OVERDUE));
+    for (int which = checker->temper.hoards ? FREE : ABLE;
+         checker->ledger->waiters && which <= OVERDUE; which++)
+        if (serve_any(checker, (choice)which))
+            return true;
+    return false;
 }
 
 void wf_schedule(wf_checker *checker)
@@ -211,12 +215,12 @@ wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
 static uint64_t patience(const wf_checker *checker, uint64_t now)
 {
     wf_ledger *ledger = checker->ledger;
-    uint64_t most = checker->seed % 5 == 4 ? LONG_PATIENCE : PATIENCE,
-             paid = (now - ledger->debt_at) / 2;
+    const uint64_t most = checker->temper.patient ? LONG_PATIENCE : PATIENCE;
+    const uint64_t credit = checker->temper.patient ? LONG_CREDIT : CREDIT;
+    uint64_t paid = (now - ledger->debt_at) / 2;
     ledger->debt -= paid < ledger->debt ? paid : ledger->debt;
     ledger->debt_at = now;
-    uint64_t share =
-        ledger->debt < CREDIT * most ? (CREDIT * most - ledger->debt) / (CREDIT / 2) : 0;
+    uint64_t share = ledger->debt < credit ? (credit - ledger->debt) / 2 : 0;
     return share > most ? most : share < LEAST_PATIENCE ? LEAST_PATIENCE : share;
 }
 
