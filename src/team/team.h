@@ -56,12 +56,12 @@ struct weft_team {
 
     char network[WF_NETWORK_BYTES]; /* the option */
     _Atomic bool networked;         /* it has opened the network */
+    _Atomic bool superseded;        /* by one that a shrink made */
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
 
     struct wf_tracer *trace;    /* with WEFT_TRACE */
     struct wf_descent *descent; /* if a shrink made the team */
-    _Atomic bool superseded;    /* by one that a shrink made */
 
     /* The upper layers'. */
     _Atomic(struct wf_engine *) engine;

@@ -159,10 +159,10 @@ static weft_status list_windows(wf_cargo *cargo, const weft_team *old, weft_team
         if (id == UINT64_MAX)
             return WEFT_OK;
         weft_window *window = find_window(old, id, false);
-        char has = window && window->hold.region->id == id;
+        bool has = window && window->hold.region->id == id;
         WF_TRY(wf_vote(next, STEP, WEFT_OK, &has, sizeof has));
         for (int rank = 0; rank < next->size; rank++)
-            has = has && *(const char *)wf_payload(next, rank);
+            has = has && *(const char *)wf_payload(next, rank) != 0;
         if (has)
             cargo->crates[cargo->count++].old = window;
         else

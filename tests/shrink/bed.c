@@ -93,8 +93,8 @@ weft_status try_traffic(const member *m)
     CHECK_OK(weft_window_view(m->window, WEFT_SIDE_CPU, &view));
     for (int rank = 0; status == WEFT_OK && rank < weft_size(ch); rank++) {
         uint64_t word;
-        status =
-            weft_host_get_value(weft_now(), ch, rank, weft_at(view, 8 * (WORDS - 1)), 8, &word, 0);
+        status = weft_host_get_value(weft_now(), ch, rank, weft_at(view, sizeof word * (WORDS - 1)),
+                                     8, &word, 0);
         CHECK(status != WEFT_OK || word == word_of(m->origins[rank], WORDS - 1));
     }
     if (status == WEFT_OK)

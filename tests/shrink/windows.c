@@ -67,7 +67,7 @@ static void count_call(void *calls)
 /* One that all have freed is gone, and one that only some have is still there for the rest. */
 EVERYWHERE(freed_windows_and_destructors)
 {
-    _Atomic int *calls = (_Atomic int *)scratch() + 2 * me->rank;
+    _Atomic int *calls = (_Atomic int *)scratch() + 2 * (size_t)me->rank;
     member m = enlist(me, &(weft_window_options){.payload = calls, .destroy = count_call});
     weft_window *freed;
     weft_team *next;
