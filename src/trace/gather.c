@@ -130,10 +130,11 @@ static bool add_sheet(wf_timeline *timeline, const wf_snapshot *book, uint64_t s
     uint32_t first = timeline->slice_count;
     wf_slice *slices =
         realloc(timeline->slices, ((size_t)first + book->count + WF_OPEN_WAITS) * sizeof *slices);
-    if (slices)
-        timeline->slices = slices;
+    if (!slices)
+        return false;
+    timeline->slices = slices;
     *sheet = (wf_sheet){.cover = book->cover,
-                        .sites = slices ? malloc(sizeof book->pages.sites) : NULL,
+                        .sites = malloc(sizeof book->pages.sites),
                         .recorded = book->latest,
                         .crowded = book->pages.crowded,
                         .nameless = book->pages.nameless};
@@ -210,10 +211,14 @@ static uint32_t list_books(uint32_t books, entry *entries, wf_cover *cover)
 static void relate(wf_sheet *sheets, uint32_t index)
 {
     wf_sheet *sheet = &sheets[index];
-    const wf_sheet *before = index ? sheet - 1 : NULL;
-    bool same_team = before && before->cover.team == sheet->cover.team;
-    sheet->team = before ? before->team + !same_team : 0;
-    sheet->rank = same_team && before->cover.rank == sheet->cover.rank ? before->rank : index;
+    sheet->rank = index;
+    if (index > 0) {
+        const wf_sheet *before = &sheets[index - 1];
+        bool same_team = before->cover.team == sheet->cover.team;
+        sheet->team = before->team + !same_team;
+        if (same_team && before->cover.rank == sheet->cover.rank)
+            sheet->rank = before->rank;
+    }
     /* A GPU is compared with its host for each book anew. */
     while (sheet->clock < index && (sheet->cover.on_gpu || sheets[sheet->clock].cover.on_gpu ||
                                     sheets[sheet->clock].cover.origin != sheet->cover.origin))

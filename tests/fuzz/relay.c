@@ -13,7 +13,7 @@ static wf_cover compose_cover(fuzz_input *input)
     uint8_t which = fuzz_byte(input), times = fuzz_byte(input);
     wf_cover cover = {.id = which % (2 * RANKS) + 1U,
                       .edition = times,
-                      .alive = 1000U * times,
+                      .alive = 1000 * (uint64_t)times,
                       .rank = which % RANKS,
                       .size = RANKS,
                       .on_gpu = which / RANKS % 2,

@@ -7,6 +7,7 @@
 #define TRACE_CASES(X)                                  \
     X(arrows_join_signals_to_their_waits)               \
     X(arrows_hold_on_the_proxy_route)                   \
+    X(the_checkers_calls_are_traced)                    \
     X(waits_at_once_have_a_lane_each)                   \
     X(all_teams_share_the_file)                         \
     X(the_latest_events_and_stuck_waits_are_kept)       \

@@ -95,7 +95,8 @@ class Trace:
 
     def rank_of(self, event):
         assert self.tracks[event["tid"]][0] == event["pid"], event
-        return tuple(map(int, re.match(r"team (\d+) rank (\d+) ", self.names[event["pid"]]).groups()))
+        found = re.match(r"team (\d+) rank (\d+) ", self.names[event["pid"]])
+        return int(found[1]), int(found[2])
 
     def read_slices(self, events):
         """A track's calls follow one another, and only marks lie within them."""
@@ -220,6 +221,10 @@ def case_proxy():
     trace = only("0.json")
     check_rounds(trace, 2)
     assert all(put.route == "proxy" for put in trace.find(name="put"))
+
+
+def case_checked():
+    check_rounds(only("0.json"), 2)
 
 
 def case_lanes():

@@ -34,6 +34,14 @@ void arrows_hold_on_the_proxy_route(void)
     trace_check("proxy");
 }
 
+void the_checkers_calls_are_traced(void)
+{
+    trace_begin();
+    setenv("WEFT_CHECK", "1", 1);
+    test_ranks(2, 1, pass_and_leave, NULL);
+    trace_check("checked");
+}
+
 static void *wait_for_host(void *my)
 {
     CHECK_OK(wait_in_vain(weft_thread(), ((traced *)my)->ch, 0, 0));
