@@ -63,9 +63,13 @@ static void outlive(const seat *s)
     weft_shrink_report report = {0};
     bool beside = wf_same_process(k.s.team->home, 0, 1);
     if (s->rank) {
+        uint64_t unpinned = fake_calls("cuMemHostUnregister");
         wf_seat_of(k.s.team->home, 0)->ousted = 1;
         CHECK_OK(weft_team_shrink(k.s.team, NULL, &next, &report));
         CHECK_EQ(*report.unfenced != 0, wf_is_local(k.s.team, 0));
+        /* The fake's GPUs follow a change of pages, as a real one does only when they are pinned
+         * anew. */
+        CHECK(fake_calls("cuMemHostUnregister") >= unpinned + 2);
     }
     line_up(s->me);
     for (int rank = 1; s->rank == 0 && !beside && rank < s->size; rank++)

@@ -6,7 +6,7 @@
 #include <sys/mman.h>
 #include <weft/kernel.h>
 
-#define SPARSE_BYTES ((size_t)8 << 30)
+#define SPARSE_BYTES ((size_t)2 << 30)
 
 static weft_team *team_of(const weft_window *window)
 {
