@@ -1,6 +1,9 @@
 /* The programs that use the host API. Their lines come from debug information. */
 #include "stage.h"
 
+#include <sched.h>
+#include <time.h>
+
 #define TRY(call)                   \
     do {                            \
         weft_status tried = (call); \
@@ -50,6 +53,58 @@ static weft_status meet_for_barrier(host *h)
     fill(ME, s, 0, from(s.rank, 0));
     TRY(weft_host_put(NOW, s.ch, s.next, chunk(s, INBOX), chunk(s, 0), CHUNK, none, 0));
     TRY(s.fixed ? weft_host_barrier(NOW, s.ch, 0, 0) : weft_team_meet(h->team));
+    expect(ME, s, INBOX, from(s.prev, 0));
+    return WEFT_OK;
+}
+
+/* The flag is polled with plain loads. */
+static weft_status flag_polled_by_hand(host *h)
+{
+    stage s = h->stage;
+    if (s.rank == 0) {
+        *s.words = 42;
+        TRY(weft_host_put(NOW, s.ch, 1, chunk(s, INBOX), chunk(s, 0), 4, weft_no_signal(), 0));
+        if (s.fixed)
+            TRY(weft_host_fence(NOW, s.ch, 1, 0));
+        return weft_host_put_value(NOW, s.ch, 1, chunk(s, FLAG), 1, 4, weft_no_signal(), 0);
+    }
+    time_t deadline = time(NULL) + 60;
+    while (!__atomic_load_n(words_of(s, FLAG), __ATOMIC_ACQUIRE) && time(NULL) < deadline)
+        sched_yield();
+    expect_value(ME, s, INBOX * CHUNK, *words_of(s, INBOX), 42);
+    return WEFT_OK;
+}
+
+static void compute(void)
+{
+    nanosleep(&(struct timespec){.tv_nsec = 300000000}, NULL);
+}
+
+/* The put is taken to be long gone. */
+static weft_status source_reused_much_later(host *h)
+{
+    stage s = h->stage;
+    fill(ME, s, 1, from(s.rank, 0));
+    if (s.rank == 0) {
+        TRY(weft_host_put(NOW, s.ch, 1, chunk(s, INBOX), chunk(s, 1), CHUNK, ADD_ONE, 0));
+        compute();
+        if (s.fixed)
+            TRY(weft_host_flush(NOW, s.ch, 0));
+        fill(ME, s, 1, from(0, 1));
+        return weft_host_flush(NOW, s.ch, 0);
+    }
+    TRY(weft_host_wait(NOW, s.ch, 0, 0, WEFT_MORE, 1, NULL, 0));
+    expect(ME, s, INBOX, from(0, 0));
+    return WEFT_OK;
+}
+
+static weft_status sync_much_later(host *h)
+{
+    stage s = h->stage;
+    fill(ME, s, 0, from(s.rank, 0));
+    TRY(weft_host_put(NOW, s.ch, s.next, chunk(s, INBOX), chunk(s, 0), CHUNK, weft_no_signal(), 0));
+    compute();
+    TRY(s.fixed ? weft_host_barrier(NOW, s.ch, 0, 0) : weft_host_sync(NOW, s.ch, 0, 0));
     expect(ME, s, INBOX, from(s.prev, 0));
     return WEFT_OK;
 }
@@ -198,17 +253,12 @@ static weft_status host_wait_cycle(host *h)
 /* clang-format on */
 
 const program host_programs[] = {
-    ENTRY(host_source_reused, 2),
-    ENTRY(host_values_unordered, 2),
-    ENTRY(meet_for_barrier, 2),
-    ENTRY(multicast_then_sync, 3),
-    ENTRY(input_replaced_early, 2),
-    ENTRY(host_get_past_the_end, 2),
-    ENTRY(stale_view_in_a_kernel, 2),
-    ENTRY(stale_view_on_the_host, 2),
-    ENTRY(freed_before_the_flush, 2),
-    ENTRY(window_sizes_differ, 2),
-    ENTRY(call_order_differs, 2),
-    ENTRY(host_wait_cycle, 2),
-    {NULL, 0, 0, NULL},
+    ENTRY(host_source_reused, 2),     ENTRY(host_values_unordered, 2),
+    ENTRY(meet_for_barrier, 2),       ENTRY(multicast_then_sync, 3),
+    ENTRY(input_replaced_early, 2),   ENTRY(host_get_past_the_end, 2),
+    ENTRY(stale_view_in_a_kernel, 2), ENTRY(stale_view_on_the_host, 2),
+    ENTRY(freed_before_the_flush, 2), ENTRY(window_sizes_differ, 2),
+    ENTRY(call_order_differs, 2),     ENTRY(host_wait_cycle, 2),
+    ENTRY(flag_polled_by_hand, 2),    ENTRY(source_reused_much_later, 2),
+    ENTRY(sync_much_later, 2),        {NULL, 0, 0, NULL},
 };

@@ -16,6 +16,7 @@
     X(packet_as_a_flag, 2) X(unlock_without_a_fence, 3) X(one_slot_for_two_senders, 3) \
     X(stale_threshold, 2) X(stale_epoch, 2) \
     X(two_puts_without_a_fence, 2) X(parts_overlap, 3) X(handed_over_early, 3) \
+    X(both_write_and_quiet, 3) \
     X(atomic_after_put, 2) X(no_back_pressure, 2) X(too_few_buffers, 3) \
     X(one_buffer_of_packets, 2) X(zeroed_without_a_barrier, 2) X(set_races_add, 3) \
     X(weak_sets_race, 2) X(reset_races_a_signal, 2) \

@@ -51,6 +51,24 @@ WEFT_FN void handed_over_early(weft_group g, stage s)
         expect(g, s, INBOX, from(1, 0));
 }
 
+/* Two ranks post their results in one place. The second has had more to do. */
+WEFT_FN void both_write_and_quiet(weft_group g, stage s)
+{
+    uint32_t place = INBOX + (s.fixed ? (uint32_t)s.rank : 0);
+    fill(g, s, 0, from(s.rank, 0));
+    for (uint32_t i = 0; s.rank == 2 && i < 4; i++) {
+        weft_get(g, s.ch, 0, chunk(s, 2), chunk(s, 1), CHUNK);
+        weft_flush(g, s.ch);
+    }
+    if (s.rank > 0) {
+        weft_put(g, s.ch, 0, chunk(s, place), chunk(s, 0), CHUNK, weft_no_signal());
+        weft_quiet(g, s.ch);
+    }
+    weft_sync(g, s.ch, 0);
+    if (s.rank == 0)
+        expect(g, s, s.fixed ? INBOX + 2 : INBOX, from(2, 0));
+}
+
 /* A total is given its first value, and then added to. */
 WEFT_FN void atomic_after_put(weft_group g, stage s)
 {
