@@ -55,12 +55,12 @@ WEFT_FN void barrier_on_another_channel(weft_group g, stage s)
 /* The last put's signal is meant to stand for both. */
 WEFT_FN void weak_signal_for_two(weft_group g, stage s)
 {
+    weft_flags flags = s.fixed ? 0 : WEFT_WEAK;
     if (s.rank == 0) {
         fill(g, s, 0, from(0, 0));
         fill(g, s, 1, from(0, 1));
         weft_put(g, s.ch, 1, chunk(s, INBOX), chunk(s, 0), CHUNK, weft_no_signal());
-        weft_put(g, s.ch, 1, chunk(s, INBOX + 1), chunk(s, 1), CHUNK, ADD_ONE,
-                 s.fixed ? 0 : WEFT_WEAK);
+        weft_put(g, s.ch, 1, chunk(s, INBOX + 1), chunk(s, 1), CHUNK, ADD_ONE, flags);
     } else {
         weft_wait_more(g, s.ch, 0, 0, 1);
         expect(g, s, INBOX, from(0, 0));

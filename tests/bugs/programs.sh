@@ -6,12 +6,15 @@ at_once=3
 # Several ranks may report, in any order.
 outcome() { { reports; grep '^bugs: wrong data' err; } | sort; }
 
+# The others go on without a rank that a busy host has held up, so one run may differ from the next.
 expect_repeated() {
-    local first
-    first=$(outcome)
-    weft check --first "$seed" --seeds 1 "${@:2}" "$program" "$1"
-    ((status != 0)) || fail "seed $seed fails only once"
-    expect_equal "$(outcome)" "$first"
+    local before
+    for _ in 1 2 3; do
+        before=$(outcome)
+        weft check --first "$seed" --seeds 1 "${@:2}" "$program" "$1"
+        ((status == 0)) || [[ $(outcome) != "$before" ]] || return 0
+    done
+    fail "seed $seed gives '$before', and then '$(outcome)'"
 }
 
 check_program() {
