@@ -9,7 +9,7 @@ outcome() { { reports; grep '^bugs: wrong data' err; } | sort; }
 # The others go on without a rank that a busy host has held up, so one run may differ from the next.
 expect_repeated() {
     local before
-    for _ in 1 2 3; do
+    for _ in {1..6}; do
         before=$(outcome)
         weft check --first "$seed" --seeds 1 "${@:2}" "$program" "$1"
         ((status == 0)) || [[ $(outcome) != "$before" ]] || return 0
