@@ -4,6 +4,8 @@ visible=${CUDA_VISIBLE_DEVICES-unset}
 source "$(dirname "$0")/../bugs/bugs.bash"
 if [[ $visible == unset ]]; then unset CUDA_VISIBLE_DEVICES; else CUDA_VISIBLE_DEVICES=$visible; fi
 program+=-gpu
+# A kernel could always end a wait, so a deadlock is reported only at the timeout.
+export WEFT_TIMEOUT=5
 
 check_program() {
     expect_exposed "$1"
