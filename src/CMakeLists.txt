@@ -8,15 +8,19 @@ add_library(weft_rest OBJECT ${rest})
 foreach(target weft_base weft_trace weft_rest)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${target} PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_options(${target} PRIVATE -ffunction-sections)
 endforeach()
 
-# wf_name_caller looks for the frame of the public function.
-target_compile_options(weft_rest PRIVATE -fno-optimize-sibling-calls)
+# wf_name_caller looks for the frame of a collective call.
+file(GLOB collective CONFIGURE_DEPENDS team/*.c window/*.c route/*.c)
+set_property(SOURCE ${collective} APPEND PROPERTY COMPILE_OPTIONS -fno-optimize-sibling-calls)
 
-# Most jobs never run these.
-target_compile_options(weft_trace PRIVATE $<$<CONFIG:Release>:-Os>)
-set_source_files_properties(team/tracing.c team/gpu_clock.c PROPERTIES
-  COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+# All but the ways that data takes is built for size.
+file(GLOB cold CONFIGURE_DEPENDS */*.c)
+list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals)\\.c$")
+if(NOT WEFT_SANITIZE)
+  set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+endif()
 
 target_sources(weft_rest PRIVATE net/near.c)
 if(WEFT_HAVE_NETWORK)
@@ -54,3 +58,4 @@ set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
 # Exit handlers and threads' destructors point into the library.
 target_link_options(weft PRIVATE LINKER:-z,nodelete)
+target_link_options(weft PRIVATE LINKER:--gc-sections)
