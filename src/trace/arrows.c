@@ -291,8 +291,8 @@ static void shift_clocks(wf_timeline *timeline)
 
 static void straighten(wf_timeline *timeline)
 {
-    for (wf_slice *wait = timeline->slices; wait < timeline->slices + timeline->slice_count;
-         wait++) {
+    for (uint32_t i = 0; i < timeline->slice_count; i++) {
+        wf_slice *wait = &timeline->slices[i];
         wf_slice *source = wait->source ? &timeline->slices[wait->source - 1] : NULL;
         if (!source || source->issued + WF_LEAST_FLIGHT <= wait->end)
             continue;
