@@ -36,6 +36,7 @@ typedef struct history {
     wf_timeline *timeline;
     step *steps, *updates; /* the latter are of one word of one rank, with the values after them */
     size_t count, update_count;
+    bool wary; /* draws only where no two clocks decide the order of the updates */
 } history;
 
 static wf_sheet *sheet_of(const wf_timeline *timeline, uint32_t slice)
@@ -149,6 +150,7 @@ typedef struct span {
     uint64_t since, until; /* the updates between these are all known */
     uint64_t error;        /* of the senders' clocks */
     uint64_t start;        /* the word's value before the first */
+    bool mixed;            /* they have several clocks */
 } span;
 
 static span list_updates(history *past, const step *runs[2][2])
@@ -162,6 +164,7 @@ static span list_updates(history *past, const step *runs[2][2])
                 continue;
             past->updates[past->update_count] = *at;
             past->updates[past->update_count++].target = 0;
+            known.mixed |= sheet->clock != sheet_of(past->timeline, past->updates[0].slice)->clock;
             known.since = sheet->since > known.since ? sheet->since : known.since;
             known.error = sheet->error > known.error ? sheet->error : known.error;
             if (sheet->cover.fate == WF_RUNNING && sheet->cover.alive < known.until)
@@ -252,6 +255,8 @@ static void connect_word(history *past, const step *first, const step *end)
         if (!waits)
             continue;
         span known = list_updates(past, (const step *[2][2]){{first, next}, {to_all, end}});
+        if (known.mixed && past->wary)
+            continue;
         replay(past, first, next, &known);
         for (const step *wait = first; wait < next; wait++)
             if (is_usable(wait, &known))
@@ -263,6 +268,8 @@ static void connect_word(history *past, const step *first, const step *end)
 static void shift_clocks(wf_timeline *timeline)
 {
     bool moved = true;
+    for (uint32_t i = 0; i < timeline->sheet_count; i++)
+        timeline->sheets[i].step = 0;
     for (int round = 0; moved && round < SHIFT_ROUNDS; round++) {
         moved = false;
         for (uint32_t i = 0; i < timeline->slice_count; i++) {
@@ -273,20 +280,22 @@ static void shift_clocks(wf_timeline *timeline)
                            *to = sheet_of(timeline, i);
             uint64_t early =
                 timeline->slices[wait->source - 1].issued + WF_LEAST_FLIGHT - wait->end;
-            uint64_t shift = timeline->sheets[from->clock].shift + early;
+            uint64_t shift = timeline->sheets[from->clock].step + early;
             if (from->clock != to->clock && (int64_t)early <= (int64_t)(from->error + to->error) &&
-                (int64_t)shift > (int64_t)timeline->sheets[to->clock].shift) {
-                timeline->sheets[to->clock].shift = shift;
+                (int64_t)shift > (int64_t)timeline->sheets[to->clock].step) {
+                timeline->sheets[to->clock].step = shift;
                 moved = true;
             }
         }
     }
     for (uint32_t i = 0; i < timeline->slice_count; i++) {
-        uint64_t shift = timeline->sheets[sheet_of(timeline, i)->clock].shift;
+        uint64_t shift = timeline->sheets[sheet_of(timeline, i)->clock].step;
         timeline->slices[i].begin += shift;
         timeline->slices[i].issued += shift;
         timeline->slices[i].end += shift;
     }
+    for (uint32_t i = 0; i < timeline->sheet_count; i++)
+        timeline->sheets[i].shift += timeline->sheets[i].step;
 }
 
 static void straighten(wf_timeline *timeline)
@@ -305,26 +314,46 @@ static void straighten(wf_timeline *timeline)
     }
 }
 
+static void connect_all(history *past)
+{
+    const step *steps = past->steps;
+    past->count = 0;
+    for (uint32_t i = 0; i < past->timeline->slice_count; i++) {
+        past->timeline->slices[i].source = 0;
+        past->timeline->slices[i].signals = false;
+        note_slice(past, i);
+    }
+    qsort(past->steps, past->count, sizeof(step), by_word);
+    for (size_t first = 0, end = 0; first < past->count; first = end) {
+        bool meeting = (steps[first].word[0] & 0xff) == MEETING;
+        while (end < past->count && !wf_order_of(steps[first].word, steps[end].word, 3) &&
+               (!meeting || steps[end].target == steps[first].target))
+            end++;
+        if (!meeting)
+            connect_word(past, steps + first, steps + end);
+        else if (!past->wary)
+            connect_meeting(past, steps + first, steps + end);
+    }
+    shift_clocks(past->timeline);
+}
+
+/* The arrows that are certain correct the clocks, by which the others are then found. */
 bool wf_timeline_connect(wf_timeline *timeline)
 {
     size_t most = timeline->slice_count + (size_t)1;
-    history past = {timeline, malloc(2 * most * sizeof(step)), malloc(most * sizeof(step)), 0, 0};
+    history past = {.timeline = timeline,
+                    .steps = malloc(2 * most * sizeof(step)),
+                    .updates = malloc(most * sizeof(step))};
     bool ok = past.steps && past.updates;
-    for (uint32_t i = 0; ok && i < timeline->slice_count; i++)
-        note_slice(&past, i);
+    for (uint32_t i = 0; i < timeline->sheet_count; i++)
+        past.wary |= timeline->sheets[i].clock != 0;
+    if (ok && past.wary)
+        connect_all(&past);
+    past.wary = false;
     if (ok)
-        qsort(past.steps, past.count, sizeof(step), by_word);
-    for (size_t first = 0, end = 0; first < past.count; first = end) {
-        const step *steps = past.steps;
-        bool meeting = (steps[first].word[0] & 0xff) == MEETING;
-        while (end < past.count && !wf_order_of(steps[first].word, steps[end].word, 3) &&
-               (!meeting || steps[end].target == steps[first].target))
-            end++;
-        (meeting ? connect_meeting : connect_word)(&past, steps + first, steps + end);
-    }
+        connect_all(&past);
     free(past.steps);
     free(past.updates);
-    shift_clocks(timeline);
     straighten(timeline);
     return ok;
 }

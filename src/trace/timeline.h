@@ -22,6 +22,7 @@ typedef struct wf_sheet {
     uint64_t since; /* it has dropped events before this, or it is 0 */
     uint64_t error; /* of its clock */
     uint64_t shift; /* by which its clock is put forward, so that no arrow runs backwards */
+    uint64_t step;  /* the part of that which is being worked out */
     uint32_t clock; /* the first sheet with the same clock */
     uint32_t team;  /* from 0, in the order of joining */
     uint32_t rank;  /* the first sheet of the same rank of that team */
