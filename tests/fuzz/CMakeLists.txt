@@ -28,7 +28,7 @@ function(weft_fuzzer name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/fuzzers)
 endfunction()
 
-set(taped epoll_wait poll wf_back_off wf_clock wf_tcp_accept wf_tcp_connect wf_tcp_is_refused
+set(taped epoll_wait poll wf_back_off wf_lap wf_clock wf_tcp_accept wf_tcp_connect wf_tcp_is_refused
           wf_tcp_listen wf_tcp_reserve wf_wire_flush wf_wire_open wf_wire_receive)
 
 weft_fuzzer(address address.c)

@@ -16,6 +16,12 @@ STAND_IN(uint64_t, wf_clock, void)
     return now += 40 * WF_MILLISECOND;
 }
 
+/* The real one is beside the real clock, out of the linker's reach. */
+STAND_IN(uint64_t, wf_lap, wf_stopwatch *watch)
+{
+    return watch->waited += 40 * WF_MILLISECOND;
+}
+
 STAND_IN(void, wf_back_off, uint64_t waited)
 {
     (void)waited;
