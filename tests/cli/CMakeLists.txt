@@ -2,8 +2,8 @@ add_executable(fake-rank fake_rank.c)
 target_link_libraries(fake-rank PRIVATE weft_base)
 set_target_properties(fake-rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/cli)
 
-add_executable(fake-checker fake_checker.c)
-target_link_libraries(fake-checker PRIVATE weft_base)
+add_executable(fake-finder fake_finder.c)
+target_link_libraries(fake-finder PRIVATE weft_base)
 
 # In a folder of its own, so that only a test that asks for it finds it.
 add_library(fake-driver MODULE fake_driver.c)

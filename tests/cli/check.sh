@@ -1,7 +1,7 @@
 #!/bin/bash
 # `weft check`, around a stand-in for the checker. tests/bugs has it around the real one.
 source "$(dirname "$0")/harness.bash"
-export CHECKED=$build/tests/cli/fake-checker
+export CHECKED=$build/tests/cli/fake-finder
 unset WEFT_CHECK WEFT_TIMEOUT
 
 test_tries_each_seed_quietly() {

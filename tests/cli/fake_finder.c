@@ -1,4 +1,4 @@
-/* fake-checker [SEED]: stands for a program under the checker, which reports at that seed. */
+/* fake-finder [SEED]: stands for a program under the checker, which reports at that seed. */
 #include "base/finding.h"
 #include "base/settings.h"
 
