@@ -153,9 +153,11 @@ static void plug_in(bool has_gpu)
     engine->stage = has_gpu ? (wf_stage_state *)paper : NULL;
     engine->rails = 1;
     REQUIRE(engine->contacts = calloc(RANKS, sizeof(wf_contact *)));
-    for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &engine->letters[i])
-        engine->letters[i] = (wf_letter){.next = engine->spare_letters,
-                                         .header = (wf_header *)(paper + i * WF_NET_BYTES)};
+    REQUIRE(engine->grief = calloc(RANKS, sizeof *engine->grief));
+    static wf_letter letters[WF_LETTERS];
+    for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &letters[i])
+        letters[i] = (wf_letter){.next = engine->spare_letters,
+                                 .header = (wf_header *)(paper + i * WF_NET_BYTES)};
 }
 
 /* So that answers have something to answer. */
