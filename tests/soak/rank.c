@@ -86,11 +86,12 @@ static void check_blame(const player *p, weft_status status, int peer)
     for (int rank = 0; rank < p->size; rank++)
         named |= has(guilty, p->first_rank[rank]) &&
                  (peer < 0 ? names_rank(weft_last_error(), rank) : peer == rank);
-    /* One who wakes finds that the others have given up; and a guest has no number for a host that
-     * has never spoken. */
+    /* A guest has no number for a host that has never spoken. */
     bool blames_host = strstr(weft_last_error(), "the rank where the team meets") ||
                        strstr(weft_last_error(), "no rank at 127.0.0.1");
-    named |= joining && (has(guilty, p->me) || (guilty && blames_host));
+    named |= joining && guilty && blames_host;
+    /* One who wakes finds that the others have given up, or left for their next team. */
+    named |= is_struck(p->me);
     INSIST(named, "rank %d names the wrong rank: %s", p->me, weft_last_error());
 }
 
