@@ -97,6 +97,7 @@ void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status statu
 typedef enum choice {
     FREE,     /* those for which nothing has to land */
     NO_ORDER, /* any but a flush, a quiet, a fence or a meeting */
+    FLUSHES,  /* and flushes, which leave puts in flight */
     ABLE,     /* any; and those that have outlasted their deadline by far */
     OVERDUE,  /* or at all: the checker's own delays must not be what makes a wait time out */
 } choice;
@@ -104,8 +105,9 @@ typedef enum choice {
 static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice which)
 {
     const uint64_t grace = which == OVERDUE ? 0 : MOST_DELAY;
-    if ((which < ABLE && waiter->kind >= WF_FOR_ORDER) ||
-        (which == FREE && !wf_gate_is_open(checker, waiter)))
+    bool lands =
+        waiter->kind >= WF_FOR_ORDER && (which < FLUSHES || waiter->deed.op != WEFT_OP_FLUSH);
+    if ((which < ABLE && lands) || (which == FREE && !wf_gate_is_open(checker, waiter)))
         return false;
     /* Before the look: what was sent before a failure still counts. */
     if (waiter->kind == WF_FOR_MEETING)
@@ -280,15 +282,17 @@ void wf_schedule_tick(wf_checker *checker)
          rank++)
         if (wf_player_of(checker, rank)->waiters)
             wf_player_of(checker, rank)->running = 0;
-    bool waited = expired && go_on_without_the_running(checker);
+    bool polled = false, waited = expired && go_on_without_the_running(checker);
     bool stuck = all_are_at_rest(checker) && !step(checker);
     for (int rank = 0; rank < checker->size; rank++)
         if (stuck && expired)
             waited |= land_old(checker, rank, 0, 0);
         else
-            land_old(checker, rank, most, MOST_DELAY);
+            polled |= land_old(checker, rank, most, MOST_DELAY);
     if (wf_player_of(checker, checker->rank)->absent)
         wf_note_suspects(checker, false);
+    if (polled && !waited)
+        ledger->debt += most;
     if (waited) {
         ledger->debt += most;
         ledger->moved_at = wf_clock();
