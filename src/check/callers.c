@@ -13,6 +13,7 @@ static weft_status await_release(wf_checker *checker, wf_waiter *waiter)
     if (waiter->released)
         return WEFT_OK;
     waiter->sleeps = true;
+    checker->sleepers++;
     wf_ledger_unlock(checker);
     wf_be_elsewhere(checker, true);
     /* The clerks keep the deadline. A lock that is lost shows only to one who asks for it. */
@@ -23,6 +24,7 @@ static weft_status await_release(wf_checker *checker, wf_waiter *waiter)
         wf_ledger_unlock(checker);
     }
     wf_be_elsewhere(checker, false);
+    checker->sleepers--;
     return wf_ledger_lock(checker);
 }
 

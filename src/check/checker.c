@@ -42,7 +42,8 @@ static void *run_clerk(void *argument)
         uint32_t bell = player->bell;
         if (checker->stop || ledger->broken)
             break;
-        bool worked = wf_run_errand_here(checker), busy = ledger->waiters || ledger->flights;
+        bool worked = wf_run_errand_here(checker),
+             busy = checker->exits ? checker->sleepers > 0 : ledger->waiters || ledger->flights;
         bool called = checker->desks && wf_desks_have_work(checker);
         uint64_t now = wf_clock();
         bool due = busy && now - ticked_at >= TICK_EVERY;
@@ -53,6 +54,8 @@ static void *run_clerk(void *argument)
                 tick(checker, now);
             wf_ledger_unlock(checker);
             ticked_at = due ? wf_clock() : ticked_at;
+        } else if (called || due) {
+            wf_ledger_doubt(checker, false);
         }
         worked_at = worked || called ? now : worked_at;
         /* A kernel cannot wake it. */
@@ -111,6 +114,8 @@ static void at_exit(void)
     for (wf_checker *checker = checkers; checker; checker = checker->next)
         if (checker->process == getpid() && wf_ledger_lock(checker) == WEFT_OK) {
             take_leave(checker);
+            /* The process must not end while its clerk has the lock. */
+            checker->exits = true;
             wf_ledger_unlock(checker);
         }
     pthread_mutex_unlock(&lock);

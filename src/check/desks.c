@@ -111,7 +111,8 @@ static void answer(wf_checker *checker, const wf_desks *desks, uint32_t index)
     wf_desk *desk = desk_at(desks, index);
     wf_store((uint64_t)&desk->status, desks->each[index].it.result.status);
     wf_store((uint64_t)&desk->value, desks->each[index].it.result.value);
-    /* Pairs with the acquire in wf_consult. */
+    /* Each pairs with an acquire in wf_consult. */
+    wf_release((uint64_t)&desk->answered, desks->each[index].taken);
     wf_fence_full();
     wf_stage_word(checker->stage,
                   desks->turns + index * sizeof(wf_turn) + offsetof(wf_turn, answered),

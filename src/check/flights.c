@@ -122,7 +122,9 @@ static void lose(wf_checker *checker, wf_flight *flight)
 {
     wf_player *origin = wf_player_of(checker, flight->deed.rank);
     flight->watches_source = false;
+    flight->counter = 0;
     if (!origin->closed) {
+        origin->lost = flight->peer + 1;
         wf_lookout unused;
         wf_channel_table watch = wf_watch_of(checker, flight->deed.rank, &unused);
         wf_latch(&watch, flight->peer, WEFT_PEER_LOST);

@@ -192,7 +192,20 @@ static void make_room(wf_checker *checker, int rank)
             checker, wf_at(checker, checker->temper.keeps_oldest ? player->last : player->first));
 }
 
-void wf_pass_gate(wf_checker *checker, wf_waiter *waiter)
+/* As wf_check_loss. */
+static weft_status check_loss(const wf_checker *checker, wf_waiter *waiter)
+{
+    weft_op op = waiter->deed.op;
+    int lost = wf_player_of(checker, waiter->deed.rank)->lost - 1;
+    bool minds = op == WEFT_OP_FLUSH || op == WEFT_OP_QUIET || op == WEFT_OP_BARRIER ||
+                 (op == WEFT_OP_FENCE && waiter->peer == lost);
+    if (lost < 0 || !minds || wf_trouble_of(checker, waiter->deed.rank, lost) == WEFT_OK)
+        return WEFT_OK;
+    waiter->peer = lost;
+    return WEFT_PEER_LOST;
+}
+
+weft_status wf_pass_gate(wf_checker *checker, wf_waiter *waiter)
 {
     bool more = waiter->compare == WEFT_MORE;
     if (waiter->kind == WF_FOR_CELL && more)
@@ -205,4 +218,5 @@ void wf_pass_gate(wf_checker *checker, wf_waiter *waiter)
         meet(checker, waiter);
     else if (waiter->kind == WF_FOR_ROOM)
         make_room(checker, waiter->deed.rank);
+    return check_loss(checker, waiter);
 }

@@ -127,6 +127,7 @@ typedef struct wf_player {
     uint64_t serial;
     uint32_t running; /* callers that were let go, and have not waited again */
     uint32_t passed_over;
+    int lost;       /* 0, or 1 + a rank that a flight could not reach */
     bool absent;    /* it has kept the others waiting, and so they go on without it */
     bool elsewhere; /* its thread waits in another team */
     _Atomic bool closed;
@@ -205,7 +206,8 @@ typedef struct wf_checker {
     wf_stage_state *stage;
     struct wf_desks *_Atomic desks;
     pthread_t clerk;
-    _Atomic bool stop;
+    _Atomic bool stop, exits;
+    _Atomic int sleepers; /* CPU threads at a gate */
     /* Words of packets that follow each other, until they take off as one flight. */
     wf_flight packets;
     uint64_t words[WF_TRAY_BYTES / 8];
@@ -290,6 +292,8 @@ bool wf_ledger_try(wf_checker *checker);
 void wf_ledger_unlock(wf_checker *checker);
 /* Aborts the team with this thread's message. Nobody gets the lock again. */
 void wf_ledger_break(wf_checker *checker);
+/* Does that if the lock's holder has gone, or is `overdue`. For one who could not get it. */
+void wf_ledger_doubt(wf_checker *checker, bool overdue);
 /* Not zeroed. Null if the ledger is full; or, for `data`, if it has its share of that. */
 void *wf_ledger_take(wf_checker *checker, uint64_t bytes, bool data);
 void wf_ledger_give(wf_checker *checker, void *thing, uint64_t bytes);
@@ -370,7 +374,7 @@ bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter);
 /* A caller may be polling, so now and then something that it looks for lands. */
 void wf_answer_poll(wf_checker *checker, const wf_waiter *waiter);
 /* What passing an open gate uses up. */
-void wf_pass_gate(wf_checker *checker, wf_waiter *waiter);
+weft_status wf_pass_gate(wf_checker *checker, wf_waiter *waiter);
 
 /* schedule.c */
 /* Null if the ledger is full. The waiter may be released on return. */

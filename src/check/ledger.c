@@ -23,6 +23,16 @@ void wf_ledger_break(wf_checker *checker)
     checker->ledger->broken = true;
 }
 
+void wf_ledger_doubt(wf_checker *checker, bool overdue)
+{
+    uint32_t holder = checker->ledger->lock;
+    if (holder && (overdue || wf_is_gone(checker->home, (int)holder - 1, false)) &&
+        checker->ledger->lock == holder) {
+        wf_say("rank %u has died or stopped inside the checker", holder - 1);
+        wf_ledger_break(checker);
+    }
+}
+
 weft_status wf_ledger_lock(wf_checker *checker)
 {
     wf_ledger *ledger = checker->ledger;
@@ -38,11 +48,8 @@ weft_status wf_ledger_lock(wf_checker *checker)
         ledger->sleepers--;
         /* Not by the clock, since this process may have been stopped too. */
         waited = wf_clock() - start < LOOK_EVERY ? 0 : waited + LOOK_EVERY;
-        bool lost = waited && wf_is_gone(checker->home, (int)holder - 1, true);
-        if ((lost || waited >= WF_SECOND + checker->team->timeout) && ledger->lock == holder) {
-            wf_say("rank %u has died or stopped inside the checker", holder - 1);
-            wf_ledger_break(checker);
-        }
+        if (waited)
+            wf_ledger_doubt(checker, waited >= WF_SECOND + checker->team->timeout);
     }
     return WEFT_OK;
 }

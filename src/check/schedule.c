@@ -82,7 +82,8 @@ void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status statu
     *link = waiter->next;
     checker->ledger->waiters--;
     checker->ledger->events++;
-    checker->ledger->moved_at = wf_clock();
+    if ((uint32_t)status != WF_COME_AGAIN)
+        checker->ledger->moved_at = wf_clock();
     player->running++;
     player->absent = false;
     waiter->status = status;
@@ -115,8 +116,7 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice w
     weft_status status = wf_trouble_of(checker, waiter->deed.rank, waiter->peer);
     bool lazy = waiter->tries && status == WEFT_OK && wf_roll_dice(checker, 2);
     if (lazy ? wf_gate_is_open(checker, waiter) : wf_open_gate(checker, waiter)) {
-        wf_pass_gate(checker, waiter);
-        status = WEFT_OK;
+        status = wf_pass_gate(checker, waiter);
     } else if (status == WEFT_OK && waiter->tries) {
         status = WEFT_AGAIN;
     } else if (status == WEFT_OK) {

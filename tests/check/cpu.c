@@ -1,8 +1,7 @@
 /* Right programs that the checker must let through, and how it ends. */
 #include "bed.h"
 
-#include "base/finding.h"
-#include "team/team.h"
+#include "check/inside.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -157,7 +156,7 @@ static void a_seed_fixes_the_order(void)
             return;
         }
     }
-    CHECK(!"two tries were alike");
+    test_fail(__FILE__, __LINE__, "no two tries were alike");
 }
 
 static void use_private_memory(const test_rank *me)
@@ -243,29 +242,31 @@ static void what_was_sent_before_an_exit_arrives(void)
     under_seeds(2, 2, 1, send_and_exit);
 }
 
-/* The source goes with its rank, so the signal must not come either. */
+/* Its memory goes with it. */
 static void die_in_a_put(const test_rank *me)
 {
-    uint64_t *memory = calloc(1, BED_BYTES), seen = 9;
+    uint64_t *memory = calloc(1, BED_BYTES);
     bed b = make_bed(me, WEFT_GPU_NONE, 0, memory);
     if (b.rank == 0) {
-        CHECK_OK(weft_wait_more(G, b.ch, 1, 0, 1));
         CHECK_OK(weft_put(G, b.ch, 1, AT(0), AT(0), 64, ADD));
+        /* So that it does not die with the lock. */
+        b.team->checker->stop = true;
+        pthread_join(b.team->checker->clerk, NULL);
         _exit(0);
     }
-    CHECK_OK(weft_notify(G, b.ch, 0, ADD));
     for (double start = test_now(); wf_health_of(b.team, 0) == WEFT_ALIVE; test_sleep(0.001))
         CHECK(test_now() - start < 60);
-    weft_status status = weft_wait(G, b.ch, 0, 0, WEFT_GE, 2, &seen);
-    /* It may have died with the checker's lock. */
-    CHECK(status == WEFT_PEER_LOST || status == WEFT_ABORTED);
+    CHECK_EQ(weft_wait(G, b.ch, 0, 0, WEFT_GE, 2, NULL), WEFT_PEER_LOST);
+    CHECK_OK(weft_get(G, b.ch, 0, AT(16), AT(0), 64, weft_count(0)));
+    CHECK_EQ(weft_flush(G, b.ch), WEFT_PEER_LOST);
+    CHECK_EQ(weft_wait_counter(G, b.ch, 0, WEFT_GE, 1, NULL, WEFT_TRY), WEFT_AGAIN);
     leave_bed(&b);
     free(memory);
 }
 
 static void a_death_ends_waits_and_is_no_finding(void)
 {
-    under_seeds(2, 2, 1, die_in_a_put);
+    under_seeds(1, 2, 1, die_in_a_put);
 }
 
 static long kilobytes(void)
@@ -348,6 +349,14 @@ static void a_shrunk_team_is_checked_too(void)
     under_seeds(2, 3, 1, shrink_and_go_on);
 }
 
+/* A long wait for a tray shows its site. */
+static void a_host_call_s_site_is_no_string(void)
+{
+    uint64_t shown[WF_SITE_BYTES / 8] = {1};
+    wf_store_site((uint64_t)shown, (const char *)(uint64_t)(WF_SITE_NUMBERS - 1));
+    CHECK_EQ(shown[0], 0);
+}
+
 static void join_and_fail(const test_rank *me)
 {
     weft_team *team;
@@ -386,6 +395,7 @@ int main(int argc, char **argv)
                                       CASE(its_memory_is_bounded),
                                       CASE(freed_handles_are_refused_after_their_memory_has_gone),
                                       CASE(a_shrunk_team_is_checked_too),
+                                      CASE(a_host_call_s_site_is_no_string),
                                       CASE(all_ranks_need_one_seed_and_one_host)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -1,10 +1,11 @@
 /* Kernels under the checker, on the fake driver. This file's own operations are a GPU's. */
 #include "../fake/user.h"
 #include "bed.h"
-#include "check/check.h"
+#include "check/inside.h"
 #include "crowd.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #define NOW weft_now()
 #define CROWD 7
@@ -49,6 +50,62 @@ static void more_threads_wait_than_there_are_desks(void)
     under_seeds(2, 1, 1, crowd_in);
 }
 
+static _Atomic int passed;
+
+static void *wait_for_rank_1(void *argument)
+{
+    const bed *b = argument;
+    CHECK_OK(weft_wait(weft_thread(), b->ch, 1, 0, WEFT_GE, 1, NULL));
+    passed++;
+    return NULL;
+}
+
+/* Rank 1 stays outside Weft until all have passed. */
+static void crowd_before_an_idler(const test_rank *me)
+{
+    pthread_t threads[4];
+    bed b = on_gpu(me);
+    if (b.rank == 1) {
+        test_sleep(0.05);
+        CHECK_OK(weft_notify(weft_thread(), b.ch, 0, weft_signal_add(0, 1)));
+        for (double start = test_now(); passed < (int)COUNT(threads); test_sleep(0.01))
+            CHECK(test_now() - start < 30);
+    }
+    for (size_t i = 0; b.rank == 0 && i < COUNT(threads); i++)
+        CHECK(pthread_create(&threads[i], NULL, wait_for_rank_1, &b) == 0);
+    for (size_t i = 0; b.rank == 0 && i < COUNT(threads); i++)
+        pthread_join(threads[i], NULL);
+    leave_bed(&b);
+}
+
+static void a_crowd_does_not_hold_up_the_clock(void)
+{
+    fake_start(NULL);
+    wf_desk_count = 4;
+    under_seeds(1, 1, 2, crowd_before_an_idler);
+}
+
+static void die_with_the_lock(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    if (b.rank == 1) {
+        CHECK_OK(weft_wait_more(weft_thread(), b.ch, 0, 0, 1));
+        CHECK_OK(wf_ledger_lock(b.team->checker));
+        _exit(0);
+    }
+    weft_notify(weft_thread(), b.ch, 1, weft_signal_add(0, 1));
+    CHECK_EQ(weft_wait_more(weft_thread(), b.ch, WEFT_ANY, 0, 1), WEFT_ABORTED);
+    CHECK_FAILS(weft_team_status(b.team, NULL), WEFT_ABORTED,
+                "rank 1 has died or stopped inside the checker");
+    leave_bed(&b);
+}
+
+static void a_kernel_outlives_the_lock_s_holder(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 2, 1, die_with_the_lock);
+}
+
 static void race(const test_rank *me)
 {
     bed b = on_gpu(me);
@@ -85,8 +142,9 @@ static void suspending_lands_what_is_in_flight(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {CASE(more_threads_wait_than_there_are_desks),
-                                      CASE(a_report_names_the_kernel_s_line),
-                                      CASE(suspending_lands_what_is_in_flight)};
+    static const test_case cases[] = {
+        CASE(more_threads_wait_than_there_are_desks), CASE(a_crowd_does_not_hold_up_the_clock),
+        CASE(a_kernel_outlives_the_lock_s_holder), CASE(a_report_names_the_kernel_s_line),
+        CASE(suspending_lands_what_is_in_flight)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

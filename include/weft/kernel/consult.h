@@ -14,8 +14,6 @@ enum {
 };
 
 #define WF_CALL_WORDS 20U
-/* A site below this is the checker's number for a call of the host's, and no string. */
-#define WF_SITE_NUMBERS 4096U
 /* In place of a status: the checker is short of desks. */
 #define WF_COME_AGAIN 31U
 #define WF_PULSE_EVERY 1000000U
@@ -28,7 +26,8 @@ typedef struct wf_desk {
     uint64_t call[WF_CALL_WORDS];
     char site[WF_SITE_BYTES];
     uint64_t status, value;
-    uint64_t unused[5];
+    uint64_t answered; /* as in wf_turn, whose write may be queued behind the kernel */
+    uint64_t unused[4];
 } wf_desk;
 
 /* The desks follow. */
@@ -96,8 +95,7 @@ WF_FN void wf_fill_desk(const wf_visit *visit, const void *call, const char *sit
         WF_MEMCPY(&word, WF_ALIGNED((const char *)call + at, 8), 8);
         wf_store(wf_desk_at(visit, WF_FIELD(wf_desk, call)) + at, word);
     }
-    if ((uint64_t)site >= WF_SITE_NUMBERS)
-        wf_store_site(wf_desk_at(visit, WF_FIELD(wf_desk, site)), site);
+    wf_store_site(wf_desk_at(visit, WF_FIELD(wf_desk, site)), site);
     wf_store(wf_desk_at(visit, WF_FIELD(wf_desk, stage)), stage | (uint64_t)weft_block_index()
                                                                       << 32);
     wf_store(wf_desk_at(visit, WF_FIELD(wf_desk, waited)), wf_now(visit->table) - visit->start);
@@ -126,9 +124,15 @@ WF_COLD wf_result wf_consult(const wf_channel_table *table, const void *call, co
         wf_fill_desk(&visit, call, site, stage);
         /* Pairs with the checker's write, which follows all that it has done for the call. */
         WF_NO_UNROLL
-        while (wf_acquire(wf_turn_at(&visit) + 8) != visit.turn)
-            if ((result.status = wf_feel_pulse(&visit)) != WEFT_OK)
+        while (wf_acquire(wf_turn_at(&visit) + 8) != visit.turn) {
+            uint64_t looked_at = visit.looked_at;
+            result.status = wf_feel_pulse(&visit);
+            if (visit.looked_at != looked_at &&
+                wf_acquire(wf_desk_at(&visit, WF_FIELD(wf_desk, answered))) == visit.turn)
+                break;
+            if (result.status != WEFT_OK)
                 return result;
+        }
         uint64_t status = wf_load(wf_desk_at(&visit, WF_FIELD(wf_desk, status)));
         result.value = wf_load(wf_desk_at(&visit, WF_FIELD(wf_desk, value)));
         /* Pairs with the next caller's compare-swap. */

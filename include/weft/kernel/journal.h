@@ -82,7 +82,7 @@ WF_FN void wf_store_site(uint64_t at, const char *site)
 {
     uint32_t length = 0;
     WF_NO_UNROLL
-    while (site && site[length])
+    while ((uint64_t)site >= WF_SITE_NUMBERS && site[length])
         length++;
     uint32_t skip = length < WF_SITE_BYTES ? 0 : length - (WF_SITE_BYTES - 1);
     uint64_t word = 0;

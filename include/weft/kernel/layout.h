@@ -107,6 +107,8 @@ WF_FN uint64_t wf_row_bytes(uint64_t ranks)
 
 /* A failure, or a wait in progress. `version` counts up through free, written and shown. */
 #define WF_SITE_BYTES 80U
+/* A site below this is no string: it is null, or the checker's number for a call of the host's. */
+#define WF_SITE_NUMBERS 4096U
 enum {
     WF_RECORD_FREE = 0,
     WF_RECORD_WRITTEN = 1,
