@@ -33,6 +33,7 @@ static weft_status swap_file(wf_memory *memory, wf_memory *fresh)
     if (status == WEFT_OK) {
         wf_piece *old = memory->pieces;
         memory->pieces = fresh->pieces;
+        memory->offer.pieces = 1; /* a borrower may have had none */
         fresh->pieces = old;
     }
     /* Twice, since without its pins the rank's own kernels could not reach the memory. */

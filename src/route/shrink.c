@@ -71,16 +71,23 @@ static weft_status agree(shrinking *shrink)
     }
 }
 
-/* A window whose memory could not move, and which that rank has mapped; or null. */
-static const weft_window *find_open_window(const shrinking *shrink, int rank)
+/* The base of a window whose memory has not moved, and which that rank still holds; or 0. The
+ * survivors may have freed it. */
+static uint64_t find_open_window(const weft_team *old, int rank, bool *registered)
 {
-    for (size_t i = 0; i < shrink->cargo.count; i++) {
-        const struct wf_crate *crate = &shrink->cargo.crates[i];
-        if (crate->in_place &&
-            wf_in_circle(shrink->accord.team, crate->old->hold.region->circle, rank))
-            return crate->old;
+    uint64_t base = 0;
+    pthread_rwlock_rdlock(&old->home->lock);
+    for (const wf_region *region = old->home->regions; region && !base; region = region->next) {
+        const weft_window *window = (const weft_window *)region->holds[old->rank];
+        if (region->busy || region->parts != WF_PARTS || !window || !window->hold.ready ||
+            !(window->registered || window->in_place) || !wf_in_circle(old, region->circle, rank) ||
+            *wf_stage_of(old->home, region->slot, rank) >= region->id * 4 + WF_RETIRED)
+            continue;
+        base = wf_part(region, WF_DATA, old->rank)->base;
+        *registered = window->registered;
     }
-    return NULL;
+    pthread_rwlock_unlock(&old->home->lock);
+    return base;
 }
 
 /* A process is known to be dead before the system has ended its kernels. */
@@ -99,18 +106,19 @@ static bool has_ended(const wf_accord *accord, int rank)
 static void find_unfenced(const shrinking *shrink, int rank, bool gone, char text[WF_MESSAGE_BYTES])
 {
     const weft_team *old = shrink->accord.team;
-    const weft_window *window = find_open_window(shrink, rank);
+    bool registered = false;
+    uint64_t base = find_open_window(old, rank, &registered);
     if (!gone && wf_is_local(old, rank))
         snprintf(text, WF_MESSAGE_BYTES,
                  "rank %d is a thread of this process, and can still store to all of its memory; "
                  "make sure that it has ended",
                  rank);
-    else if (window && !(gone && has_ended(&shrink->accord, rank)))
+    else if (base && !(gone && has_ended(&shrink->accord, rank)))
         snprintf(text, WF_MESSAGE_BYTES,
                  "rank %d may still run, and has mapped the window at %p, whose memory cannot move "
                  "since %s; end its process",
-                 rank, (void *)wf_part(window->hold.region, WF_DATA, old->rank)->base,
-                 window->registered ? "it is the caller's" : "another team has registered it");
+                 rank, (void *)base,
+                 registered ? "it is the caller's" : "another team has registered it");
 }
 
 static weft_shrink_report review(const shrinking *shrink)

@@ -25,7 +25,10 @@ static weft_status void_tables(wf_hold *hold)
         uint64_t count = tables->copy && !is_window ? ((wf_channel_table *)tables->copy)->count : 0;
         for (uint64_t index = 0; index < count; index++) {
             wf_channel_table *table = (wf_channel_table *)(tables->copy + index * stride);
+            /* A wait that has yet to end would add its first plane to itself. */
+            table->planes = 1;
             table->signals = table->counters = table->barriers = 0;
+            table->inbox = 0; /* it goes with the network */
             memset(table + 1, 0, stride - sizeof *table);
         }
     }
@@ -35,19 +38,20 @@ static weft_status void_tables(wf_hold *hold)
 }
 
 /* Memory that another team has registered must stay on the pages that its ranks have mapped. */
-static weft_status renew(struct wf_crate *crate, const weft_team *to)
+static weft_status renew(weft_window *window, const weft_team *to)
 {
-    const wf_hold *hold = &crate->old->hold;
+    const wf_hold *hold = &window->hold;
     bool fabric = hold->region->kind == WEFT_MEMORY_GPU && to->hosts > 1 && !to->no_domain[0] &&
                   wf_try_fabric(hold->gpu) == WEFT_OK;
     /* The first of the process's ranks does this for all. */
     pthread_rwlock_wrlock(&hold->team->home->lock);
     wf_multicast_release(&hold->region->multicast);
     pthread_rwlock_unlock(&hold->team->home->lock);
+    window->in_place = false;
     for (uint32_t part = 0; part < WF_PARTS; part++) {
         wf_memory *memory = own_part(hold, part);
         if (!memory->reserved || wf_is_held(memory, hold->team->home))
-            crate->in_place = true;
+            window->in_place = true;
         else
             WF_TRY(wf_memory_renew(memory, fabric ? WF_FOR_FABRIC : 0));
     }
@@ -80,7 +84,7 @@ static wf_hold *deliver(const struct wf_crate *crate)
     shed->region->holds[shed->rank] = shed;
     if (crate->old->options.destroy)
         kept->region->has_destructor = true;
-    crate->old->void_tables = false;
+    crate->old->void_tables = crate->old->in_place = false;
     pthread_rwlock_unlock(&from->lock);
     pthread_rwlock_unlock(&to->lock);
     for (uint32_t part = 0; part < WF_PARTS; part++)
@@ -92,28 +96,35 @@ static wf_hold *deliver(const struct wf_crate *crate)
 
 /* ---- One window ---- */
 
-static weft_status set_off(struct wf_crate *crate, const weft_team *to)
+/* Not before all are in the call: until then, others may be writing to the old pages. */
+static weft_status set_off(wf_hold *hold, const weft_team *to)
 {
-    wf_hold *hold = &crate->old->hold;
+    wf_checker_retire(hold->team, hold->region->id, false);
+    wf_area_suspend(hold->area, true);
+    WF_TRY(void_tables(hold));
+    return renew((weft_window *)hold, to);
+}
+
+static weft_status check_move(const wf_hold *hold, const weft_team *to)
+{
+    WF_TRY(wf_check_hold(hold, "the window"));
     if (hold->team->home == to->home)
         return wf_fail(WEFT_INVALID, "the window is in that team already");
     if (hold->gpu != to->gpu)
         return wf_fail(WEFT_INVALID, "this rank has another GPU in the window's team; join both "
                                      "with the same `gpu`");
-    wf_checker_retire(hold->team, hold->region->id, false);
-    wf_area_suspend(hold->area, true);
-    WF_TRY(void_tables(hold));
-    return renew(crate, to);
+    return WEFT_OK;
 }
 
 static weft_status move(weft_window *window, weft_team *to)
 {
     struct wf_crate crate = {.old = window};
     WF_TRY(wf_need(to, "the team"));
-    weft_status status = wf_check_hold((const wf_hold *)window, "the window");
+    weft_status status = check_move((const wf_hold *)window, to);
+    const char *step = window && window->registered ? "window_register" : "window_alloc";
     if (status != WEFT_OK)
-        return wf_region_create(to, &(wf_plan){.step = "window_alloc"}, status, NULL);
-    WF_TRY(wf_window_remake(window, to, set_off(&crate, to), &crate.made));
+        return wf_region_create(to, &(wf_plan){.step = step}, status, NULL);
+    WF_TRY(wf_window_remake(window, to, set_off, &crate.made));
     wf_region_retire(deliver(&crate));
     return WEFT_OK;
 }
@@ -205,10 +216,10 @@ weft_status wf_cargo_load(wf_cargo *cargo, weft_team *old, weft_team *next)
     /* All before any is remade: a window may have registered the memory of another. */
     weft_status status = WEFT_OK;
     for (size_t i = 0; status == WEFT_OK && i < cargo->count; i++)
-        status = renew(&cargo->crates[i], next);
+        status = renew(cargo->crates[i].old, next);
     WF_TRY(wf_vote(next, STEP, status, NULL, 0));
     for (size_t i = 0; i < cargo->count; i++)
-        WF_TRY(wf_window_remake(cargo->crates[i].old, next, WEFT_OK, &cargo->crates[i].made));
+        WF_TRY(wf_window_remake(cargo->crates[i].old, next, NULL, &cargo->crates[i].made));
     return WEFT_OK;
 }
 

@@ -110,6 +110,8 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
         WF_TRY(wf_try_fabric(team->gpu));
         traits |= WF_FOR_FABRIC;
     }
+    if (plan->prepare)
+        WF_TRY(plan->prepare(plan->lender, team));
     for (uint32_t part = 0; part < plan->parts; part++) {
         wf_memory *memory = wf_part(hold->region, part, team->rank);
         const wf_hold *lender = plan->lender;

@@ -54,13 +54,16 @@ typedef struct wf_term {
     uint64_t value;
 } wf_term;
 
+typedef weft_status wf_prepare(wf_hold *lender, const weft_team *to);
+
 typedef struct wf_plan {
     const char *step;
     weft_memory kind;
     uint32_t parts;
     size_t bytes[WF_PARTS];
-    void *base;            /* the first part, if it is the caller's */
-    const wf_hold *lender; /* of the other parts, if they are not new */
+    void *base;          /* the first part, if it is the caller's */
+    wf_hold *lender;     /* of the other parts, if they are not new */
+    wf_prepare *prepare; /* unless null, runs before each loan, once all ranks have agreed */
     bool sparse, network_only;
     weft_need multicast, fabric;
     wf_term terms[WF_TERMS];

@@ -115,8 +115,7 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
 
 /* `plan` has the memory and its size. */
 static weft_status create(weft_team *team, wf_plan plan, bool registered,
-                          const weft_window_options *theirs, weft_status status,
-                          weft_window **window)
+                          const weft_window_options *theirs, weft_window **window)
 {
     if (window)
         *window = NULL;
@@ -128,8 +127,7 @@ static weft_status create(weft_team *team, wf_plan plan, bool registered,
     plan.build = build;
     plan.undo = undo;
     plan.context = &options;
-    if (status == WEFT_OK)
-        status = wf_need(window, "the place for the window");
+    weft_status status = wf_need(window, "the place for the window");
     if (status == WEFT_OK)
         status = plan_window(team, theirs, registered, &options, &plan);
     wf_hold *hold = NULL;
@@ -143,23 +141,24 @@ weft_status weft_window_alloc(weft_team *team, size_t bytes, const weft_window_o
                               weft_window **window)
 {
     wf_plan plan = {.bytes = {bytes}};
-    return wf_finish("window_alloc", create(team, plan, false, options, WEFT_OK, window));
+    return wf_finish("window_alloc", create(team, plan, false, options, window));
 }
 
 weft_status weft_window_register(weft_team *team, void *base, size_t bytes,
                                  const weft_window_options *options, weft_window **window)
 {
     wf_plan plan = {.bytes = {bytes}, .base = base};
-    return wf_finish("window_register", create(team, plan, true, options, WEFT_OK, window));
+    return wf_finish("window_register", create(team, plan, true, options, window));
 }
 
-weft_status wf_window_remake(const weft_window *old, weft_team *to, weft_status status,
+weft_status wf_window_remake(weft_window *old, weft_team *to, wf_prepare *prepare,
                              weft_window **made)
 {
     const wf_memory *data = wf_part(old->hold.region, WF_DATA, old->hold.rank);
     wf_plan plan = {.bytes = {data->offer.bytes},
                     .base = old->registered ? (void *)data->base : NULL,
-                    .lender = &old->hold};
+                    .lender = &old->hold,
+                    .prepare = prepare};
     weft_window_options options = old->options;
     options.struct_size = sizeof options;
     options.destroy = NULL;
@@ -168,7 +167,7 @@ weft_status wf_window_remake(const weft_window *old, weft_team *to, weft_status 
     /* The last rank with a GPU may be the one that was lost. */
     if (options.memory == WEFT_MEMORY_PINNED && !to->gpus)
         options.memory = WEFT_MEMORY_HOST;
-    return create(to, plan, old->registered, &options, status, made);
+    return create(to, plan, old->registered, &options, made);
 }
 
 void weft_window_free(weft_window *window)

@@ -14,18 +14,18 @@ struct weft_window {
     weft_window_options options; /* as it was made with */
     bool registered;
     bool void_tables; /* a move has begun */
+    bool in_place;    /* and has left its data on the pages that its team has mapped */
 };
 
 /* Collective on `to`: a window on the memory of `old`, which stays its owner. It has no destructor.
- * `status` is the caller's own. */
-weft_status wf_window_remake(const weft_window *old, weft_team *to, weft_status status,
+ * `prepare` is as in wf_plan. */
+weft_status wf_window_remake(weft_window *old, weft_team *to, wf_prepare *prepare,
                              weft_window **made);
 
 /* The windows that go from a team to the next. All zero is none. */
 typedef struct wf_cargo {
     struct wf_crate {
         weft_window *old, *made;
-        bool in_place; /* its data is on the pages that the old team mapped */
     } * crates;
     size_t count;
     int left_behind;

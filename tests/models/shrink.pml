@@ -5,7 +5,8 @@
  * also act on any stance that another has ever shown. A rank that is seen to be gone has been heard
  * up to its last READY. With ONE_HOST all share one set of flags, and need no quorum. With TURNS a
  * team may break or a call fail and be made again, but only rank 2 is suspected. With CRASHES_ONLY
- * nobody is suspected falsely, and then every survivor must commit.
+ * nobody is suspected falsely, and then every survivor must commit. It covers one shrink, and so
+ * leaves out a rank that deserts a team which others then shrink.
  *
  * holds:
  * holds: -DONE_HOST

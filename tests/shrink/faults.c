@@ -38,6 +38,8 @@ static bool attempt(member *m, trial t)
         CHECK(status == WEFT_NO_MEMORY || status == WEFT_SYSTEM_ERROR);
         CHECK(!next && (is_victim ? sprung : names_rank(weft_last_error(), t.victim)));
         check_contents(m);
+        if (weft_window_view(m->window, 0, &(weft_view){0}) != WEFT_OK)
+            *flag(1) = strstr(weft_last_error(), "try again") != NULL;
         CHECK_OK(weft_team_shrink(m->team, NULL, &next, &m->report));
     }
     go_on(m, next);
@@ -55,7 +57,7 @@ static void fail_each_call(const test_rank *me)
         for (t.call = 0; t.call < CALLS; t.call++)
             for (t.nth = 1; attempt(&m, t); t.nth++)
                 sprung++;
-    CHECK(sprung >= 30);
+    CHECK(sprung >= 30 && *flag(1));
     CHECK_OK(try_traffic(&m));
     weft_team_leave(m.team);
 }

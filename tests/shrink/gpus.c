@@ -3,6 +3,8 @@
 
 #include "team/team.h"
 
+#include <weft/kernel.h>
+
 #define BYTES 10000
 #define MIDDLE 5000
 #define KINDS 3
@@ -113,6 +115,60 @@ static void so_it_does_between_hosts(void)
     run_on_fake((layout){.hosts = 2, .processes = 4, .joins_itself = true}, outlive);
 }
 
+static void listen_no_more(const seat *s)
+{
+    weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0), *next;
+    weft_channels *channels;
+    weft_channel ch;
+    CHECK_OK(weft_channels_create(team, &(weft_requirements){.network_only = 1}, &channels));
+    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &ch));
+    const char *inbox = (const char *)ch.table + offsetof(wf_channel_table, inbox);
+    CHECK(peek(inbox));
+    line_up(s->me);
+    CHECK_OK(weft_team_shrink(team, NULL, &next, NULL));
+    CHECK(!peek(inbox));
+    weft_team_leave(team);
+    weft_team_leave(next);
+}
+
+/* It goes with the network, and a kernel's quiet on an old channel would write to it. */
+static void old_channels_forget_the_inbox(void)
+{
+    test_need_network();
+    run_on_fake((layout){.processes = 2, .joins_itself = true}, listen_no_more);
+}
+
+static weft_team *shrunk;
+
+/* As if another thread did this while the waiter napped. */
+static void shrink_meanwhile(void *team, uint64_t waited)
+{
+    (void)waited;
+    if (!shrunk)
+        CHECK_OK(weft_team_shrink(team, NULL, &shrunk, NULL));
+}
+
+/* In pinned memory a signal is a sum of words, of which none may count twice. */
+static void wait_through_it(const seat *s)
+{
+    weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0);
+    weft_channels *channels;
+    weft_channel ch;
+    CHECK_OK(
+        weft_channels_create(team, &(weft_requirements){.memory = WEFT_MEMORY_PINNED}, &channels));
+    CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_CPU, &ch));
+    CHECK_OK(weft_channels_write_signal(channels, 0, 0, 1));
+    ((wf_channel_table *)ch.table)->idle = shrink_meanwhile;
+    CHECK_EQ(weft_wait(weft_thread(), ch, WEFT_ANY, 0, WEFT_GE, 2, NULL, 0), WEFT_ABORTED);
+    weft_team_leave(team);
+    weft_team_leave(shrunk);
+}
+
+static void a_wait_that_naps_through_a_shrink_fails(void)
+{
+    run_on_fake((layout){.joins_itself = true}, wait_through_it);
+}
+
 /* The old pages go at once, and not when the old team is left. */
 static void measure(const seat *s)
 {
@@ -211,9 +267,12 @@ static void each_driver_call_fails_in_turn(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {
-        CASE(memory_moves_and_keeps_its_addresses), CASE(so_it_does_between_hosts),
-        CASE(no_memory_is_held_twice_and_a_suspended_team_wakes),
-        CASE(registered_memory_is_shared_anew), CASE(each_driver_call_fails_in_turn)};
+    static const test_case cases[] = {CASE(memory_moves_and_keeps_its_addresses),
+                                      CASE(so_it_does_between_hosts),
+                                      CASE(old_channels_forget_the_inbox),
+                                      CASE(a_wait_that_naps_through_a_shrink_fails),
+                                      CASE(no_memory_is_held_twice_and_a_suspended_team_wakes),
+                                      CASE(registered_memory_is_shared_anew),
+                                      CASE(each_driver_call_fails_in_turn)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -1,6 +1,7 @@
 /* What a shrink or a move does to each kind of window, and to old handles. */
 #include "bed.h"
 
+#include "team/verdict.h"
 #include "window/window.h"
 
 #include <sys/mman.h>
@@ -136,7 +137,7 @@ RANKS(a_sparse_window_stays_sparse, 2, 1)
 
 /* Rank 1 never comes, and lives. Private memory goes by proxy, and so is cut off with the network.
  */
-static void lend(const test_rank *me, bool shareable, const char *unfenced)
+static void lend(const test_rank *me, bool shareable, int freers, const char *unfenced)
 {
     static _Alignas(8) char private[64];
     weft_team *team = join(me), *next;
@@ -147,11 +148,13 @@ static void lend(const test_rank *me, bool shareable, const char *unfenced)
         CHECK_OK(weft_memory_alloc(WEFT_MEMORY_HOST, WEFT_GPU_NONE, 64, &base));
     CHECK_OK(weft_window_register(team, base, 64, NULL, &window));
     memset(base, 3, 64);
+    if (me->rank < freers)
+        weft_window_free(window);
     line_up(me);
     if (me->rank == 0) {
         CHECK_OK(weft_team_shrink(team, &(weft_shrink_options){.patience = BRIEF}, &next, &report));
         CHECK(*unfenced ? strstr(report.unfenced, unfenced) != NULL : !*report.unfenced);
-        CHECK(weft_window_pointer(window, 0) == base && ((char *)base)[63] == 3);
+        CHECK((freers || weft_window_pointer(window, 0) == base) && ((char *)base)[63] == 3);
         weft_team_leave(next);
     }
     line_up(me);
@@ -161,12 +164,15 @@ static void lend(const test_rank *me, bool shareable, const char *unfenced)
 
 RANKS(registered_memory_is_reported_if_it_was_direct, 2, 1)
 {
-    lend(me, true, "rank 1 may still run");
+    lend(me, true, 0, "rank 1 may still run");
+    /* The survivor is about to use the memory for something else. */
+    lend(me, true, 1, "rank 1 may still run");
+    lend(me, true, 2, "");
 }
 
 static void lend_private(const test_rank *me)
 {
-    lend(me, false, "");
+    lend(me, false, 0, "");
 }
 
 static void and_not_if_it_went_by_proxy(void)
@@ -190,6 +196,35 @@ RANKS(memory_that_another_team_has_stays_on_its_pages, 2, 1)
     CHECK_EQ(*(uint64_t *)weft_window_pointer(alias, 0), 77);
     weft_team_leave(other);
     weft_team_leave(m.team);
+}
+
+/* The harness counts the descriptors. */
+RANKS(and_moves_once_that_team_has_gone, 1, 1)
+{
+    member m = enlist(me, NULL);
+    weft_team *other = join(me);
+    weft_window *alias;
+    CHECK_OK(weft_window_register(other, m.words, 8, NULL, &alias));
+    shrink(&m, 0);
+    weft_team_leave(other);
+    shrink(&m, 0);
+    weft_team_leave(m.team);
+}
+
+/* Rank 0 is in the call, and has voted, before rank 1 has finished with the window. */
+RANKS(a_move_keeps_what_a_slower_rank_has_put, 2, 1)
+{
+    member m = enlist(me, NULL);
+    weft_team *to = join(me);
+    if (me->rank == 1) {
+        while (wf_ballot_of(to->home, 0, to->round + 1)->round != to->round + 1)
+            test_sleep(1e-3);
+        *(uint64_t *)weft_window_pointer(m.window, 0) = 77;
+    }
+    CHECK_OK(weft_window_move(m.window, to));
+    CHECK_EQ(*(uint64_t *)weft_window_pointer(m.window, 0), 77);
+    weft_team_leave(m.team);
+    weft_team_leave(to);
 }
 
 /* Rank 3 stands by, and takes the place of rank 1. */
@@ -218,7 +253,7 @@ static void replace(const test_rank *me)
         CHECK_FAILS(status, bytes == 8 ? WEFT_MISMATCH : WEFT_OK, "");
         if (m.team && bytes == 8) {
             check_contents(&m);
-            CHECK_FAILS(weft_window_view(m.window, 0, &(weft_view){0}), WEFT_INVALID, "try again");
+            CHECK_OK(weft_window_view(m.window, 0, &(weft_view){0}));
         }
     }
     weft_team_leave(m.team);
@@ -251,6 +286,8 @@ int main(int argc, char **argv)
                                       CASE(registered_memory_is_reported_if_it_was_direct),
                                       CASE(and_not_if_it_went_by_proxy),
                                       CASE(memory_that_another_team_has_stays_on_its_pages),
+                                      CASE(and_moves_once_that_team_has_gone),
+                                      CASE(a_move_keeps_what_a_slower_rank_has_put),
                                       CASE(a_replacement_joins_the_survivors)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
