@@ -108,7 +108,9 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice w
     const uint64_t grace = which == OVERDUE ? 0 : MOST_DELAY;
     bool lands =
         waiter->kind >= WF_FOR_ORDER && (which < FLUSHES || waiter->deed.op != WEFT_OP_FLUSH);
-    if ((which < ABLE && lands) || (which == FREE && !wf_gate_is_open(checker, waiter)))
+    /* Another thread of its rank may be polling for what it will do. */
+ bool starves = checker->ledger->steps - waiter->came_in >= MOST_PASSED_OVER;
+ if (!starves && ((which < ABLE && lands) || (which == FREE && !wf_gate_is_open(checker, waiter))))
         return false;
     /* Before the look: what was sent before a failure still counts. */
     if (waiter->kind == WF_FOR_MEETING)
@@ -203,6 +205,7 @@ wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
     if (!waiter)
         return NULL;
     *waiter = *draft;
+ waiter->came_in = ledger->steps;
     waiter->next = player->waiters;
     player->waiters = wf_entity_of(checker, waiter);
     player->running -= player->running > 0;
