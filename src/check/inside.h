@@ -105,7 +105,7 @@ typedef struct wf_waiter {
     uint64_t bytes;
     uint64_t serial; /* of the rank's next flight, when it called */
     uint64_t since, limit;
- uint64_t came_in; /* the ledger's `steps` */
+    uint64_t came_in; /* the ledger's `steps` */
     bool tries, own_limit;
     bool sleeps;
     weft_status status;

@@ -109,8 +109,9 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice w
     bool lands =
         waiter->kind >= WF_FOR_ORDER && (which < FLUSHES || waiter->deed.op != WEFT_OP_FLUSH);
     /* Another thread of its rank may be polling for what it will do. */
- bool starves = checker->ledger->steps - waiter->came_in >= MOST_PASSED_OVER;
- if (!starves && ((which < ABLE && lands) || (which == FREE && !wf_gate_is_open(checker, waiter))))
+    bool starves = checker->ledger->steps - waiter->came_in >= MOST_PASSED_OVER;
+    if (!starves &&
+        ((which < ABLE && lands) || (which == FREE && !wf_gate_is_open(checker, waiter))))
         return false;
     /* Before the look: what was sent before a failure still counts. */
     if (waiter->kind == WF_FOR_MEETING)
@@ -205,7 +206,7 @@ wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
     if (!waiter)
         return NULL;
     *waiter = *draft;
- waiter->came_in = ledger->steps;
+    waiter->came_in = ledger->steps;
     waiter->next = player->waiters;
     player->waiters = wf_entity_of(checker, waiter);
     player->running -= player->running > 0;
