@@ -191,6 +191,23 @@ static void no_memory_is_held_twice_and_a_suspended_team_wakes(void)
     run_all_ways(measure);
 }
 
+static void move_house(const seat *s)
+{
+    kept k = furnish(s, KINDS);
+    weft_team *to = test_join(s->me, WEFT_GPU_CURRENT, 0);
+    for (int kind = 0; kind < KINDS; kind++)
+        CHECK_OK(weft_window_move(k.windows[kind], to));
+    go_on(&k, to);
+    CHECK(paths_of(&k.s, k.windows[0]).has_switch);
+    prove_alone(&k.s, k.windows[0]);
+    weft_team_leave(to);
+}
+
+static void windows_move_to_another_team(void)
+{
+    run_all_ways(move_house);
+}
+
 static void lend(const seat *s)
 {
     weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0), *next;
@@ -272,6 +289,7 @@ int main(int argc, char **argv)
                                       CASE(old_channels_forget_the_inbox),
                                       CASE(a_wait_that_naps_through_a_shrink_fails),
                                       CASE(no_memory_is_held_twice_and_a_suspended_team_wakes),
+                                      CASE(windows_move_to_another_team),
                                       CASE(registered_memory_is_shared_anew),
                                       CASE(each_driver_call_fails_in_turn)};
     return test_main(argc, argv, cases, COUNT(cases));
