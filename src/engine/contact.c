@@ -18,8 +18,7 @@ wf_contact *wf_contact_of(wf_engine *engine, int rank)
         return engine->contacts[rank];
     wf_contact *contact = malloc(sizeof *contact);
     if (!contact) {
-        wf_no_memory();
-        wf_engine_break(engine);
+        wf_engine_starve(engine);
         return NULL;
     }
     const uint32_t none = WF_FIRST_SEQUENCE - 1;

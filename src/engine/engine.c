@@ -85,6 +85,12 @@ void wf_engine_break(wf_engine *engine)
     engine->broken = true;
 }
 
+void wf_engine_starve(wf_engine *engine)
+{
+    wf_no_memory();
+    wf_engine_break(engine);
+}
+
 /* Returns whether there were any. An acknowledgement alone is not work. */
 static bool take_events(wf_engine *engine, bool *worked)
 {

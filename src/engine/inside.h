@@ -217,6 +217,8 @@ void wf_engine_unlock(wf_engine *engine);
 bool wf_engine_pass(wf_engine *engine, bool listen);
 /* Aborts the team with this thread's message, and does no more work. */
 void wf_engine_break(wf_engine *engine);
+/* The same, because memory has run out. */
+void wf_engine_starve(wf_engine *engine);
 
 /* areas.c */
 

@@ -67,8 +67,7 @@ static void fan_out(wf_engine *engine, wf_queue *queue, const wf_order *order)
     if (order->op == WEFT_OP_MULTICAST_LOAD_REDUCE) {
         part.op = WEFT_OP_GET;
         if (!(whole->copies = malloc(ranks * (sizeof(wf_extent) + each)))) {
-            wf_no_memory();
-            wf_engine_break(engine);
+            wf_engine_starve(engine);
         }
     } else if (order->op == WEFT_OP_MULTICAST_STORE) {
         part.op = WEFT_OP_PUT;
@@ -89,8 +88,7 @@ static void fan_out(wf_engine *engine, wf_queue *queue, const wf_order *order)
 static bool note_asker(wf_engine *engine, wf_queue *queue, uint32_t reply)
 {
     if (!queue->askers && !(queue->askers = calloc(WF_REPLIES, sizeof *queue->askers))) {
-        wf_no_memory();
-        wf_engine_break(engine);
+        wf_engine_starve(engine);
         return false;
     }
     queue->askers[reply - 1] = queue->taken;

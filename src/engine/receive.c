@@ -101,8 +101,7 @@ static void keep_early(wf_engine *engine, wf_contact *contact, const wf_header *
         return;
     wf_early *early = malloc(offsetof(wf_early, header) + header->bytes);
     if (!early) {
-        wf_no_memory();
-        wf_engine_break(engine);
+        wf_engine_starve(engine);
         return;
     }
     memcpy((char *)early + offsetof(wf_early, header), header, header->bytes);

@@ -38,8 +38,7 @@ wf_task *wf_task_new(wf_engine *engine, wf_queue *queue, wf_contact *contact, co
     if (task) {
         engine->spare_tasks = task->next;
     } else if (!(task = malloc(sizeof *task))) {
-        wf_no_memory();
-        wf_engine_break(engine);
+        wf_engine_starve(engine);
         return NULL;
     }
     memset(task, 0, offsetof(wf_task, order));

@@ -67,7 +67,7 @@ static wf_shape shape_of(const weft_team *team, const design *made, wf_circle ci
 }
 
 /* A side's tables: one for each channel, then a wf_local for each, then the wf_lookout, a
- * word for each tray, and with statistics a wf_tallies for each channel. */
+ * wf_holder for each tray, and with statistics a wf_tallies for each channel. */
 static size_t local_offset(const weft_channels *channels, uint32_t index)
 {
     size_t tables =

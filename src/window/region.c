@@ -60,11 +60,6 @@ static weft_status take_hold(weft_team *team, const wf_plan *plan, wf_circle cir
     return WEFT_OK;
 }
 
-static bool wants(weft_need need)
-{
-    return need == WEFT_NEED_PREFERRED || need == WEFT_NEED_REQUIRED;
-}
-
 static void note(char reason[WF_MESSAGE_BYTES], const char *text)
 {
     snprintf(reason, WF_MESSAGE_BYTES, "%s", text);
@@ -101,7 +96,8 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
     if (kind == WEFT_MEMORY_GPU && team->cut_off[0] >= 0 && hold->region->circle != WF_SELF)
         return wf_fail(WEFT_UNSUPPORTED, "the GPUs of ranks %d and %d have no peer access",
                        team->cut_off[0], team->cut_off[1]);
-    unsigned traits = (plan->sparse ? WF_SPARSE : 0) | (wants(plan->multicast) ? WF_FOR_SWITCH : 0);
+    unsigned traits =
+        (plan->sparse ? WF_SPARSE : 0) | (wf_wants(plan->multicast) ? WF_FOR_SWITCH : 0);
     if (hold->sharing == WEFT_SHARING_FABRIC) {
         if (kind != WEFT_MEMORY_GPU)
             return wf_fail(WEFT_UNSUPPORTED,
@@ -127,7 +123,7 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
 /* Collective. Unless the switch is required, all ranks go on without it if any cannot have it. */
 static weft_status seek_switch(wf_hold *hold, const wf_plan *plan)
 {
-    if (!wants(plan->multicast)) {
+    if (!wf_wants(plan->multicast)) {
         note(hold->no_switch, plan->multicast == WEFT_NEED_DECLINED
                                   ? "`multicast` is declined"
                                   : "`multicast` was not asked for");

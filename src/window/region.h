@@ -117,6 +117,11 @@ weft_status wf_region_attempt(weft_team *team, const wf_plan *plan, const wf_way
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind);
 bool wf_is_network_only(const wf_plan *plan);
 
+static inline bool wf_wants(weft_need need)
+{
+    return need == WEFT_NEED_PREFERRED || need == WEFT_NEED_REQUIRED;
+}
+
 static inline wf_memory *wf_part(const wf_region *region, uint32_t part, int rank)
 {
     return &region->memory[(size_t)part * (size_t)region->size + (size_t)rank];

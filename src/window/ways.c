@@ -87,7 +87,7 @@ static bool may_go_on(const weft_team *team, bool wanted, char reason[WF_MESSAGE
 static weft_status within_a_host(weft_team *team, const wf_plan *plan, wf_way *way, char *no_fabric,
                                  wf_hold **made)
 {
-    way->fabric = plan->fabric == WEFT_NEED_PREFERRED || plan->fabric == WEFT_NEED_REQUIRED;
+    way->fabric = wf_wants(plan->fabric);
     weft_status status = wf_region_attempt(team, plan, way, made);
     if (status == WEFT_OK || !may_go_on(team, plan->fabric != WEFT_NEED_REQUIRED, no_fabric))
         return status;

@@ -128,6 +128,7 @@ static void suspend_in_flight(const test_rank *me)
     CHECK_OK(weft_put_value(weft_block(), b.ch, b.other, weft_at(b.view, 0), 5, 8,
                             weft_signal_add(0, 1)));
     CHECK_OK(weft_team_suspend(b.team, WEFT_KEEP));
+    CHECK_EQ(b.team->checker->ledger->flights, 0);
     CHECK_OK(weft_team_resume(b.team));
     CHECK_OK(weft_wait_more(weft_block(), b.ch, b.other, 0, 1, WEFT_TRY));
     CHECK_EQ(word_of(&b, b.other, 0), 5);
