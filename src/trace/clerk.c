@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TICK_MILLISECONDS 20
@@ -22,6 +23,9 @@
 #define FILE_PATIENCE (10 * WF_SECOND)
 #define DEPUTY_PATIENCE (2 * WF_SECOND)
 #define SUFFIX_BYTES 32
+/* glibc gives each handler to one of the threads that exit at once, and any that gets none ends the
+ * process. */
+#define EXIT_HANDLERS 64
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -32,6 +36,7 @@ static struct {
     _Atomic bool stopping, settled, finished;
     _Atomic uint64_t passed;
     _Atomic uint64_t waited; /* by ranks that left */
+    _Atomic long exiter;     /* the first thread to exit */
     uint64_t started, write_at, free_at;
 } clerk = {.reservation = -1};
 
@@ -173,6 +178,24 @@ static void serve(wf_binder *binder)
     }
 }
 
+static void *finish(void *unused)
+{
+    wf_clerk_finish();
+    return unused;
+}
+
+/* After pthread_exit in main, this thread would keep the process for ever. The main thread then has
+ * no program, but still counts; and a folder has two links of its own. */
+static void finish_if_alone(void)
+{
+    struct stat threads;
+    pthread_t thread;
+    char first;
+    if (!clerk.finished && readlink("/proc/self/exe", &first, 1) < 0 && errno == ENOENT &&
+        stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 4)
+        wf_start_thread(&thread, "weft-trace", finish, NULL);
+}
+
 static void *run(void *unused)
 {
     wf_binder *binder = wf_member_of.binder;
@@ -182,6 +205,7 @@ static void *run(void *unused)
             tick_at = wf_clock() + TICK;
             if (clerk.tend)
                 clerk.tend(false);
+            finish_if_alone();
             if ((on_duty = on_duty || wf_binder_try_clerk()))
                 bury_the_dead(binder);
         }
@@ -212,7 +236,14 @@ static void disown(void)
 
 static void at_exit(void)
 {
-    wf_clerk_finish();
+    long own = syscall(SYS_gettid), first = 0;
+    if (atomic_compare_exchange_strong(&clerk.exiter, &first, own)) {
+        wf_clerk_finish();
+        /* Has glibc read its list anew, of which another thread may have freed a part. */
+        atexit(at_exit);
+    } else if (first != own) {
+        wf_nap(FILE_PATIENCE);
+    }
 }
 
 static weft_status start_locked(const char *file, uint64_t patience, bool (*tend)(bool exiting))
@@ -224,6 +255,8 @@ static weft_status start_locked(const char *file, uint64_t patience, bool (*tend
                    : wf_fail(WEFT_INVALID, "this process traces to %.100s already", clerk.file);
     if (!hooked && (pthread_atfork(NULL, NULL, disown) != 0 || atexit(at_exit) != 0))
         return wf_no_memory();
+    for (int i = 1; !hooked && i < EXIT_HANDLERS; i++)
+        atexit(at_exit);
     hooked = true;
     char path[PATH_MAX];
     WF_TRY(check_file(file, path));

@@ -15,6 +15,8 @@
     X(a_bad_file_is_an_error_at_join)                   \
     X(an_abort_is_written_with_its_names_escaped)       \
     X(an_exit_without_leaving_is_written)               \
+    X(threads_that_exit_at_once_are_written)            \
+    X(a_process_ends_with_the_programs_last_thread)     \
     X(a_survivor_writes_for_a_killed_rank_0)            \
     X(a_job_that_is_killed_whole_leaves_its_last_trace) \
     X(weft_run_writes_for_ranks_that_are_all_killed)    \

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -64,6 +65,46 @@ void an_exit_without_leaving_is_written(void)
 {
     trace_begin();
     test_ranks(2, 1, time_out_and_exit, NULL);
+    trace_check("exited");
+}
+
+static void time_out_and_exit_together(const test_rank *me)
+{
+    static _Atomic int failed;
+    time_out_and_exit(me);
+    for (failed++; failed < me->size;)
+        sched_yield();
+    exit(0);
+}
+
+void threads_that_exit_at_once_are_written(void)
+{
+    trace_begin();
+    test_ranks(1, 2, time_out_and_exit_together, NULL);
+    trace_check("exited");
+}
+
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+static void time_out_and_end_the_thread(const test_rank *me)
+{
+    time_out_and_exit(me);
+    pthread_exit(NULL);
+}
+
+void a_process_ends_with_the_programs_last_thread(void)
+{
+    struct stat threads;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, do_nothing, NULL) == 0 && pthread_join(thread, NULL) == 0);
+    test_sleep(0.05);
+    if (stat("/proc/self/task", &threads) != 0 || threads.st_nlink != 3)
+        test_skip("a sanitizer or an emulator has threads that never end");
+    trace_begin();
+    test_ranks(1, 2, time_out_and_end_the_thread, NULL);
     trace_check("exited");
 }
 
