@@ -3,7 +3,7 @@
 
 void weft_team_leave(weft_team *team)
 {
-    if (!team)
+    if (!team || team->inherited)
         return;
     /* A shrink may give up on its new team before that has a board. */
     if (team->home)
@@ -15,6 +15,9 @@ void weft_team_leave(weft_team *team)
     wf_checker_stop(team);
     wf_engine_stop(team);
     wf_launcher_stop(team);
+    /* First, since unpinning the courier's word waits for kernels, which may wait for this rank. */
+    if (team->courier)
+        wf_team_end(team);
     wf_courier_stop(team);
     wf_team_destroy(team, wf_regions_destroy);
 }

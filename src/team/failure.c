@@ -206,7 +206,9 @@ weft_status weft_team_abort(weft_team *team, const char *reason)
 {
     if (!team)
         return wf_finish("team_abort", wf_need(team, "the team"));
+    team->aborters++;
     wf_abort_board(team->home->board, team->rank, reason ? reason : "no reason given");
     wf_tell_abort(team->home);
+    team->aborters--;
     return WEFT_OK;
 }

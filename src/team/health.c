@@ -84,6 +84,9 @@ void wf_latch_loss(const weft_team *team, int peer)
 weft_health wf_health_on(const wf_home *home, int rank)
 {
     const wf_seat *seat = wf_seat_of(home, rank), *leader = wf_seat_of(home, seat->process);
+    /* Or a wire that ends just after the look below would pass for silence. */
+    if (!seat->fate && !seat->left)
+        return WEFT_ALIVE;
     for (wf_stopwatch watch = {0}; leader->suspected && wf_lap(&watch) < WF_SECOND;)
         wf_back_off(watch.waited);
     /* First, since a rank that leaves says so before it ends. */

@@ -26,6 +26,7 @@ static void close_sockets(void)
         weft_team *team = teams[serial];
         if (!team)
             continue;
+        team->inherited = true;
         wf_close(&team->mailbox);
         wf_close(&team->listener);
         wf_mirror_disown(team->home);
@@ -217,15 +218,23 @@ void wf_team_finish(const weft_team *team, uint32_t fate)
     wf_tell_fate(team->home, team->rank, fate);
 }
 
+void wf_team_end(weft_team *team)
+{
+    wf_team_withdraw(team);
+    if (team->home)
+        wf_team_finish(team, WF_ENDED);
+}
+
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home))
 {
     if (!team)
         return;
     if (team->serial)
         teams[team->serial] = NULL;
-    wf_team_withdraw(team);
-    if (team->home)
-        wf_team_finish(team, WF_ENDED);
+    wf_team_end(team);
+    /* A thread whose abort has made the rank leave may not have returned yet. */
+    while (team->aborters)
+        wf_nap(WF_MILLISECOND);
     bool traced = team->trace != NULL;
     wf_trace_leave(team);
     wf_mail_discard(team);

@@ -57,6 +57,8 @@ struct weft_team {
     char network[WF_NETWORK_BYTES]; /* the option */
     _Atomic bool networked;         /* it has opened the network */
     _Atomic bool superseded;        /* by one that a shrink made */
+    bool inherited;                 /* this is a forked child's copy */
+    _Atomic uint32_t aborters;      /* threads in weft_team_abort */
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
 
@@ -88,6 +90,8 @@ weft_status wf_team_form(wf_meeting *meeting, int gpu, wf_job **job, weft_team *
 void wf_team_withdraw(weft_team *team);
 /* Then tells them WF_FINISHED or WF_ENDED, which ends their waits on it. */
 void wf_team_finish(const weft_team *team, uint32_t fate);
+/* Both, with WF_ENDED. Destroying the team does it too. */
+void wf_team_end(weft_team *team);
 /* Accepts null. `last` runs if this was the process's last rank of the team. */
 void wf_team_destroy(weft_team *team, void (*last)(wf_home *home));
 /* The team that a handle belongs to, or null. */

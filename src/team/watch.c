@@ -64,14 +64,17 @@ static void look_and_sleep(wf_watcher *watch)
         if (seat->process != rank)
             continue;
         uint32_t lifeline = seat->lifeline;
-        if (lifeline == NO_LIFELINE && has_closed_mailboxes(watch, rank))
+        bool late = seat->beat_at + 2 * watch->beat <= watch->ear.now;
+        /* Linux cannot mark a lifeline whose list a crash has overwritten. */
+        if ((lifeline == NO_LIFELINE || (late && lifeline & FUTEX_TID_MASK)) &&
+            has_closed_mailboxes(watch, rank))
             seat->lifeline = lifeline = FUTEX_OWNER_DIED;
         if (lifeline & FUTEX_OWNER_DIED) {
             wf_declare_process(home, rank, WF_ENDED);
             continue;
         }
         /* One that has yet to enter is the business of the join's vote. */
-        if ((!lifeline && !home->at_hand) || seat->beat_at + 2 * watch->beat > watch->ear.now) {
+        if ((!lifeline && !home->at_hand) || !late) {
             polls |= !(lifeline & FUTEX_TID_MASK);
             pillow = &seat->lifeline;
             seen = lifeline;

@@ -48,7 +48,7 @@ static void mark_retired(void *hold)
 
 void wf_region_retire(wf_hold *hold)
 {
-    if (atomic_exchange(&hold->retired, true))
+    if (atomic_exchange(&hold->retired, true) || hold->team->inherited)
         return;
     wf_checker_retire(hold->team, hold->region->id, false);
     wf_area_retire(hold->area, mark_retired, hold);

@@ -172,7 +172,7 @@ weft_status wf_window_remake(weft_window *old, weft_team *to, wf_prepare *prepar
 
 void weft_window_free(weft_window *window)
 {
-    if (window && !window->hold.retired)
+    if (window && !window->hold.retired && !window->hold.team->inherited)
         wf_checker_retire(window->hold.team, window->hold.region->id, true);
     if (window)
         wf_region_retire(&window->hold);

@@ -1,5 +1,6 @@
 /* An abort ends every kind of wait, with its reason. */
 #include "bed.h"
+#include "team/team.h"
 
 #include <pthread.h>
 #include <signal.h>
@@ -160,10 +161,47 @@ static void the_reason_comes_before_the_loss(void)
     run_on_all_routes((layout){.processes = 3}, abort_and_exit);
 }
 
+static void be_held_up(int number)
+{
+    (void)number;
+    announce(1);
+    test_sleep(0.2);
+}
+
+static void *abort_once(void *team)
+{
+    weft_team_abort(team, "enough");
+    return NULL;
+}
+
+/* A watchdog loses its core within the call, just as the rank learns of the abort. It stays there
+ * until then, since another abort seems to be under way. */
+static void leave_under_a_watchdog(seat *s)
+{
+    pthread_t watchdog;
+    wf_board *board = s->team->home->board;
+    signal(SIGUSR1, be_held_up);
+    board->aborter = 1;
+    CHECK(pthread_create(&watchdog, NULL, abort_once, s->team) == 0);
+    for (double start = test_now(); !s->team->aborters; test_sleep(1e-3))
+        CHECK(test_now() - start < PATIENT / 2);
+    pthread_kill(watchdog, SIGUSR1);
+    await_step(1);
+    board->aborted = 1;
+    leave(s);
+    pthread_join(watchdog, NULL);
+}
+
+static void a_rank_may_leave_before_the_abort_has_returned(void)
+{
+    run((layout){.offline = true}, leave_under_a_watchdog);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(an_abort_ends_every_wait_though_rank_0_is_stopped),
                                       CASE(an_abort_ends_the_wait_of_a_rank_that_leaves),
-                                      CASE(the_reason_comes_before_the_loss)};
+                                      CASE(the_reason_comes_before_the_loss),
+                                      CASE(a_rank_may_leave_before_the_abort_has_returned)};
     return failures_main(argc, argv, cases, COUNT(cases));
 }

@@ -2,6 +2,7 @@
 #include "bed.h"
 #include "engine/inside.h"
 
+#include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -190,10 +191,16 @@ static void a_large_team_hears_who_has_left(void)
 
 static void fork_and_go_on(seat *s)
 {
+    int status;
     pid_t child = fork();
-    if (child == 0)
+    /* As the program's handlers at exit would. */
+    if (child == 0) {
+        alarm((unsigned)PATIENT / 2);
+        weft_channels_free(s->channels);
+        weft_team_leave(s->team);
         _exit(0);
-    CHECK(child > 0 && waitpid(child, NULL, 0) == child);
+    }
+    CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
     test_sleep(0.1);
     CHECK_EQ(health_of(s, s->next), WEFT_ALIVE);
     CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
@@ -204,6 +211,27 @@ static void the_exit_of_a_forked_child_is_no_death(void)
     run_on_all_routes((layout){.processes = 2}, fork_and_go_on);
 }
 
+/* Linux breaks no lifeline if a crash has overwritten the thread's list, or an older one has freed
+ * that for lack of memory. Nor one that another thread seems to hold. */
+static void die_unmarked(seat *s)
+{
+    if (s->rank == 1) {
+        CHECK_OK(wait_for(s, 0, 1, 0));
+        _Atomic uint32_t *lifeline = &wf_seat_of(s->team->home, 1)->lifeline;
+        *lifeline += (*lifeline & FUTEX_TID_MASK) != 0;
+        vanish();
+    }
+    notify(s, 1, 0);
+    check_lost(s, wait_for(s, 1, 1, 0), 1, "has died");
+    leave(s);
+}
+
+static void a_death_that_leaves_the_lifeline_whole_is_noticed(void)
+{
+    setenv("WEFT_SILENCE", "3", 1);
+    run((layout){.processes = 2, .offline = true}, die_unmarked);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(a_killed_rank_is_noticed_by_the_idle),
@@ -211,6 +239,7 @@ int main(int argc, char **argv)
                                       CASE(what_a_leaving_rank_has_sent_comes_first),
                                       CASE(what_a_dead_rank_had_sent_comes_first),
                                       CASE(deaths_are_seen_past_stopped_and_dead_watchers),
+                                      CASE(a_death_that_leaves_the_lifeline_whole_is_noticed),
                                       CASE(a_large_team_hears_who_has_left),
                                       CASE(the_exit_of_a_forked_child_is_no_death)};
     return failures_main(argc, argv, cases, COUNT(cases));

@@ -92,9 +92,34 @@ static void each_driver_call_fails_in_turn(void)
     machine_run(2, 1, fail_in_turn);
 }
 
+/* Rank 0's host has used a pinned word, and unpinning that waits for rank 1's kernel. */
+static void leave_a_waiting_kernel(seat *s)
+{
+    void *stream;
+    if (s->rank == 0) {
+        CHECK_OK(weft_channels_write_signal(s->channels, 0, 1, 1));
+        await_step(1);
+    } else {
+        CHECK_CU(cuStreamCreate(&stream, CU_NON_BLOCKING));
+        CHECK_OK(weft_host_wait(weft_on(stream), s->ch, 0, 0, WEFT_GE, 1, NULL, weft_within(10)));
+        announce(1);
+        CHECK_CU(cuStreamSynchronize(stream));
+        CHECK_CU(cuStreamDestroy(stream));
+        CHECK_EQ(weft_team_status(s->team, NULL), WEFT_PEER_LOST);
+    }
+    weft_team_leave(s->team);
+    s->team = NULL;
+}
+
+static void a_rank_that_leaves_ends_the_kernels_that_would_hold_it_up(void)
+{
+    run((layout){.threads = 2, .offline = true}, leave_a_waiting_kernel);
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {PROXY_CASES(LIST_CASE) LOSS_CASES(LIST_CASE) KILL_CASES(LIST_CASE)
-                                   CASE(each_driver_call_fails_in_turn)};
+                                   CASE(each_driver_call_fails_in_turn),
+                               CASE(a_rank_that_leaves_ends_the_kernels_that_would_hold_it_up)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
