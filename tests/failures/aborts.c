@@ -180,7 +180,7 @@ static void leave_under_a_watchdog(seat *s)
 {
     pthread_t watchdog;
     wf_board *board = s->team->home->board;
-    signal(SIGUSR1, be_held_up);
+    CHECK(sigaction(SIGUSR1, &(struct sigaction){.sa_handler = be_held_up}, NULL) == 0);
     board->aborter = 1;
     CHECK(pthread_create(&watchdog, NULL, abort_once, s->team) == 0);
     for (double start = test_now(); !s->team->aborters; test_sleep(1e-3))

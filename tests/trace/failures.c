@@ -91,7 +91,10 @@ static void *do_nothing(void *unused)
 
 static void time_out_and_end_the_thread(const test_rank *me)
 {
-    time_out_and_exit(me);
+    /* For the leak sanitizer, since the harness does not get to free it. */
+    static const test_rank *volatile kept[2];
+    kept[me->thread] = me;
+    time_out_and_exit(kept[me->thread]);
     pthread_exit(NULL);
 }
 
