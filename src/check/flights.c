@@ -100,6 +100,7 @@ bool wf_cargo_of(wf_checker *checker, const wf_flight *flight, uint64_t start, v
     return true;
 }
 
+/* NOLINTBEGIN(misc-no-recursion): each call is for an earlier flight, of which there are few. */
 void wf_land_before(wf_checker *checker, const wf_flight *flight)
 {
     WF_EACH_FLIGHT(other, checker, flight->deed.rank) {
@@ -201,6 +202,8 @@ wf_result wf_land_flight(wf_checker *checker, wf_flight *flight)
         wf_drop_flight(checker, flight);
     return old;
 }
+
+/* NOLINTEND(misc-no-recursion) */
 
 void wf_finish_flight(wf_checker *checker, wf_flight *flight)
 {

@@ -115,11 +115,11 @@ typedef struct wf_letter {
     wf_contact *contact;
     wf_header *header;
     wf_net_range *range;
-    uint32_t rail;
     wf_entry *last;
     const wf_queue *debtor; /* the queue whose debt covers what is added now */
-    bool staged;            /* the GPU is writing to it, */
-    uint64_t gate;          /* until this */
+    uint32_t rail;
+    bool staged;   /* the GPU is writing to it, */
+    uint64_t gate; /* until this */
 } wf_letter;
 
 /* The memory of some letters. A rank gets more than one only if stalled peers hold its letters. */

@@ -76,6 +76,9 @@ test_library_kernels() {
     must nvcc -arch=compute_90 "-I$root/include" "-I$root/src" -ptx "$root/src/route/kernels.cu"
     expect_sound_ptx kernels.ptx
     expect_no_spills kernels.ptx sm_90
+    # Beyond its default of 1 KiB, the driver grows the stacks at a launch, and waits for kernels.
+    expect_match log 'bytes cumulative stack'
+    expect_none "over 1 KiB of stack" "$(grep -E '[0-9]{4} bytes cumulative stack' log)"
 }
 
 test_nvrtc() {
