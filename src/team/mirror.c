@@ -454,6 +454,9 @@ weft_status wf_mirror_start(wf_home *home, int rank, int *listener)
 {
     pthread_rwlock_wrlock(&home->lock);
     weft_status status = home->mirror ? WEFT_OK : start_locked(home, rank);
+    /* Before its sockets close, so that the process's other ranks know whom to blame. */
+    if (status != WEFT_OK)
+        wf_seat_of(home, rank)->left = true;
     pthread_rwlock_unlock(&home->lock);
     wf_mirror *mirror = home->mirror;
     if (mirror && wf_leader_of(home, rank) == rank) {

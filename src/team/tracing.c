@@ -3,6 +3,7 @@
 #include "base/mac.h"
 #include "base/settings.h"
 #include "team/gpu_clock.h"
+#include "team/health.h"
 #include "trace/clerk.h"
 
 #include <stdio.h>
@@ -244,6 +245,9 @@ void wf_trace_leave(weft_team *team)
     wf_tracer *tracer = team->trace;
     if (!tracer)
         return;
+    for (int rank = 0; !team->home->spans_hosts && rank < team->size; rank++)
+        if (wf_health_on(team->home, rank) == WEFT_DEAD)
+            wf_clerk_note_death();
     wf_gpu_clock_stop(&tracer->clock);
     pthread_mutex_lock(&lock);
     wf_tracer **link = &tracers;

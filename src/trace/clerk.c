@@ -22,6 +22,7 @@
 #define LINGER_AT_EXIT (5 * WF_SECOND)
 #define FILE_PATIENCE (10 * WF_SECOND)
 #define DEPUTY_PATIENCE (2 * WF_SECOND)
+#define MOURNING (500 * WF_MILLISECOND)
 #define SUFFIX_BYTES 32
 /* glibc gives each handler to one of the threads that exit at once, and any that gets none ends the
  * process. */
@@ -33,7 +34,7 @@ static struct {
     bool (*tend)(bool exiting);
     pthread_t thread;
     int reservation;
-    _Atomic bool stopping, settled, finished;
+    _Atomic bool stopping, settled, finished, bereaved;
     _Atomic uint64_t passed;
     _Atomic uint64_t waited; /* by ranks that left */
     _Atomic long exiter;     /* the first thread to exit */
@@ -319,6 +320,11 @@ static uint64_t flush(uint64_t linger)
     return asked;
 }
 
+void wf_clerk_note_death(void)
+{
+    clerk.bereaved = true;
+}
+
 void wf_clerk_note_leaving(void)
 {
     wf_binder *binder = wf_member_of.binder;
@@ -344,11 +350,18 @@ weft_status wf_clerk_finish(void)
         return WEFT_OK;
     /* Other ranks may be waiting to see such a process end, so it does not wait for them. */
     bool abrupt = clerk.tend && clerk.tend(true), last = wf_binder_resign();
+    /* A dead process is a member until its memory is freed, and will not be the last to write. */
+    for (uint64_t start = wf_clock();
+         clerk.bereaved && !abrupt && !last && wf_clock() - start < MOURNING;
+         last = wf_binder_resign())
+        wf_nap(WF_MILLISECOND);
     /* So that the request is not met before the clerk has looked for deaths. */
     for (uint64_t start = wf_clock();
          last && wf_binder_survey().running && wf_clock() - start < DEPUTY_PATIENCE;)
         wf_nap(WF_MILLISECOND);
-    uint64_t asked = abrupt || last || !clerk.tend ? flush(abrupt ? 0 : LINGER_AT_EXIT) : 0;
+    uint64_t asked = abrupt || last || clerk.bereaved || !clerk.tend
+                         ? flush(abrupt || (clerk.bereaved && !last) ? 0 : LINGER_AT_EXIT)
+                         : 0;
     clerk.settled = !last || (wf_relay_is_head() && !wf_relay_awaits());
     for (uint64_t start = wf_clock(); !clerk.settled && wf_relay_is_head() &&
                                       clerk.passed < asked && wf_clock() - start < DEPUTY_PATIENCE;)

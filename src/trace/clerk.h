@@ -15,6 +15,8 @@ weft_status wf_clerk_listen(wf_address address, uint64_t patience);
 /* A rank has left. If it was the host's last, waits for the file, since the process may not exit
  * in an orderly way. */
 void wf_clerk_note_leaving(void);
+/* A rank of this host has died. */
+void wf_clerk_note_death(void);
 /* What exit does. Fails if the file could not be written. */
 weft_status wf_clerk_finish(void);
 

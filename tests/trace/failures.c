@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -117,6 +118,10 @@ static void kill_rank_0(const test_rank *me)
     pid_t own, all[3];
     if (me->rank == 0)
         trace_doom();
+    /* Its files close only once this is freed, long after its death shows. */
+    if (me->rank == 0)
+        CHECK(mmap(NULL, 256 << 20, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
     if (me->argument)
         trace_on_host(me->host);
     traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
