@@ -136,7 +136,8 @@ static void send_and_die(seat *s)
     announce(1);
     await_health(s, 0, WEFT_DEAD);
     test_sleep(0.05);
-    CHECK(wait_for(s, 0, 1, WEFT_TRY) != WEFT_PEER_LOST);
+    /* Not the host's call, whose lock comes before the engine's. */
+    CHECK(weft_wait(weft_thread(), s->ch, 0, 0, WEFT_GE, 1, NULL, WEFT_TRY) != WEFT_PEER_LOST);
     wf_engine_unlock(s->team->engine);
     CHECK_OK(wait_for(s, 0, 1, 0));
     check_lost(s, wait_for(s, 0, 2, 0), 0, "has died");
