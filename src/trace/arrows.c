@@ -309,7 +309,10 @@ static void straighten(wf_timeline *timeline)
             source->begin = source->issued = wait->end - WF_LEAST_FLIGHT;
         } else {
             wait->end = source->issued + WF_LEAST_FLIGHT;
-            timeline->lengthened += wait->waited;
+            /* A meeting notes the end of only some of its waits, so it may well have ended later.
+             */
+            timeline->lengthened +=
+                wait->waited && wait->op != WEFT_OP_SYNC && wait->op != WEFT_OP_BARRIER;
         }
     }
 }
