@@ -351,6 +351,10 @@ static void choose_target(void)
     state->failures += state->failures && now - state->called_at >= SILENT_FOR / 2 ? REFUSALS : 1;
     state->called_at = now;
     target->gone = state->failures > REFUSALS;
+    /* The others have been talking to that host, and need time to turn to this one. */
+    wf_binder *binder = wf_member_of.binder;
+    for (uint32_t i = 0; target->gone && wf_is_senior(&target->card) && i < binder->colleagues; i++)
+        binder->colleague[i].heard = now;
     if (!target->gone && wf_tcp_connect(&target->card.address, &fd) == WEFT_OK) {
         wf_tcp_watch(fd, SILENT_FOR);
         wf_wire_open(&state->wire, fd, true, &target->card.key);

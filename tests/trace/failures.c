@@ -119,7 +119,7 @@ static void kill_rank_0(const test_rank *me)
     if (me->rank == 0)
         trace_doom();
     /* Its files close only once this is freed, long after its death shows. */
-    if (me->rank == 0)
+    if (me->rank == 0 && !me->argument)
         CHECK(mmap(NULL, 256 << 20, PROT_READ | PROT_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
     if (me->argument)
