@@ -176,7 +176,7 @@ static void issue(wf_checker *checker, wf_case *it)
 static bool yields(wf_checker *checker, const wf_case *it)
 {
     weft_op op = it->call.op;
-    bool in_parts = op == WEFT_OP_PACKET_PUT || wf_multicasts_data(op);
+    bool in_parts = wf_comes_in_parts(op);
     bool is_news = it->call.signal.how || op == WEFT_OP_PUT_VALUE || op == WEFT_OP_ATOMIC ||
                    op == WEFT_OP_PACKET_PUT;
     if (!is_news || (in_parts && it->stage != WF_STAGE_END) || it->result.status != WEFT_OK ||

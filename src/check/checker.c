@@ -100,8 +100,7 @@ static void close_down(wf_checker *checker)
         checker->home->premises->checkers[checker->rank] = NULL;
         wf_ledger_unlock(checker);
     }
-    if (atomic_exchange(&checker->stop, true))
-        return;
+    checker->stop = true;
     wf_futex_ring(&wf_player_of(checker, checker->rank)->bell);
     pthread_join(checker->clerk, NULL);
 }

@@ -3,13 +3,6 @@
 
 #include <string.h>
 
-static void free_held(wf_checker *checker, wf_flight *flight)
-{
-    if (flight->held)
-        wf_ledger_give(checker, wf_at(checker, flight->held), flight->bytes);
-    flight->held = 0;
-}
-
 wf_flight *wf_take_off(wf_checker *checker, const wf_flight *draft, const void *data)
 {
     wf_player *player = wf_player_of(checker, draft->deed.rank);
@@ -53,7 +46,8 @@ void wf_drop_flight(wf_checker *checker, wf_flight *flight)
     *(later ? &later->earlier : &player->last) = flight->earlier;
     player->flights--;
     checker->ledger->flights--;
-    free_held(checker, flight);
+    if (flight->held)
+        wf_ledger_give(checker, wf_at(checker, flight->held), flight->bytes);
     wf_ledger_give(checker, flight, sizeof *flight);
 }
 

@@ -252,6 +252,12 @@ static inline uint32_t wf_most_flights(const wf_checker *checker)
     return checker->size < 16 ? 512U / (uint32_t)checker->size : 32;
 }
 
+/* Whether its data follows its call: see WF_STAGE_PART. */
+static inline bool wf_comes_in_parts(weft_op op)
+{
+    return op == WEFT_OP_PACKET_PUT || wf_multicasts_data(op);
+}
+
 static inline wf_locus wf_further(wf_locus at, uint64_t bytes)
 {
     at.offset += bytes;

@@ -196,7 +196,7 @@ static void fence(wf_checker *checker, const wf_case *it)
 static wf_result carry_out(wf_checker *checker, const wf_case *it, wf_cell **counter)
 {
     weft_op op = it->call.op;
-    bool in_parts = op == WEFT_OP_PACKET_PUT || wf_multicasts_data(op);
+    bool in_parts = wf_comes_in_parts(op);
     if (in_parts && it->stage != WF_STAGE_END)
         *counter = NULL;
     if (op == WEFT_OP_GET_VALUE)

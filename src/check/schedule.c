@@ -34,15 +34,9 @@ weft_status wf_trouble_of(const wf_checker *checker, int rank, int peer)
     return wf_trouble(&watch, peer);
 }
 
-static bool is_aborted(const wf_checker *checker)
-{
-    wf_channel_table watch = wf_watch_of(checker, checker->rank, NULL);
-    return wf_aborted(&watch);
-}
-
 bool wf_has_failed(const wf_checker *checker)
 {
-    return is_aborted(checker) || checker->ledger->failed;
+    return wf_is_aborted(checker->home) || checker->ledger->failed;
 }
 
 bool wf_is_voting(const wf_checker *checker, int rank)
@@ -69,7 +63,7 @@ static bool all_are_at_rest(const wf_checker *checker)
 {
     for (int rank = 0; rank < checker->size; rank++)
         if (!is_at_rest(checker, rank))
-            return is_aborted(checker);
+            return wf_is_aborted(checker->home);
     return true;
 }
 

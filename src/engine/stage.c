@@ -102,8 +102,7 @@ static bool query(wf_stage_state *stage)
 /* A thread that drives the engine in a wait of its own is held up for this long. */
 static uint64_t patience(const wf_stage_state *stage)
 {
-    const wf_home *home = stage->team->home;
-    bool aborted = home->board->aborted || (home->job && home->job->aborted);
+    bool aborted = wf_is_aborted(stage->team->home);
     return aborted && stage->team->timeout > WF_SECOND ? WF_SECOND : stage->team->timeout;
 }
 

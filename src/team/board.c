@@ -95,6 +95,11 @@ bool wf_spans_hosts(const wf_member *members, int size)
     return false;
 }
 
+bool wf_is_aborted(const wf_home *home)
+{
+    return home->board->aborted || (home->job && home->job->aborted);
+}
+
 void wf_abort_board(wf_board *board, int rank, const char *reason)
 {
     uint32_t nobody = 0;

@@ -139,6 +139,8 @@ weft_status wf_board_create(const wf_member *members, int size, const wf_name *n
 /* The first abort's rank and reason stay. */
 void wf_abort_board(wf_board *board, int rank, const char *reason);
 
+/* Whether the team or its job has been aborted. */
+bool wf_is_aborted(const wf_home *home);
 /* Finds or makes the home of `rank`'s process. A new home takes over `*job`, and nulls it. */
 weft_status wf_home_open(const wf_name *name, int fd, int rank, int size, wf_job **job,
                          wf_home **home);

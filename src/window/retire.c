@@ -151,15 +151,10 @@ static int find_laggard(const wf_home *home, const wf_region *region, wf_stage s
     return -1;
 }
 
-static bool is_aborted(const wf_home *home)
-{
-    return home->board->aborted || (home->job && home->job->aborted);
-}
-
 static bool has_stayed_enough(const wf_home *home, bool troubled, uint64_t waited)
 {
     bool failed =
-        troubled || is_aborted(home) || wf_verdict_status(home->board->verdict) != WEFT_OK;
+        troubled || wf_is_aborted(home) || wf_verdict_status(home->board->verdict) != WEFT_OK;
     return waited >= home->timeout || (failed && waited >= AFTER_FAILURE);
 }
 
@@ -197,7 +192,7 @@ void wf_regions_outstay(weft_team *team)
     wf_stopwatch watch = {0};
     for (uint64_t waited = wf_lap(&watch);
          (team->networked || team->checker) && is_needed(team, waited >= WF_MILLISECOND) &&
-         !is_aborted(team->home) && !has_stayed_enough(team->home, failed, waited);
+         !wf_is_aborted(team->home) && !has_stayed_enough(team->home, failed, waited);
          waited = wf_lap(&watch)) {
         if (!finished && waited >= WF_MILLISECOND && (finished = wf_engine_debtor(team) < 0))
             wf_team_finish(team, WF_FINISHED);

@@ -103,6 +103,17 @@ static pid_t start_child(void)
     return child;
 }
 
+void test_doom(void)
+{
+    int status;
+    pid_t child = start_child();
+    if (child == 0)
+        return;
+    CHECK(child > 0 && waitpid(child, &status, 0) == child);
+    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
+    _exit(0);
+}
+
 static void check_exit(int status)
 {
     if (WIFSIGNALED(status))

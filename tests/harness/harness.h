@@ -51,6 +51,9 @@ typedef struct test_rank {
 /* Runs `body` on `threads` threads in each of `processes` new processes, and waits for them.
  * A process that exits with 0 on the way counts as done. */
 void test_ranks(int processes, int threads, void (*body)(const test_rank *), const void *argument);
+/* For a process that is to be killed with SIGKILL, which test_ranks would take for a failure.
+ * Returns in a child. */
+void test_doom(void);
 /* Later calls of test_ranks deal their processes out to this many made-up hosts, in runs. The
  * ranks then meet over TCP, on loopback. */
 void test_spread(int hosts);

@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -49,24 +48,10 @@ seat seat_in(const seat *s, weft_team *team)
     return there;
 }
 
-/* Returns in a child, since the harness takes a signal for a failure. */
-static void await_doom(void)
-{
-    int status;
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        return;
-    }
-    CHECK(child > 0 && waitpid(child, &status, 0) == child);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-    _exit(0);
-}
-
 static void run_rank(const test_rank *me)
 {
     if (me->process < 32 && plan.doomed >> me->process & 1)
-        await_doom();
+        test_doom();
     int gpu = machine_enter(me);
     seat s = seat_in(&(seat){.me = me, .has_gpu = gpu != WEFT_GPU_NONE}, test_join(me, gpu, 0));
     plan_body(&s);

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,19 +66,6 @@ void trace_check(const char *name)
         test_skip("there is no python3 to read the trace");
     if (status != 0)
         test_fail(__FILE__, __LINE__, "%s", why);
-}
-
-void trace_doom(void)
-{
-    int status;
-    pid_t child = fork();
-    if (child == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        return;
-    }
-    CHECK(child > 0 && waitpid(child, &status, 0) == child);
-    CHECK(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
-    _exit(0);
 }
 
 void trace_await_wait(weft_team *team, int rank)

@@ -29,8 +29,6 @@ void trace_check(const char *name);
 /* A path in the build folder. */
 const char *trace_built(const char *path);
 
-/* Goes on in a child, which is to be killed. The caller's process exits once it has been. */
-void trace_doom(void);
 /* Returns once a wait of that rank has lasted long enough to be shown. */
 void trace_await_wait(weft_team *team, int rank);
 

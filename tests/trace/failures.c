@@ -117,7 +117,7 @@ static void kill_rank_0(const test_rank *me)
 {
     pid_t own, all[3];
     if (me->rank == 0)
-        trace_doom();
+        test_doom();
     /* Its files close only once this is freed, long after its death shows. */
     if (me->rank == 0 && !me->argument)
         CHECK(mmap(NULL, 256 << 20, PROT_READ | PROT_WRITE,
@@ -175,7 +175,7 @@ static void *kill_once_written(void *unused)
 static void hang(const test_rank *me)
 {
     pthread_t killer;
-    trace_doom();
+    test_doom();
     traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
     CHECK(pthread_create(&killer, NULL, kill_once_written, NULL) == 0);
     CHECK_OK(wait_in_vain(weft_thread(), my.ch, 0, 0));

@@ -78,7 +78,7 @@ static void kernels_are_traced_on_the_hosts_clock(void)
 static void die_in_kernel(const test_rank *me)
 {
     if (me->rank == 0)
-        trace_doom();
+        test_doom();
     traced my = pass_in_kernel(me);
     if (me->rank == 0) {
         launch("waits", BLOCKS, &my);
