@@ -16,8 +16,8 @@ static const wf_provider providers[] = {
     {"cxi", "cxi", "cxi", "cxi", .own_keys = true, .copies = true},
     {"efa", "efa", "efa", "infiniband", .copies = true},
     {"verbs", "verbs;ofi_rxm", "verbs;ofi_rxm", "infiniband", .in_order = true},
-    {"tcp", "tcp", "tcp", "net", .sockets = true, .in_order = true},
-    {"tcp", "net", "tcp (net)", "net", .sockets = true, .in_order = true},
+    {"tcp", "tcp", "tcp", "net", .sockets = true, .in_order = true, .greets = true},
+    {"tcp", "net", "tcp (net)", "net", .sockets = true, .in_order = true, .greets = true},
     {"tcp", "tcp;ofi_rxm", "tcp;ofi_rxm", "net", .sockets = true, .in_order = true},
 };
 #define PROVIDERS (sizeof providers / sizeof *providers)

@@ -79,7 +79,7 @@ typedef struct wf_net_transfer {
 /* These return WEFT_AGAIN, with no message, until a poll has made room or a connection. */
 
 /* Ends when the bytes may be reused. If `*ended` is set, that is now, and no event follows, even if
- * the message is then lost with its connection. */
+ * the message is then lost with its connection. An empty message is not delivered. */
 weft_status wf_net_send(wf_net *net, const wf_net_transfer *transfer, bool *ended);
 /* Ends when the data is in the peer's memory. */
 weft_status wf_net_write(wf_net *net, const wf_net_transfer *transfer, const wf_net_key *key,

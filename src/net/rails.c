@@ -73,16 +73,18 @@ static weft_status open_endpoint(wf_net *net, wf_rail *rail)
 static weft_status stock(const wf_net *net, wf_rail *rail)
 {
     rail->peers = malloc((size_t)net->ranks * sizeof *rail->peers);
+    rail->greetings = malloc((size_t)net->ranks);
     rail->slots = calloc(WF_RECEIVES + WF_TRANSFERS, sizeof *rail->slots);
     void *buffers = mmap(NULL, WF_RECEIVES * STRIDE, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     rail->buffers = buffers == MAP_FAILED ? NULL : buffers;
-    if (!rail->peers || !rail->slots || !rail->buffers)
+    if (!rail->peers || !rail->greetings || !rail->slots || !rail->buffers)
         return wf_no_memory();
     /* Small messages touch one page of each buffer. */
     madvise(buffers, WF_RECEIVES * STRIDE, MADV_NOHUGEPAGE);
     for (int rank = 0; rank < net->ranks; rank++)
         rail->peers[rank] = FI_ADDR_NOTAVAIL;
+    memset(rail->greetings, net->provider->greets ? WF_UNGREETED : WF_GREETED, (size_t)net->ranks);
     for (size_t i = 0; i < WF_RECEIVES + WF_TRANSFERS; i++) {
         wf_slot *slot = &rail->slots[i], **list = i < WF_RECEIVES ? &rail->unposted : &rail->spare;
         *slot =
@@ -222,6 +224,7 @@ static void close_rail(wf_rail *rail)
     if (rail->buffers)
         munmap(rail->buffers, WF_RECEIVES * STRIDE);
     free(rail->slots);
+    free(rail->greetings);
     free(rail->peers);
 }
 

@@ -4,18 +4,6 @@
 #include <stdio.h>
 #include <sys/uio.h>
 
-static weft_status check(const wf_net *net, const wf_net_transfer *transfer, size_t most)
-{
-    if (transfer->rail >= net->rail_count || (unsigned)transfer->peer >= (unsigned)net->ranks ||
-        net->rails[transfer->rail].peers[transfer->peer] == FI_ADDR_NOTAVAIL)
-        return wf_fail(WEFT_INVALID, "rail %u does not lead to rank %d", transfer->rail,
-                       transfer->peer);
-    if (transfer->bytes > most)
-        return wf_fail(WEFT_INVALID, "%zu bytes exceed the network's limit of %zu", transfer->bytes,
-                       most);
-    return WEFT_OK;
-}
-
 static weft_status outcome(const char *call, ssize_t result)
 {
     return result == -FI_EAGAIN ? WEFT_AGAIN : wf_fabric_status(call, result);
@@ -31,10 +19,45 @@ static weft_status commit(wf_rail *rail, void *token, const char *call, ssize_t 
     return outcome(call, result);
 }
 
+/* Its token is the peer's entry in `greetings`. */
+static weft_status greet(wf_rail *rail, int peer)
+{
+    uint8_t *greeting = &rail->greetings[peer];
+    if (*greeting == WF_GREETING || !rail->spare)
+        return WEFT_AGAIN;
+    struct fi_msg empty = {.addr = rail->peers[peer], .context = rail->spare};
+    WF_TRY(commit(rail, greeting, "fi_sendmsg",
+                  fi_sendmsg(rail->endpoint, &empty, FI_COMPLETION | FI_DELIVERY_COMPLETE)));
+    *greeting = WF_GREETING;
+    return WEFT_AGAIN;
+}
+
+/* Returns whether the transfer was a greeting. One that has failed is made again. */
+static bool end_greeting(const wf_net *net, const wf_rail *rail, const wf_slot *slot, bool failed)
+{
+    uintptr_t peer = (uintptr_t)slot->token - (uintptr_t)rail->greetings;
+    if (peer < (uintptr_t)net->ranks)
+        rail->greetings[peer] = failed ? WF_UNGREETED : WF_GREETED;
+    return peer < (uintptr_t)net->ranks;
+}
+
+static weft_status prepare(wf_net *net, const wf_net_transfer *transfer, size_t most)
+{
+    if (transfer->rail >= net->rail_count || (unsigned)transfer->peer >= (unsigned)net->ranks ||
+        net->rails[transfer->rail].peers[transfer->peer] == FI_ADDR_NOTAVAIL)
+        return wf_fail(WEFT_INVALID, "rail %u does not lead to rank %d", transfer->rail,
+                       transfer->peer);
+    if (transfer->bytes > most)
+        return wf_fail(WEFT_INVALID, "%zu bytes exceed the network's limit of %zu", transfer->bytes,
+                       most);
+    wf_rail *rail = &net->rails[transfer->rail];
+    return rail->greetings[transfer->peer] == WF_GREETED ? WEFT_OK : greet(rail, transfer->peer);
+}
+
 weft_status wf_net_send(wf_net *net, const wf_net_transfer *transfer, bool *ended)
 {
     *ended = false;
-    WF_TRY(check(net, transfer, WF_NET_BYTES));
+    WF_TRY(prepare(net, transfer, WF_NET_BYTES));
     wf_rail *rail = &net->rails[transfer->rail];
     const void *local = (const void *)transfer->local;
     fi_addr_t peer = rail->peers[transfer->peer];
@@ -53,7 +76,7 @@ weft_status wf_net_send(wf_net *net, const wf_net_transfer *transfer, bool *ende
 static weft_status reach(wf_net *net, const wf_net_transfer *transfer, const wf_net_key *key,
                          uint64_t offset, bool write)
 {
-    WF_TRY(check(net, transfer, net->traits.most_bytes));
+    WF_TRY(prepare(net, transfer, net->traits.most_bytes));
     uint32_t index = transfer->rail;
     wf_rail *rail = &net->rails[index];
     if (!rail->spare)
@@ -125,7 +148,7 @@ static size_t take_error(wf_net *net, wf_rail *rail, wf_net_event *event)
         return 0;
     const char *text = wf_fi.strerror(entry.known.err);
     const wf_slot *slot = release(rail, entry.known.op_context);
-    if (!slot || slot->buffer) {
+    if (!slot || slot->buffer || end_greeting(net, rail, slot, true)) {
         wf_log(WF_LOG_DEBUG, "%s lost a message: %s", net->traits.name, text);
         return 0;
     }
@@ -152,10 +175,10 @@ size_t wf_net_poll(wf_net *net, wf_net_event events[WF_NET_EVENTS])
             return count + 1;
         for (ssize_t e = 0; e < got; e++) {
             const wf_slot *slot = release(rail, entries[e].op_context);
-            /* Some providers give a message that was cut short its full length, and no error. */
-            if (slot && !slot->buffer)
+            if (slot && !slot->buffer && !end_greeting(net, rail, slot, false))
                 events[count++] = (wf_net_event){.token = slot->token};
-            else if (slot && entries[e].len <= WF_NET_BYTES)
+            /* Some providers give a message that was cut short its full length, and no error. */
+            else if (slot && slot->buffer && entries[e].len && entries[e].len <= WF_NET_BYTES)
                 events[count++] = (wf_net_event){.data = slot->buffer, .bytes = entries[e].len};
         }
     }

@@ -82,17 +82,21 @@ static void note(int rank, const wf_net_event *event)
         bed_on_message(rank, event->data, event->bytes);
 }
 
+size_t bed_poll_rank(int rank)
+{
+    wf_net_event events[WF_NET_EVENTS];
+    size_t count = bed[rank].net ? wf_net_poll(bed[rank].net, events) : 0;
+    CHECK(count <= WF_NET_EVENTS);
+    for (size_t i = 0; i < count; i++)
+        note(rank, &events[i]);
+    return count;
+}
+
 void bed_poll(void)
 {
     size_t seen = 0;
-    for (int rank = 0; rank < BED_RANKS; rank++) {
-        wf_net_event events[WF_NET_EVENTS];
-        size_t count = bed[rank].net ? wf_net_poll(bed[rank].net, events) : 0;
-        CHECK(count <= WF_NET_EVENTS);
-        for (size_t i = 0; i < count; i++)
-            note(rank, &events[i]);
-        seen += count;
-    }
+    for (int rank = 0; rank < BED_RANKS; rank++)
+        seen += bed_poll_rank(rank);
     if (!seen)
         sched_yield();
     CHECK(test_now() < deadline);

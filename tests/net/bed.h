@@ -32,6 +32,8 @@ void bed_close(void);
 unsigned char bed_byte(int rank, size_t offset);
 /* Whether `data` is what `rank` had at `offset` to begin with. */
 bool bed_holds(const void *data, int rank, size_t offset, size_t bytes);
+/* Returns the number of events. */
+size_t bed_poll_rank(int rank);
 /* Polls every open rank once. Fails the case if the bed has been open for too long. */
 void bed_poll(void);
 #define BED_AWAIT(condition) \

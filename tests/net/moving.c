@@ -20,7 +20,9 @@ static void messages_of_every_size_arrive(void)
     bed_open((wf_net_wish){.ranks = 2});
     bed_on_message = expect_start_of_rank_0;
     size_t sent = 0;
-    for (size_t power = 1; power <= WF_NET_BYTES; power *= 2) {
+    /* This one does not. */
+    bed_do((bed_move){BED_SEND, 0, 1, .bytes = 0});
+    for (size_t power = 2; power <= WF_NET_BYTES; power *= 2) {
         for (size_t bytes = power - 1; bytes <= power + 1 && bytes <= WF_NET_BYTES; bytes++) {
             bed_do((bed_move){BED_SEND, 0, 1, .here = 3, .bytes = bytes});
             sent++;

@@ -12,6 +12,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const wf_address loopback_six = {.family = AF_INET6, .ip = {[15] = 1}};
@@ -244,6 +246,48 @@ static void a_peer_that_closes_fails_what_is_under_way(void)
     bed_close();
 }
 
+/* Another process sends a message to ranks 0 and 1, and ends. */
+static void be_called_by_one_who_ends(void)
+{
+    bed_open((wf_net_wish){.choice = "tcp", .ranks = 3});
+    pid_t child = fork();
+    CHECK(child >= 0);
+    if (child == 0) {
+        bed[0].net = bed[1].net = NULL;
+        wf_net_wish wish = {.choice = "tcp", .ranks = 2};
+        wf_net_card card;
+        CHECK_OK(wf_net_open(&wish, &bed[2].net, &card));
+        for (int peer = 0; peer < 2; peer++) {
+            CHECK_OK(wf_net_meet(bed[2].net, peer, &bed[peer].card));
+            bed_start((bed_move){BED_SEND, 2, peer, .bytes = 8});
+        }
+        /* With no leak check. */
+        syscall(SYS_exit_group, 0);
+    }
+    BED_AWAIT(bed[0].messages && bed[1].messages);
+    CHECK(waitpid(child, NULL, 0) == child);
+    for (int i = 0; i < 10; i++)
+        bed_poll();
+}
+
+/* The seed gives the order in which the two make progress. */
+static void first_messages_cross_after_a_peer_has_ended(void)
+{
+    for (unsigned seed = 0; seed < 16; seed++) {
+        be_called_by_one_who_ends();
+        bool sent[2] = {false, false};
+        double start = test_now();
+        for (unsigned turn = 0; bed[0].messages < 2 || bed[1].messages < 2; turn++) {
+            CHECK(test_now() - start < 10);
+            for (int rank = 0; rank < 2; rank++)
+                sent[rank] =
+                    sent[rank] || bed_try((bed_move){BED_SEND, rank, !rank, .bytes = 8}) == WEFT_OK;
+            bed_poll_rank((turn < 4 ? seed >> turn : turn) & 1);
+        }
+        bed_close();
+    }
+}
+
 static void keys_are_random(void)
 {
     bed_open((wf_net_wish){.choice = "tcp", .ranks = 4});
@@ -341,6 +385,7 @@ int main(int argc, char **argv)
         CASE(messages_that_are_too_long_are_dropped),
         CASE(other_kinds_of_traffic_are_ignored),
         CASE(a_peer_that_closes_fails_what_is_under_way),
+        CASE(first_messages_cross_after_a_peer_has_ended),
         CASE(keys_are_random),
         CASE(gpu_memory_is_refused),
         CASE(the_process_stays_as_it_was),

@@ -103,8 +103,6 @@ static void lose_a_target(seat *s)
     /* On its own host too, the rank is reached by the network. */
     box b = make_box(s, room_for(BYTES), kind(s, 0), true);
     pass_on(s, b, BYTES);
-    /* Connects every pair: see the limits in docs/failures.md. */
-    CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
     CHECK_OK(weft_team_meet(s->team));
     line_up(s->me);
     if (s->rank == victim)
