@@ -153,10 +153,11 @@ weft_status wf_team_enter(weft_team *team, const wf_name *board, int fd, wf_job 
     return team->gpu ? wf_home_pin(team->home, team->gpu) : WEFT_OK;
 }
 
-/* A rank with no board or mirror cannot vote. The others find its sockets closed. */
+/* A rank with no board cannot vote; nor one that has left because its mirror failed, even if
+ * another thread has started one since. The others find its sockets closed. */
 weft_status wf_team_settle(weft_team *team, weft_status status)
 {
-    bool can_vote = team->home && (team->home->mirror || !team->home->spans_hosts);
+    bool can_vote = team->home && !wf_seat_of(team->home, team->rank)->left;
     return can_vote ? wf_topology_settle(team, status) : status;
 }
 
