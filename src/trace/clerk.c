@@ -25,8 +25,8 @@
 #define MOURNING (500 * WF_MILLISECOND)
 #define SUFFIX_BYTES 32
 /* glibc gives each handler to one of the threads that exit at once, and any that gets none ends the
- * process. */
-#define EXIT_HANDLERS 64
+ * process. These few mostly fit in its first block of 32, which it never frees. */
+#define EXIT_HANDLERS 16
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
@@ -238,13 +238,14 @@ static void disown(void)
 static void at_exit(void)
 {
     long own = syscall(SYS_gettid), first = 0;
-    if (atomic_compare_exchange_strong(&clerk.exiter, &first, own)) {
-        wf_clerk_finish();
-        /* Has glibc read its list anew, of which another thread may have freed a part. */
-        atexit(at_exit);
-    } else if (first != own) {
+    if (!atomic_compare_exchange_strong(&clerk.exiter, &first, own) && first == own)
+        return;
+    /* For the next thread, which could else free the block of handlers that this one is in. */
+    atexit(at_exit);
+    if (first)
         wf_nap(FILE_PATIENCE);
-    }
+    else
+        wf_clerk_finish();
 }
 
 static weft_status start_locked(const char *file, uint64_t patience, bool (*tend)(bool exiting))
