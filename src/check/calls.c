@@ -66,7 +66,7 @@ static bool choose_gate(wf_checker *checker, const wf_case *it, wf_waiter *waite
         watch_cell(checker, it, waiter);
     else if (wf_takes_any(op))
         watch_words(checker, it, waiter);
-    else if (op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER)
+    else if (wf_meets(op))
         arrive(checker, it, waiter);
     else if (op == WEFT_OP_FLUSH || op == WEFT_OP_QUIET ||
              (op == WEFT_OP_FENCE && has_pointer(checker, call->peer)))
@@ -123,8 +123,7 @@ static void show_failure(const wf_checker *checker, const wf_deed *deed, wf_vigi
 static weft_route route_of(const wf_checker *checker, const wf_case *it)
 {
     const wf_call *call = &it->call;
-    bool to_all =
-        wf_is_multicast(call->op) || call->op == WEFT_OP_SYNC || call->op == WEFT_OP_BARRIER;
+    bool to_all = wf_is_multicast(call->op) || wf_meets(call->op);
     if (!to_all && call->op > WEFT_OP_PACKET_PUT)
         return WEFT_ROUTE_NONE;
     const wf_layout *window = checker->home->premises->regions[it->remote.slot];

@@ -45,7 +45,7 @@ static bool decode(const wf_engine *engine, const wf_queue *queue, uint64_t desc
         (order->how & WF_SIGNAL_WORD &&
          !resolve(engine, target, 2, order->peer, order->signal.offset, 8, &order->signal)))
         return false;
-    if (op == WEFT_OP_NOTIFY || op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER)
+    if (op == WEFT_OP_NOTIFY || wf_meets(op))
         return true;
     if (wf_is_multicast(op))
         order->local.offset = wf_trays_of(&queue->area->layout.rings, queue->on_gpu) +

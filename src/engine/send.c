@@ -30,11 +30,6 @@ static wf_spot slot_of(const wf_queue *queue, uint64_t slot)
     return (wf_spot){queue->area, 0, (uint64_t)queue->index << 32 | (uint32_t)slot};
 }
 
-static bool arrives(const wf_order *order)
-{
-    return order->op == WEFT_OP_SYNC || order->op == WEFT_OP_BARRIER;
-}
-
 static bool reads(const wf_order *order)
 {
     return order->op == WEFT_OP_GET || order->op == WEFT_OP_GET_VALUE;
@@ -58,7 +53,7 @@ static wf_entry bytes_entry(const wf_order *order, uint64_t done, uint64_t bytes
 /* Of any other but a signal alone. */
 static note note_of(const wf_queue *queue, const wf_order *order)
 {
-    if (arrives(order))
+    if (wf_meets(order->op))
         return (note){entry_at(WF_ARRIVAL, slot_of(queue, order->remote.offset), 0, 8),
                       {order->value}};
     if (reads(order))
@@ -92,11 +87,11 @@ static bool is_quiet(const wf_engine *engine, int peer)
 /* Data is unordered, but a signal must not overtake what was sent. */
 static bool can_do_here(const wf_engine *engine, const wf_queue *queue, const wf_order *order)
 {
-    bool uses_set = arrives(order) || (order->how && !order->signal.area);
+    bool uses_set = wf_meets(order->op) || (order->how && !order->signal.area);
     return wf_is_at_hand(order->remote, order->peer) && wf_is_at_hand(order->signal, order->peer) &&
            !wf_is_on_gpu(order->local) &&
            (!uses_set || wf_is_at_hand((wf_spot){queue->area, 0, 0}, order->peer)) &&
-           (!(order->how || arrives(order)) || is_quiet(engine, order->peer));
+           (!(order->how || wf_meets(order->op)) || is_quiet(engine, order->peer));
 }
 
 static void do_here(wf_engine *engine, wf_queue *queue, const wf_order *order)
@@ -201,7 +196,7 @@ static bool write_at_once(wf_engine *engine, wf_queue *queue, wf_contact *contac
         write_note(engine, contact, queue, signal_of(queue, order));
     wf_queue_count(engine, queue, order->counter);
     /* Nobody waits for an arrival to be done. */
-    if (!arrives(order))
+    if (!wf_meets(order->op))
         owe(engine, queue, contact);
     return true;
 }
@@ -427,7 +422,7 @@ void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, w
         return;
     }
     wf_contact *contact = wf_contact_of(engine, order->peer);
-    if (!contact || (arrives(order) && repeats_arrival(contact, queue, order)))
+    if (!contact || (wf_meets(order->op) && repeats_arrival(contact, queue, order)))
         return;
     bool by_nic = suits_the_nic(engine, order);
     if (!whole && !by_nic && !contact->failing && write_at_once(engine, queue, contact, order))

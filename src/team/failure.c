@@ -66,10 +66,10 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
 void wf_describe_wait(const weft_report *report, char *text, size_t room)
 {
     char from[24] = "any rank", slot[32] = "";
-    const char *kind = report->op == WEFT_OP_WAIT                                    ? "signal"
-                       : report->op == WEFT_OP_WAIT_COUNTER                          ? "counter"
-                       : report->op == WEFT_OP_SYNC || report->op == WEFT_OP_BARRIER ? "index"
-                                                                                     : NULL;
+    const char *kind = report->op == WEFT_OP_WAIT           ? "signal"
+                       : report->op == WEFT_OP_WAIT_COUNTER ? "counter"
+                       : wf_meets(report->op)               ? "index"
+                                                            : NULL;
     if (report->op == WEFT_OP_QUEUE)
         snprintf(from, sizeof from, "the queue");
     else if (report->peer != WEFT_ANY)

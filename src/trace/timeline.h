@@ -61,11 +61,6 @@ static inline uint32_t wf_slice_signal(const wf_slice *slice)
     return slice->how >> 13 & 7;
 }
 
-static inline bool wf_meets(weft_op op)
-{
-    return op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER;
-}
-
 /* For qsort: compares two lists of words, the first word first. */
 int wf_order_of(const uint64_t *a, const uint64_t *b, int count);
 

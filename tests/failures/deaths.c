@@ -88,6 +88,26 @@ static void an_exit_ends_only_the_waits_that_name_its_ranks(void)
     run_on_all_routes((layout){.processes = 2, .threads = 2}, lose_two_threads);
 }
 
+/* Each survivor comes only once the one before it has given up. */
+static void lose_the_last_of_a_meeting(seat *s)
+{
+    line_up(s->me);
+    if (s->rank == 3) {
+        await_waits(s, 0, 1);
+        vanish();
+    }
+    await_step(s->rank);
+    check_lost(s, weft_host_sync(weft_now(), s->ch, 0, 0), 3, "has died");
+    announce(s->rank + 1);
+    await_step(3);
+    leave(s);
+}
+
+static void a_meeting_names_the_dead_before_the_slow_have_come(void)
+{
+    run_on_all_routes((layout){.processes = 4}, lose_the_last_of_a_meeting);
+}
+
 /* It does not wait for its put, and its peer is waiting already. */
 static void send_and_leave(seat *s)
 {
@@ -237,6 +257,7 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(a_killed_rank_is_noticed_by_the_idle),
                                       CASE(an_exit_ends_only_the_waits_that_name_its_ranks),
+                                      CASE(a_meeting_names_the_dead_before_the_slow_have_come),
                                       CASE(what_a_leaving_rank_has_sent_comes_first),
                                       CASE(what_a_dead_rank_had_sent_comes_first),
                                       CASE(deaths_are_seen_past_stopped_and_dead_watchers),

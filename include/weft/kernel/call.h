@@ -158,7 +158,7 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
         wf_require_below(verdict, WF_RULE_SIGNAL, call->slot, table->signals);
     } else if (op == WEFT_OP_WAIT_COUNTER || op == WEFT_OP_COUNTER_RESET) {
         wf_require_below(verdict, WF_RULE_COUNTER, call->slot, table->counters);
-    } else if (op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER) {
+    } else if (wf_meets(op)) {
         wf_require_below(verdict, WF_RULE_BARRIER, call->slot, table->barriers);
     }
 }

@@ -153,6 +153,11 @@ WF_FN int wf_what_peer(uint64_t what)
     return (int)(uint32_t)(what >> 32);
 }
 
+WF_FN bool wf_meets(weft_op op)
+{
+    return op == WEFT_OP_SYNC || op == WEFT_OP_BARRIER;
+}
+
 /* A rank's state, in host memory that the whole team maps. Each side has its own records, since
  * CPU and GPU atomics are not atomic with each other. Then come 32-bit latches, for WEFT_ANY, each
  * rank and the queues: the status that waits on that rank now return. */

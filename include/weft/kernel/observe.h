@@ -45,7 +45,7 @@ WF_FN void wf_observe_call(const wf_call *call, weft_route route, uint64_t begin
     wf_event event;
     wf_describe_call(&event, call, route);
     event.words[WF_EVENT_BEGIN] = begin;
-    if (call->op == WEFT_OP_SYNC || call->op == WEFT_OP_BARRIER)
+    if (wf_meets(call->op))
         event.words[WF_EVENT_VALUE] =
             wf_load_own(table->epochs + call->slot * wf_row_bytes((uint64_t)weft_size(call->ch))) +
             1;

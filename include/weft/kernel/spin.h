@@ -55,6 +55,9 @@ typedef struct wf_vigil {
     bool owes_receipt;
     uint64_t earlier; /* `waited` before this wait, or WF_NOT_IDLE */
     weft_status status;
+    /* For a meeting, whose `word` is one of a row with a word for each rank. */
+    int ranks;
+    int absentee; /* a lost rank that has not come, or -1 */
     /* For the timeline. */
     uint32_t open;  /* its place among the open waits */
     uint64_t place; /* of a window's word */
@@ -189,6 +192,27 @@ WF_FN uint64_t wf_limit_of(const wf_vigil *vigil)
                     : vigil->table->timeout;
 }
 
+WF_FN bool wf_is_absent(const wf_vigil *vigil, int rank)
+{
+    uint64_t row = vigil->word - 8 * (uint64_t)wf_what_peer(vigil->what);
+    return !wf_satisfies(wf_load(row + 8 * (uint64_t)rank), WEFT_GE, vigil->wanted);
+}
+
+/* A meeting depends on every rank, whichever this thread is waiting for. */
+WF_FN weft_status wf_find_absentee(wf_vigil *vigil)
+{
+    WF_NO_UNROLL
+    for (int rank = 0; rank < vigil->ranks; rank++)
+        /* The first look spares a GPU the latch. The second sees what came before the loss. */
+        if (wf_is_absent(vigil, rank) &&
+            wf_acquire_small(wf_latch_of(vigil->table, rank), 4) == WEFT_PEER_LOST &&
+            wf_is_absent(vigil, rank)) {
+            vigil->absentee = rank;
+            return WEFT_PEER_LOST;
+        }
+    return WEFT_OK;
+}
+
 WF_FN void wf_look_for_trouble(wf_vigil *vigil)
 {
     uint64_t now = wf_now(vigil->table);
@@ -197,8 +221,11 @@ WF_FN void wf_look_for_trouble(wf_vigil *vigil)
     if ((int64_t)(now - vigil->start) > (int64_t)vigil->waited)
         vigil->waited = now - vigil->start;
     bool looked = wf_look_out(vigil->table, now);
-    if (wf_load(vigil->table->lookout + WF_FIELD(wf_lookout, troubled)))
+    if (wf_load(vigil->table->lookout + WF_FIELD(wf_lookout, troubled))) {
         vigil->status = wf_trouble(vigil->table, wf_what_peer(vigil->what));
+        if (vigil->status == WEFT_OK && wf_meets(wf_what_op(vigil->what)))
+            vigil->status = wf_find_absentee(vigil);
+    }
     if (vigil->status != WEFT_OK)
         return;
     if (vigil->waited >= wf_limit_of(vigil))
@@ -270,6 +297,7 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
     vigil->owes_receipt = false;
     vigil->earlier = WF_NOT_IDLE;
     vigil->status = WEFT_OK;
+    vigil->absentee = -1;
     WF_NO_UNROLL
     for (;;) {
         /* This read follows the look for trouble: what arrived before a failure still counts. */
@@ -295,6 +323,8 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
     if (vigil->shown)
         wf_add(vigil->shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
     if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN) {
+        if (vigil->absentee >= 0)
+            vigil->what = (uint32_t)vigil->what | (uint64_t)vigil->absentee << 32;
         wf_show_failure(vigil);
         /* One call's own deadline must not end others' waits for what they have posted. */
         if (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT))
@@ -381,6 +411,8 @@ WF_FN wf_result wf_linger(weft_channel ch, uint64_t word, uint64_t place, uint64
     vigil.waited = *waited;
     if (wf_what_op(what) == WEFT_OP_WAIT_WORD)
         vigil.place = place;
+    if (wf_meets(wf_what_op(what)))
+        vigil.ranks = weft_size(ch);
     wf_keep_vigil(&vigil);
     *waited = vigil.waited;
     return wf_result_of(vigil.status, vigil.seen);
