@@ -8,6 +8,8 @@
 #define TURN_MILLISECONDS 50
 /* A dying process closes its sockets one after another. */
 #define CLOSING (200 * WF_MILLISECOND)
+/* News of a death comes by another way than the dead one's last words. */
+#define LAST_WORDS (20 * WF_MILLISECOND)
 #define SUSPECT_MILLISECONDS 5
 /* It looks at a few of the processes that have not called yet, less often the longer they live. */
 #define FIRST_PAUSE (50 * WF_MILLISECOND)
@@ -77,6 +79,91 @@ static void lose(wf_mesh *mesh, wf_party *peer)
     mesh->lose(mesh, (int)(peer - mesh->peers));
 }
 
+static bool is_refused(wf_mesh *mesh, const wf_address *address)
+{
+    pthread_mutex_unlock(&mesh->lock);
+    bool refused = wf_tcp_is_refused(address);
+    pthread_mutex_lock(&mesh->lock);
+    return refused;
+}
+
+static const wf_address *address_of(const wf_mesh *mesh, const wf_party *peer)
+{
+    return &wf_seat_of(mesh->home, peer->rank)->member.address;
+}
+
+int wf_mesh_remaining_rank(const wf_mesh *mesh, int process)
+{
+    int rank = mesh->peers[process].rank;
+    while (wf_seat_of(mesh->home, rank)->left)
+        if (!(rank = wf_seat_of(mesh->home, rank)->next))
+            return -1;
+    return rank;
+}
+
+/* ---- Canaries ---- */
+
+/* From halfway round, where another host's processes are likeliest. */
+static void find_keeper(wf_mesh *mesh)
+{
+    wf_news news = {.about = WF_NEWS_CANARIES};
+    for (int i = 0; i < WF_CANARIES; i++)
+        news.value |= (uint64_t)mesh->canaries[i].port << 16 * i;
+    for (int step = 0; step < mesh->count; step++) {
+        int process = (mesh->own + mesh->count / 2 + step) % mesh->count;
+        if (mesh->peers[process].lost || mesh->peers[process].silent)
+            continue;
+        if (process != mesh->keeper) {
+            wf_mesh_queue(mesh, mesh->keeper = process, &news);
+            wf_mesh_flush(mesh, process);
+        }
+        return;
+    }
+}
+
+static void lay_tripwires(wf_mesh *mesh, const wf_party *peer, uint64_t ports)
+{
+    for (wf_tripwire *wire = mesh->tripwires; ports && wire < mesh->tripwires + WF_TRIPWIRES;
+         wire++) {
+        if (wire->fd >= 0)
+            continue;
+        wire->process = (int)(peer - mesh->peers);
+        wire->address = *address_of(mesh, peer);
+        wire->address.port = (uint16_t)ports;
+        wf_tripwire_lay(wire, mesh->poller);
+        ports >>= 16;
+    }
+}
+
+/* One that has fallen silent, or whose link has failed, stays so. */
+static void note_dying(wf_mesh *mesh, uint32_t process)
+{
+    if (process >= (uint32_t)mesh->count)
+        return;
+    wf_party *peer = &mesh->peers[process];
+    if (peer->dying || peer->silent ||
+        (peer->lost && !wf_seat_of(mesh->home, peer->rank)->suspected))
+        return;
+    peer->dying = true;
+    wf_mesh_suspect(mesh, (int)process);
+}
+
+static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
+{
+    if (!wf_tripwire_hear(wire, mesh->poller, events) || mesh->closing ||
+        mesh->peers[wire->process].dying || wf_mesh_remaining_rank(mesh, wire->process) < 0 ||
+        !is_refused(mesh, &wire->address))
+        return;
+    wf_news news = {.about = WF_NEWS_DYING, .number = (uint32_t)wire->process};
+    note_dying(mesh, news.number);
+    for (int process = 0; process < mesh->count; process++) {
+        wf_mesh_queue(mesh, process, &news);
+        wf_mesh_flush(mesh, process);
+    }
+}
+
+/* ---- Peers ---- */
+
 static void hear_peer(wf_mesh *mesh, wf_party *peer)
 {
     wf_news news;
@@ -84,7 +171,12 @@ static void hear_peer(wf_mesh *mesh, wf_party *peer)
     for (int heard = 0; status == WEFT_OK && heard < BATCH; heard++)
         if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK) {
             peer->since = mesh->ear.now;
-            mesh->take(mesh, (int)(peer - mesh->peers), &news);
+            if (news.about == WF_NEWS_CANARIES)
+                lay_tripwires(mesh, peer, news.value);
+            else if (news.about == WF_NEWS_DYING)
+                note_dying(mesh, news.number);
+            else
+                mesh->take(mesh, (int)(peer - mesh->peers), &news);
         }
     if (status == WEFT_OK || status == WEFT_AGAIN)
         tend(mesh, peer);
@@ -208,14 +300,6 @@ static void let_in(wf_mesh *mesh)
     }
 }
 
-static bool is_refused(wf_mesh *mesh, const wf_party *peer)
-{
-    pthread_mutex_unlock(&mesh->lock);
-    bool refused = wf_tcp_is_refused(&wf_seat_of(mesh->home, peer->rank)->member.address);
-    pthread_mutex_lock(&mesh->lock);
-    return refused;
-}
-
 /* A process that dies before it calls shows only by its listener. Lower ones have called it, and
  * know; so the lowest that are awaited come first. */
 static void look_around(wf_mesh *mesh)
@@ -230,7 +314,7 @@ static void look_around(wf_mesh *mesh)
         if (!is_awaited(mesh, (uint32_t)process))
             continue;
         probes++;
-        if (is_refused(mesh, peer) || peer->wire.broken)
+        if (is_refused(mesh, address_of(mesh, peer)) || peer->wire.broken)
             lose(mesh, peer);
     }
     look_after(mesh, mesh->live < live ? FIRST_PAUSE : 2 * mesh->pause);
@@ -238,21 +322,32 @@ static void look_around(wf_mesh *mesh)
 
 void wf_mesh_suspect(wf_mesh *mesh, int process)
 {
-    wf_seat_of(mesh->home, mesh->peers[process].rank)->suspected = true;
+    wf_seat *seat = wf_seat_of(mesh->home, mesh->peers[process].rank);
+    mesh->suspects += !seat->suspected;
+    seat->suspected = true;
     mesh->peers[process].since = wf_clock();
-    mesh->suspects++;
+}
+
+/* Ends the wire of a dying process, once nothing more comes. */
+static bool has_said_all(wf_mesh *mesh, wf_party *peer)
+{
+    if (!peer->lost && peer->wire.fd >= 0)
+        hear_peer(mesh, peer);
+    if (!peer->lost && wf_clock() - peer->since >= LAST_WORDS)
+        lose(mesh, peer);
+    return peer->lost;
 }
 
 /* A wire may also end through a fault of the link. A dead process's port refuses callers. */
 static void try_suspects(wf_mesh *mesh)
 {
     for (int process = 0; mesh->suspects && process < mesh->count; process++) {
-        const wf_party *peer = &mesh->peers[process];
+        wf_party *peer = &mesh->peers[process];
         wf_seat *seat = wf_seat_of(mesh->home, peer->rank);
-        if (!seat->suspected)
+        if (!seat->suspected || !has_said_all(mesh, peer))
             continue;
         bool last = wf_clock() - peer->since >= CLOSING;
-        if (is_refused(mesh, peer))
+        if (peer->dying || is_refused(mesh, address_of(mesh, peer)))
             wf_declare_process(mesh->home, peer->rank, WF_ENDED);
         else if (!last)
             continue;
@@ -298,11 +393,15 @@ void wf_mesh_turn(wf_mesh *mesh)
             eventfd_read(mesh->bell, &rung);
         else if (events[i].data.ptr == &mesh->listener)
             let_in(mesh);
+        else if ((uintptr_t)other - (uintptr_t)mesh->tripwires < sizeof mesh->tripwires)
+            hear_tripwire(mesh, events[i].data.ptr, events[i].events);
         /* An earlier event may have ended it. */
         else if (other->wire.fd >= 0)
             (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
     }
     try_suspects(mesh);
+    if (!mesh->closing && (mesh->peers[mesh->keeper].lost || mesh->peers[mesh->keeper].silent))
+        find_keeper(mesh);
     if (mesh->ear.now >= mesh->beat_at)
         beat(mesh);
     if (mesh->ear.now >= mesh->look_at)
@@ -315,7 +414,7 @@ static weft_status call(wf_mesh *mesh, wf_party *peer)
 {
     const wf_home *home = mesh->home;
     int fd;
-    weft_status status = wf_tcp_connect(&wf_seat_of(home, peer->rank)->member.address, &fd);
+    weft_status status = wf_tcp_connect(address_of(mesh, peer), &fd);
     if (status == WEFT_PEER_LOST) {
         lose(mesh, peer);
         return WEFT_OK;
@@ -336,6 +435,8 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
     const wf_home *home = mesh->home;
     pthread_mutex_init(&mesh->lock, NULL);
     mesh->poller = mesh->bell = mesh->listener = -1;
+    for (int i = 0; i < WF_TRIPWIRES; i++)
+        mesh->tripwires[i].fd = -1;
     /* Only the entries that come into use are ever touched. */
     mesh->peers = calloc((size_t)home->size, sizeof *mesh->peers);
     mesh->callers = calloc((size_t)home->size + STRANGERS, sizeof *mesh->callers);
@@ -362,6 +463,10 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
         if (process > mesh->own)
             WF_TRY(call(mesh, &mesh->peers[process]));
     }
+    for (int i = 0; i < WF_CANARIES; i++)
+        wf_canary_start(&mesh->canaries[i], *address_of(mesh, &mesh->peers[mesh->own]));
+    mesh->keeper = mesh->own;
+    find_keeper(mesh);
     look_after(mesh, FIRST_PAUSE);
     return WEFT_OK;
 }
@@ -393,6 +498,8 @@ void wf_mesh_disown(wf_mesh *mesh)
         wf_close(&mesh->peers[i].wire.fd);
     for (int i = 0; i < mesh->callers_used; i++)
         wf_close(&mesh->callers[i].wire.fd);
+    for (int i = 0; i < WF_TRIPWIRES; i++)
+        wf_close(&mesh->tripwires[i].fd);
     wf_close(&mesh->listener);
     wf_close(&mesh->bell);
     wf_close(&mesh->poller);
@@ -405,6 +512,8 @@ void wf_mesh_close(wf_mesh *mesh)
         wf_wire_close(&mesh->peers[i].wire);
     for (int i = 0; i < mesh->callers_used; i++)
         wf_wire_close(&mesh->callers[i].wire);
+    for (int i = 0; i < WF_CANARIES; i++)
+        wf_canary_stop(&mesh->canaries[i]);
     pthread_mutex_destroy(&mesh->lock);
     free(mesh->peers);
     free(mesh->callers);

@@ -4,6 +4,7 @@
 #define WF_TEAM_MESH_H
 
 #include "base/wire.h"
+#include "team/canary.h"
 #include "team/health.h"
 
 typedef enum wf_topic {
@@ -12,6 +13,9 @@ typedef enum wf_topic {
     WF_NEWS_ROSTER,
     /* A sign of life, as any news is. */
     WF_NEWS_BEAT,
+    /* The ports of the sender's canaries; and that a process's canary has ended. */
+    WF_NEWS_CANARIES,
+    WF_NEWS_DYING,
     /* The mirror's. */
     WF_NEWS_BALLOT,
     WF_NEWS_PASSED,
@@ -45,12 +49,16 @@ typedef struct wf_party {
     int rank; /* its process's lowest; -1 for a caller */
     bool lost;
     bool silent;     /* its wire stays, so that it does not take this process for dead on waking */
+    bool dying;      /* it is dead for sure, though its sockets may be open */
     int owed;        /* members that a caller has asked for, and is yet to get */
     uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
     uint64_t since;  /* when a caller came; when a process was last heard, or was lost */
     struct wf_party *next_free;
     wf_wire wire;
 } wf_party;
+
+/* For one process, and for those whose keepers have gone. */
+#define WF_TRIPWIRES (4 * WF_CANARIES)
 
 /* Processes are numbered in the order of their lowest ranks. */
 typedef struct wf_mesh {
@@ -74,6 +82,9 @@ typedef struct wf_mesh {
     int suspects;
     wf_party *callers, *free_callers;
     int callers_used, next_pushed_out;
+    wf_canary canaries[WF_CANARIES];
+    int keeper; /* the process that has tripwires to them */
+    wf_tripwire tripwires[WF_TRIPWIRES];
 } wf_mesh;
 
 /* The first three fields are the caller's to fill. Close the mesh also if this fails. */
@@ -87,6 +98,8 @@ void wf_mesh_listen(wf_mesh *mesh, int *listener);
 /* Neither blocks. What has no room in the socket goes in a later turn. */
 void wf_mesh_queue(wf_mesh *mesh, int process, const wf_news *news);
 void wf_mesh_flush(wf_mesh *mesh, int process);
+/* A rank of that process which has not said that it leaves, or -1. */
+int wf_mesh_remaining_rank(const wf_mesh *mesh, int process);
 /* Has the next turns find out whether a process whose wire has ended is dead. */
 void wf_mesh_suspect(wf_mesh *mesh, int process);
 /* Ends each wire once it has sent everything, and cuts the present turn short. */

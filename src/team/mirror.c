@@ -265,13 +265,9 @@ static void take(wf_mesh *mesh, int process, wf_news *news)
 static void lose(wf_mesh *mesh, int process)
 {
     const wf_party *peer = &mesh->peers[process];
-    int unannounced = -1, rank = peer->rank;
-    do
-        unannounced = wf_seat_of(mesh->home, rank)->left || unannounced >= 0 ? unannounced : rank;
-    while ((rank = wf_seat_of(mesh->home, rank)->next));
+    int unannounced = wf_mesh_remaining_rank(mesh, process), rank = peer->rank;
     if (unannounced >= 0 && !peer->silent && !mesh->closing)
         wf_mesh_suspect(mesh, process);
-    rank = peer->rank;
     do
         wf_seat_of(mesh->home, rank)->cut = peer->lost;
     while ((rank = wf_seat_of(mesh->home, rank)->next));

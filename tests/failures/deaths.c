@@ -1,11 +1,13 @@
 /* Ranks that die or leave. Whatever names them fails, and nothing else. */
 #include "bed.h"
 #include "engine/inside.h"
+#include "team/mesh.h"
 
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 #include <weft/kernel.h>
@@ -253,6 +255,65 @@ static void a_death_that_leaves_the_lifeline_whole_is_noticed(void)
     run((layout){.processes = 2, .offline = true}, die_unmarked);
 }
 
+static void await_tripwires(const seat *s, int process)
+{
+    wf_mesh *mesh = (wf_mesh *)s->team->home->mirror;
+    int taut = 0;
+    for (double start = test_now(); taut < WF_CANARIES; test_sleep(1e-3)) {
+        CHECK(test_now() - start < PATIENT / 2);
+        pthread_mutex_lock(&mesh->lock);
+        taut = 0;
+        for (int i = 0; i < WF_TRIPWIRES; i++)
+            taut += mesh->tripwires[i].taut && mesh->tripwires[i].process == process;
+        pthread_mutex_unlock(&mesh->lock);
+    }
+}
+
+/* A child that no handler knows of keeps the sockets open, as a long teardown would. */
+static void die_slowly(_Atomic pid_t *holder)
+{
+    pid_t child = (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0);
+    if (child == 0)
+        syscall(SYS_nanosleep, &(struct timespec){.tv_sec = (time_t)PATIENT}, NULL);
+    else
+        *holder = child;
+    vanish();
+}
+
+/* Rank 2 keeps the tripwires for rank 0; and rank 0 those for rank 2, until rank 1 takes over. */
+static void lose_two_slowly(seat *s)
+{
+    _Atomic pid_t *holders = scratch();
+    for (int victim = 0; victim <= 2; victim += 2) {
+        if (s->rank == (victim ? 1 : 2)) {
+            await_tripwires(s, victim);
+            announce(victim + 1);
+        }
+        await_step(victim + 1);
+        if (s->rank == victim)
+            die_slowly(&holders[victim]);
+        check_lost(s, wait_for(s, victim, 1, 0), victim, "has died");
+        CHECK_FAILS(weft_team_meet(s->team), WEFT_PEER_LOST, "rank 0");
+    }
+    if (s->rank == 3)
+        announce(4);
+    await_step(4);
+    if (s->rank == 1)
+        CHECK(holders[0] > 0 && holders[2] > 0 && kill(holders[0], SIGKILL) == 0 &&
+              kill(holders[2], SIGKILL) == 0);
+    leave(s);
+}
+
+static void other_hosts_notice_a_death_before_its_sockets_close(void)
+{
+    wf_canary canary = {0};
+    wf_canary_start(&canary, (wf_address){.family = AF_INET, .ip = {127, 0, 0, 1}});
+    if (!canary.port)
+        test_skip("a thread cannot have files of its own here");
+    wf_canary_stop(&canary);
+    run((layout){.processes = 4, .hosts = 2}, lose_two_slowly);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(a_killed_rank_is_noticed_by_the_idle),
@@ -262,6 +323,7 @@ int main(int argc, char **argv)
                                       CASE(what_a_dead_rank_had_sent_comes_first),
                                       CASE(deaths_are_seen_past_stopped_and_dead_watchers),
                                       CASE(a_death_that_leaves_the_lifeline_whole_is_noticed),
+                                      CASE(other_hosts_notice_a_death_before_its_sockets_close),
                                       CASE(a_large_team_hears_who_has_left),
                                       CASE(the_exit_of_a_forked_child_is_no_death)};
     return failures_main(argc, argv, cases, COUNT(cases));

@@ -38,7 +38,7 @@ weft_fuzzer(muster muster.c tape.c WRAP ${taped})
 weft_fuzzer(exchange exchange.c tape.c WRAP ${taped} wf_curve)
 weft_fuzzer(meeting meeting.c tape.c WRAP ${taped} wf_socket_bind wf_socket_connect)
 weft_fuzzer(launcher launcher.c tape.c ../../cli/hosts.c ../../cli/signals.c WRAP ${taped})
-weft_fuzzer(mirror mirror.c tape.c WRAP ${taped} wf_futex_wait wf_start_thread)
+weft_fuzzer(mirror mirror.c tape.c WRAP ${taped} wf_canary_start wf_futex_wait wf_start_thread)
 weft_fuzzer(accord accord.c tape.c WRAP ${taped} wf_futex_wait)
 weft_fuzzer(entries entries.c WRAP wf_latch_loss wf_net_close wf_net_poll wf_net_send wf_net_where
             wf_stage_admit wf_stage_fetch wf_stage_mark wf_stage_passed wf_stage_read wf_stage_rest

@@ -25,6 +25,11 @@ STAND_IN(weft_status, wf_start_thread, pthread_t *thread, const char *name, void
     return WEFT_OK;
 }
 
+STAND_IN(void, wf_canary_start, wf_canary *canary, wf_address address)
+{
+    (void)canary, (void)address;
+}
+
 STAND_IN(void, wf_futex_wait, _Atomic uint32_t *word, uint32_t seen, uint64_t nanoseconds)
 {
     (void)word, (void)seen, (void)nanoseconds;
