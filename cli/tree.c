@@ -1,7 +1,8 @@
 #include "tree.h"
 
+#include "base/process.h"
+
 #include <dirent.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,22 +11,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Fields of /proc/PID/stat, numbered as in proc(5). */
-enum {
-    FIELD_STATE = 3,
-    FIELD_PARENT = 4,
-    FIELD_GROUP = 5,
-    FIELD_FLAGS = 9,
-    FIELD_START = 22,
-    FIELD_STATUS = 52
-};
-
-#define FLAG_EXITING 4U
-
 typedef struct process {
     pid_t pid, parent, group;
-    uint64_t start; /* tells it from a later process with the same id */
-    int status;     /* its wait status if it is exiting, else 0 */
+    uint64_t start;
+    int status;
     bool in_job;
 } process;
 
@@ -41,29 +30,14 @@ static bool have_proc;
 
 static bool read_process(pid_t pid, process *result)
 {
-    char text[2048];
-    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-    int fd = have_proc ? open(text, O_RDONLY | O_CLOEXEC) : -1;
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    wf_close(&fd);
-    if (length <= 0)
+    wf_process seen;
+    if (!have_proc || !wf_process_read(pid, &seen))
         return false;
-    text[length] = 0;
-    /* The name may hold spaces and parentheses. */
-    char *at = strrchr(text, ')');
-    if (!at || strlen(at) < sizeof ") S")
-        return false;
-    at += strlen(") S");
-    uint64_t fields[FIELD_STATUS + 1] = {0};
-    for (int i = FIELD_STATE + 1; i <= FIELD_STATUS; i++)
-        fields[i] = strtoull(at, &at, 10);
-    *result = (process){
-        .pid = pid,
-        .parent = (pid_t)fields[FIELD_PARENT],
-        .group = (pid_t)fields[FIELD_GROUP],
-        .start = fields[FIELD_START],
-        .status = fields[FIELD_FLAGS] & FLAG_EXITING ? (int)fields[FIELD_STATUS] : 0,
-    };
+    *result = (process){.pid = pid,
+                        .parent = seen.parent,
+                        .group = seen.group,
+                        .start = seen.start,
+                        .status = seen.status};
     return true;
 }
 

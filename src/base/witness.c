@@ -1,8 +1,8 @@
 #include "base/witness.h"
 
-#include <fcntl.h>
+#include "base/process.h"
+
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -22,15 +22,9 @@ wf_name wf_witness_name(pid_t listener)
 
 static pid_t parent_of(pid_t pid)
 {
-    char text[128];
-    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    wf_close(&fd);
-    text[got > 0 ? got : 0] = 0;
-    /* "PID (NAME) STATE PARENT", where NAME may hold anything. */
-    const char *end = strrchr(text, ')');
-    return end && strlen(end) > 4 ? (pid_t)strtol(end + 4, NULL, 10) : 0;
+    wf_process process;
+    wf_process_read(pid, &process);
+    return process.parent;
 }
 
 void wf_witness_tell(wf_testimony testimony)

@@ -95,7 +95,7 @@ static bool has_ended(const wf_accord *accord, int rank)
 {
     const wf_home *home = accord->team->home;
     wf_stopwatch watch = {0};
-    while (!home->spans_hosts && !wf_has_died(home, rank)) {
+    while (!wf_seat_of(home, rank)->left && !wf_has_died(home, rank)) {
         if (wf_lap(&watch) >= accord->patience)
             return false;
         wf_back_off(watch.waited);

@@ -5,6 +5,7 @@
 #include "base/address.h"
 #include "base/job.h"
 #include "gpu/gpu.h"
+#include "team/canary.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -36,6 +37,7 @@ typedef struct wf_member {
     uint64_t silence; /* the nanoseconds that it allows, or 0 */
     cpu_set_t cores;
     uint32_t job_rank; /* 1 + its process's number under `weft run`, or 0 */
+    int32_t pid;
 } wf_member;
 
 typedef struct wf_ballot {
@@ -62,6 +64,7 @@ typedef struct wf_seat {
     /* These are in the seat of a process's lowest rank. */
     _Atomic uint32_t suspected; /* its wire has just ended, and the mirror does not know why */
     _Atomic uint32_t lifeline;
+    _Atomic uint16_t canaries[WF_CANARIES]; /* their ports, or 0 */
     _Atomic uint64_t beat_at;
     /* For a shrink: see accord.h. */
     _Atomic uint32_t ousted; /* 1 + the rank that put it out */

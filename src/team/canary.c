@@ -20,6 +20,9 @@ static void *run(void *argument)
     wf_futex_ring(&canary->started);
     while (apart && !canary->stop)
         wf_futex_wait(&canary->stop, 0, 3600 * WF_SECOND);
+    /* Tripwires that have been accepted end without a reset. */
+    for (long wire; apart && (wire = syscall(SYS_accept4, listener, NULL, NULL, 0)) >= 0;)
+        syscall(SYS_close, wire);
     if (apart)
         syscall(SYS_close, listener);
     return NULL;
@@ -63,20 +66,18 @@ static bool await_event(wf_tripwire *wire, int poller, int change)
     return epoll_ctl(poller, change, wire->fd, &event) == 0;
 }
 
-void wf_tripwire_lay(wf_tripwire *wire, int poller)
+void wf_tripwire_lay(wf_tripwire *wire, const wf_address *address, int poller)
 {
     wire->taut = false;
-    if (wf_address_is_sound(&wire->address) &&
-        wf_tcp_connect(&wire->address, &wire->fd) == WEFT_OK &&
-        !await_event(wire, poller, EPOLL_CTL_ADD))
+    if (wf_tcp_connect(address, &wire->fd) == WEFT_OK && !await_event(wire, poller, EPOLL_CTL_ADD))
         wf_close(&wire->fd);
 }
 
 bool wf_tripwire_hear(wf_tripwire *wire, int poller, uint32_t events)
 {
     /* One that never connects says nothing: a firewall may refuse it. */
-    bool snapped = wire->taut;
-    wire->taut = !snapped && !(events & (EPOLLERR | EPOLLHUP));
+    bool snapped = wire->taut && events & EPOLLERR;
+    wire->taut = !wire->taut && !(events & (EPOLLERR | EPOLLHUP));
     if (!wire->taut || !await_event(wire, poller, EPOLL_CTL_MOD)) {
         await_event(wire, poller, EPOLL_CTL_DEL);
         wf_close(&wire->fd);

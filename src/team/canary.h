@@ -22,16 +22,14 @@ void wf_canary_start(wf_canary *canary, wf_address address);
 void wf_canary_stop(wf_canary *canary);
 
 typedef struct wf_tripwire {
-    int fd; /* -1 while it is spare */
-    int process;
+    int fd;
     bool taut; /* it has connected */
-    wf_address address;
 } wf_tripwire;
 
-/* Connects to `address`. The poller's events for it point at it. */
-void wf_tripwire_lay(wf_tripwire *wire, int poller);
-/* Returns whether it has snapped, and is spare again. Only a refusal at its address then tells a
- * death from a fault of the link. */
+/* The poller's events for it point at it. */
+void wf_tripwire_lay(wf_tripwire *wire, const wf_address *address, int poller);
+/* Returns whether it has been reset. Only a refusal at its address then tells a death from a fault
+ * of the link. */
 bool wf_tripwire_hear(wf_tripwire *wire, int poller, uint32_t events);
 
 #endif

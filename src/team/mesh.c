@@ -104,58 +104,67 @@ int wf_mesh_remaining_rank(const wf_mesh *mesh, int process)
 /* ---- Canaries ---- */
 
 /* From halfway round, where another host's processes are likeliest. */
-static void find_keeper(wf_mesh *mesh)
+static bool find_keeper(wf_mesh *mesh)
 {
-    wf_news news = {.about = WF_NEWS_CANARIES};
-    for (int i = 0; i < WF_CANARIES; i++)
-        news.value |= (uint64_t)mesh->canaries[i].port << 16 * i;
     for (int step = 0; step < mesh->count; step++) {
-        int process = (mesh->own + mesh->count / 2 + step) % mesh->count;
-        if (mesh->peers[process].lost || mesh->peers[process].silent)
-            continue;
-        if (process != mesh->keeper) {
-            wf_mesh_queue(mesh, mesh->keeper = process, &news);
-            wf_mesh_flush(mesh, process);
-        }
-        return;
+        mesh->keeper = (mesh->own + mesh->count / 2 + step) % mesh->count;
+        if (!mesh->peers[mesh->keeper].lost && !mesh->peers[mesh->keeper].silent)
+            return true;
     }
+    return false;
 }
 
-static void lay_tripwires(wf_mesh *mesh, const wf_party *peer, uint64_t ports)
+static void tell_of_canaries(wf_mesh *mesh, int process)
 {
-    for (wf_tripwire *wire = mesh->tripwires; ports && wire < mesh->tripwires + WF_TRIPWIRES;
-         wire++) {
-        if (wire->fd >= 0)
-            continue;
-        wire->process = (int)(peer - mesh->peers);
-        wire->address = *address_of(mesh, peer);
-        wire->address.port = (uint16_t)ports;
-        wf_tripwire_lay(wire, mesh->poller);
-        ports >>= 16;
+    wf_news news = {.about = WF_NEWS_CANARIES, .number = (uint32_t)mesh->keeper};
+    for (int i = 0; i < WF_CANARIES; i++)
+        news.value |= (uint64_t)mesh->canaries[i].port << 16 * i;
+    wf_mesh_queue(mesh, process, &news);
+    wf_mesh_flush(mesh, process);
+}
+
+static wf_address canary_of(const wf_mesh *mesh, const wf_party *peer, size_t index)
+{
+    wf_address address = *address_of(mesh, peer);
+    address.port = wf_seat_of(mesh->home, peer->rank)->canaries[index];
+    return address;
+}
+
+static void hear_of_canaries(wf_mesh *mesh, const wf_party *peer, const wf_news *news)
+{
+    wf_tripwire *wires = mesh->tripwires + (peer - mesh->peers) * WF_CANARIES;
+    for (size_t i = 0; i < WF_CANARIES; i++) {
+        wf_seat_of(mesh->home, peer->rank)->canaries[i] = (uint16_t)(news->value >> 16 * i);
+        wf_address address = canary_of(mesh, peer, i);
+        if (address.port && news->number == (uint32_t)mesh->own && wires[i].fd < 0)
+            wf_tripwire_lay(&wires[i], &address, mesh->poller);
     }
 }
 
 /* One that has fallen silent, or whose link has failed, stays so. */
-static void note_dying(wf_mesh *mesh, uint32_t process)
+static bool note_dying(wf_mesh *mesh, uint32_t process)
 {
     if (process >= (uint32_t)mesh->count)
-        return;
+        return false;
     wf_party *peer = &mesh->peers[process];
     if (peer->dying || peer->silent ||
         (peer->lost && !wf_seat_of(mesh->home, peer->rank)->suspected))
-        return;
+        return false;
     peer->dying = true;
     wf_mesh_suspect(mesh, (int)process);
+    return true;
 }
 
 static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
 {
-    if (!wf_tripwire_hear(wire, mesh->poller, events) || mesh->closing ||
-        mesh->peers[wire->process].dying || wf_mesh_remaining_rank(mesh, wire->process) < 0 ||
-        !is_refused(mesh, &wire->address))
+    size_t index = (size_t)(wire - mesh->tripwires);
+    wf_news news = {.about = WF_NEWS_DYING, .number = (uint32_t)(index / WF_CANARIES)};
+    const wf_party *peer = &mesh->peers[news.number];
+    wf_address address = canary_of(mesh, peer, index % WF_CANARIES);
+    if (!wf_tripwire_hear(wire, mesh->poller, events) || mesh->closing || peer->dying ||
+        wf_mesh_remaining_rank(mesh, (int)news.number) < 0 || !is_refused(mesh, &address) ||
+        !note_dying(mesh, news.number))
         return;
-    wf_news news = {.about = WF_NEWS_DYING, .number = (uint32_t)wire->process};
-    note_dying(mesh, news.number);
     for (int process = 0; process < mesh->count; process++) {
         wf_mesh_queue(mesh, process, &news);
         wf_mesh_flush(mesh, process);
@@ -172,7 +181,7 @@ static void hear_peer(wf_mesh *mesh, wf_party *peer)
         if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK) {
             peer->since = mesh->ear.now;
             if (news.about == WF_NEWS_CANARIES)
-                lay_tripwires(mesh, peer, news.value);
+                hear_of_canaries(mesh, peer, &news);
             else if (news.about == WF_NEWS_DYING)
                 note_dying(mesh, news.number);
             else
@@ -331,9 +340,11 @@ void wf_mesh_suspect(wf_mesh *mesh, int process)
 /* Ends the wire of a dying process, once nothing more comes. */
 static bool has_said_all(wf_mesh *mesh, wf_party *peer)
 {
+    bool due = wf_clock() - peer->since >= LAST_WORDS;
+    uint64_t heard = peer->wire.heard_count;
     if (!peer->lost && peer->wire.fd >= 0)
         hear_peer(mesh, peer);
-    if (!peer->lost && wf_clock() - peer->since >= LAST_WORDS)
+    if (!peer->lost && due && peer->wire.heard_count == heard)
         lose(mesh, peer);
     return peer->lost;
 }
@@ -393,15 +404,17 @@ void wf_mesh_turn(wf_mesh *mesh)
             eventfd_read(mesh->bell, &rung);
         else if (events[i].data.ptr == &mesh->listener)
             let_in(mesh);
-        else if ((uintptr_t)other - (uintptr_t)mesh->tripwires < sizeof mesh->tripwires)
+        else if ((uintptr_t)other - (uintptr_t)mesh->tripwires <
+                 (size_t)mesh->count * WF_CANARIES * sizeof *mesh->tripwires)
             hear_tripwire(mesh, events[i].data.ptr, events[i].events);
         /* An earlier event may have ended it. */
         else if (other->wire.fd >= 0)
             (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
     }
     try_suspects(mesh);
-    if (!mesh->closing && (mesh->peers[mesh->keeper].lost || mesh->peers[mesh->keeper].silent))
-        find_keeper(mesh);
+    if (!mesh->closing && (mesh->peers[mesh->keeper].lost || mesh->peers[mesh->keeper].silent) &&
+        find_keeper(mesh))
+        tell_of_canaries(mesh, mesh->keeper);
     if (mesh->ear.now >= mesh->beat_at)
         beat(mesh);
     if (mesh->ear.now >= mesh->look_at)
@@ -435,12 +448,11 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
     const wf_home *home = mesh->home;
     pthread_mutex_init(&mesh->lock, NULL);
     mesh->poller = mesh->bell = mesh->listener = -1;
-    for (int i = 0; i < WF_TRIPWIRES; i++)
-        mesh->tripwires[i].fd = -1;
     /* Only the entries that come into use are ever touched. */
     mesh->peers = calloc((size_t)home->size, sizeof *mesh->peers);
     mesh->callers = calloc((size_t)home->size + STRANGERS, sizeof *mesh->callers);
-    if (!mesh->peers || !mesh->callers)
+    mesh->tripwires = calloc((size_t)home->size * WF_CANARIES, sizeof *mesh->tripwires);
+    if (!mesh->peers || !mesh->callers || !mesh->tripwires)
         return wf_no_memory();
     for (int other = 0; other < home->size; other++) {
         if (wf_leader_of(home, other) != other)
@@ -449,6 +461,8 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
         mesh->own = own ? mesh->count : mesh->own;
         mesh->peers[mesh->count++] = (wf_party){.rank = other, .lost = own, .wire = wf_no_wire()};
     }
+    for (int i = 0; i < mesh->count * WF_CANARIES; i++)
+        mesh->tripwires[i].fd = -1;
     mesh->live = mesh->count - 1;
     mesh->beat_at = wf_clock() + wf_beat_of(home);
     if ((mesh->poller = epoll_create1(EPOLL_CLOEXEC)) < 0)
@@ -465,8 +479,9 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
     }
     for (int i = 0; i < WF_CANARIES; i++)
         wf_canary_start(&mesh->canaries[i], *address_of(mesh, &mesh->peers[mesh->own]));
-    mesh->keeper = mesh->own;
     find_keeper(mesh);
+    for (int process = 0; process < mesh->count; process++)
+        tell_of_canaries(mesh, process);
     look_after(mesh, FIRST_PAUSE);
     return WEFT_OK;
 }
@@ -498,7 +513,7 @@ void wf_mesh_disown(wf_mesh *mesh)
         wf_close(&mesh->peers[i].wire.fd);
     for (int i = 0; i < mesh->callers_used; i++)
         wf_close(&mesh->callers[i].wire.fd);
-    for (int i = 0; i < WF_TRIPWIRES; i++)
+    for (int i = 0; i < mesh->count * WF_CANARIES; i++)
         wf_close(&mesh->tripwires[i].fd);
     wf_close(&mesh->listener);
     wf_close(&mesh->bell);
@@ -517,4 +532,5 @@ void wf_mesh_close(wf_mesh *mesh)
     pthread_mutex_destroy(&mesh->lock);
     free(mesh->peers);
     free(mesh->callers);
+    free(mesh->tripwires);
 }

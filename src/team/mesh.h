@@ -13,7 +13,7 @@ typedef enum wf_topic {
     WF_NEWS_ROSTER,
     /* A sign of life, as any news is. */
     WF_NEWS_BEAT,
-    /* The ports of the sender's canaries; and that a process's canary has ended. */
+    /* The ports of the sender's canaries, and their keeper; that a process's canary has ended. */
     WF_NEWS_CANARIES,
     WF_NEWS_DYING,
     /* The mirror's. */
@@ -57,9 +57,6 @@ typedef struct wf_party {
     wf_wire wire;
 } wf_party;
 
-/* For one process, and for those whose keepers have gone. */
-#define WF_TRIPWIRES (4 * WF_CANARIES)
-
 /* Processes are numbered in the order of their lowest ranks. */
 typedef struct wf_mesh {
     const wf_home *home;
@@ -83,8 +80,8 @@ typedef struct wf_mesh {
     wf_party *callers, *free_callers;
     int callers_used, next_pushed_out;
     wf_canary canaries[WF_CANARIES];
-    int keeper; /* the process that has tripwires to them */
-    wf_tripwire tripwires[WF_TRIPWIRES];
+    int keeper;             /* the process that has tripwires to them */
+    wf_tripwire *tripwires; /* WF_CANARIES for each process */
 } wf_mesh;
 
 /* The first three fields are the caller's to fill. Close the mesh also if this fails. */

@@ -76,6 +76,7 @@ weft_status wf_team_new(int gpu, uint64_t timeout, wf_member *member, weft_team 
     WF_TRY(enrol(team));
     WF_TRY(wf_read_seed(&team->seed));
     member->seed = team->seed;
+    member->pid = getpid();
     WF_TRY(wf_gpu_open(gpu, &team->gpu));
     if (team->gpu) {
         member->multiprocessors = (uint32_t)team->gpu->multiprocessors;

@@ -1,5 +1,6 @@
 #include "team/verdict.h"
 
+#include "base/process.h"
 #include "team/health.h"
 
 /* A process's sockets close when it dies. */
@@ -30,13 +31,36 @@ bool wf_seat_is_empty(const wf_home *home, int rank)
     return wf_seat_of(home, rank)->left || wf_is_gone(home, rank, true);
 }
 
+/* Any of its threads may be the last to end, a canary too. */
+static bool has_closed_ports(const wf_seat *leader)
+{
+    wf_address address = leader->member.address;
+    bool closed = wf_tcp_is_refused(&address);
+    for (int i = 0; closed && i < WF_CANARIES; i++)
+        closed = !(address.port = leader->canaries[i]) || wf_tcp_is_refused(&address);
+    return closed;
+}
+
+/* In another namespace the id may be a stranger's, whose exit then costs a moment. */
+static bool is_ending_here(const wf_home *home, int rank)
+{
+    const wf_seat *seat = wf_seat_of(home, rank);
+    wf_process process;
+    return seat->host == wf_seat_of(home, home->rank)->host &&
+           !wf_same_process(home, rank, home->rank) &&
+           wf_process_read(seat->member.pid, &process) && process.ending;
+}
+
 bool wf_has_died(const wf_home *home, int rank)
 {
     const wf_seat *seat = wf_seat_of(home, rank);
-    /* Not by its lifeline: its GPU may go on for as long as its sockets do. */
-    return seat->cut
-               ? wf_tcp_is_refused(&wf_seat_of(home, wf_leader_of(home, rank))->member.address)
-               : seat->left || (is_near(home, rank) && has_closed(home, rank));
+    bool cut = seat->cut;
+    if (!cut && seat->left)
+        return true;
+    /* Not by its fate: its GPU may go on until the last of its files has closed. */
+    return (cut ? has_closed_ports(wf_seat_of(home, wf_leader_of(home, rank)))
+                : is_near(home, rank) && has_closed(home, rank)) &&
+           !is_ending_here(home, rank);
 }
 
 uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late)

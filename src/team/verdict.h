@@ -38,7 +38,7 @@ uint64_t wf_judge(const wf_home *home, uint32_t round, bool probe, bool late);
 bool wf_is_gone(const wf_home *home, int rank, bool probe);
 /* Whether a rank has left, died or fallen silent. */
 bool wf_seat_is_empty(const wf_home *home, int rank);
-/* Whether it has left or died for sure: the end of a wire may also be a fault of the link. */
+/* Whether it has left, or its process is gone for sure, with its kernels. */
 bool wf_has_died(const wf_home *home, int rank);
 
 #endif

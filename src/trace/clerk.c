@@ -8,7 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define TICK_MILLISECONDS 20
@@ -34,10 +33,9 @@ static struct {
     bool (*tend)(bool exiting);
     pthread_t thread;
     int reservation;
-    _Atomic bool stopping, settled, finished, bereaved;
+    _Atomic bool stopping, settled, finished, bereaved, exiting;
     _Atomic uint64_t passed;
     _Atomic uint64_t waited; /* by ranks that left */
-    _Atomic long exiter;     /* the first thread to exit */
     uint64_t started, write_at, free_at;
 } clerk = {.reservation = -1};
 
@@ -237,12 +235,13 @@ static void disown(void)
 
 static void at_exit(void)
 {
-    long own = syscall(SYS_gettid), first = 0;
-    if (!atomic_compare_exchange_strong(&clerk.exiter, &first, own) && first == own)
+    static _Thread_local bool has_been_here;
+    if (has_been_here)
         return;
+    has_been_here = true;
     /* For the next thread, which could else free the block of handlers that this one is in. */
     atexit(at_exit);
-    if (first)
+    if (atomic_exchange(&clerk.exiting, true))
         wf_nap(FILE_PATIENCE);
     else
         wf_clerk_finish();

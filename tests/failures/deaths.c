@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -263,8 +264,8 @@ static void await_tripwires(const seat *s, int process)
         CHECK(test_now() - start < PATIENT / 2);
         pthread_mutex_lock(&mesh->lock);
         taut = 0;
-        for (int i = 0; i < WF_TRIPWIRES; i++)
-            taut += mesh->tripwires[i].taut && mesh->tripwires[i].process == process;
+        for (int i = 0; i < WF_CANARIES; i++)
+            taut += mesh->tripwires[process * WF_CANARIES + i].taut;
         pthread_mutex_unlock(&mesh->lock);
     }
 }
@@ -306,12 +307,34 @@ static void lose_two_slowly(seat *s)
 
 static void other_hosts_notice_a_death_before_its_sockets_close(void)
 {
-    wf_canary canary = {0};
-    wf_canary_start(&canary, (wf_address){.family = AF_INET, .ip = {127, 0, 0, 1}});
-    if (!canary.port)
-        test_skip("a thread cannot have files of its own here");
-    wf_canary_stop(&canary);
+    need_canaries();
     run((layout){.processes = 4, .hosts = 2}, lose_two_slowly);
+}
+
+static bool hear_tripwire(wf_tripwire *wire, int poller)
+{
+    struct epoll_event event;
+    CHECK_EQ(epoll_wait(poller, &event, 1, 1000 * (int)PATIENT), 1);
+    return wf_tripwire_hear(wire, poller, event.events);
+}
+
+/* The news that its process has left may still be on its way. */
+static void a_canary_that_is_stopped_tells_of_no_death(void)
+{
+    need_canaries();
+    wf_address address = {.family = AF_INET, .ip = {127, 0, 0, 1}};
+    wf_canary canary = {0};
+    wf_tripwire wire;
+    int poller = epoll_create1(0);
+    wf_canary_start(&canary, address);
+    address.port = canary.port;
+    wf_tripwire_lay(&wire, &address, poller);
+    CHECK(!hear_tripwire(&wire, poller) && wire.taut);
+    /* The listener's end of the handshake may lag. */
+    test_sleep(0.05);
+    wf_canary_stop(&canary);
+    CHECK(!hear_tripwire(&wire, poller) && wire.fd < 0);
+    close(poller);
 }
 
 int main(int argc, char **argv)
@@ -324,6 +347,7 @@ int main(int argc, char **argv)
                                       CASE(deaths_are_seen_past_stopped_and_dead_watchers),
                                       CASE(a_death_that_leaves_the_lifeline_whole_is_noticed),
                                       CASE(other_hosts_notice_a_death_before_its_sockets_close),
+                                      CASE(a_canary_that_is_stopped_tells_of_no_death),
                                       CASE(a_large_team_hears_who_has_left),
                                       CASE(the_exit_of_a_forked_child_is_no_death)};
     return failures_main(argc, argv, cases, COUNT(cases));

@@ -50,6 +50,15 @@ static bool is_stopped(int pid)
     return strstr(line, ") T ") != NULL;
 }
 
+void need_canaries(void)
+{
+    wf_canary canary = {0};
+    wf_canary_start(&canary, (wf_address){.family = AF_INET, .ip = {127, 0, 0, 1}});
+    if (!canary.port)
+        test_skip("a thread cannot have files of its own here");
+    wf_canary_stop(&canary);
+}
+
 void stop_process(int pid)
 {
     CHECK(kill(pid, SIGSTOP) == 0);

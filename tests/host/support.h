@@ -43,6 +43,9 @@ void await_flag(const _Atomic bool *flag);
 /* Sends SIGSTOP, and waits until the process has stopped. */
 void stop_process(int pid);
 
+/* Skips the case where a thread cannot have files of its own, as before Linux 5.9. */
+void need_canaries(void);
+
 /* All ranks call these. */
 census settled_census(const test_rank *me);
 #define CHECK_NO_LEAK(me, before) check_census(__FILE__, __LINE__, before, settled_census(me), "")

@@ -282,7 +282,7 @@ static void first_messages_cross_after_a_peer_has_ended(void)
             for (int rank = 0; rank < 2; rank++)
                 sent[rank] =
                     sent[rank] || bed_try((bed_move){BED_SEND, rank, !rank, .bytes = 8}) == WEFT_OK;
-            bed_poll_rank((turn < 4 ? seed >> turn : turn) & 1);
+            bed_poll_rank((int)((turn < 4 ? seed >> turn : turn) & 1));
         }
         bed_close();
     }

@@ -4,7 +4,10 @@
 #include "team/verdict.h"
 #include "window/window.h"
 
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <weft/kernel.h>
 
 #define SPARSE_BYTES ((size_t)2 << 30)
@@ -181,6 +184,63 @@ static void and_not_if_it_went_by_proxy(void)
     run_ranks(2, 1, lend_private);
 }
 
+static enum {
+    WHOLLY,
+    BUT_FOR_A_THREAD,
+    BUT_FOR_ITS_CANARIES
+} dies;
+
+/* A process's sockets may close while one of its threads still holds its memory, and its GPU. */
+static void die_by_halves(void)
+{
+    for (int fd = 3; dies != WHOLLY && fd < 256; fd++)
+        syscall(SYS_close, fd);
+    if (dies == BUT_FOR_A_THREAD)
+        syscall(SYS_exit, 0);
+    for (;;)
+        kill(getpid(), dies == WHOLLY ? SIGKILL : SIGSTOP);
+}
+
+static void lend_to_the_dying(const test_rank *me)
+{
+    if (me->rank == 1)
+        test_doom();
+    weft_team *team = join(me), *next;
+    weft_window *window;
+    weft_shrink_report report = {0};
+    void *base;
+    pid_t pids[3];
+    CHECK_OK(weft_team_allgather(team, &(pid_t){getpid()}, pids, sizeof *pids));
+    CHECK_OK(weft_memory_alloc(WEFT_MEMORY_HOST, WEFT_GPU_NONE, 64, &base));
+    CHECK_OK(weft_window_register(team, base, 64, NULL, &window));
+    line_up(me);
+    if (me->rank == 1)
+        die_by_halves();
+    CHECK(weft_team_meet(team) != WEFT_OK);
+    CHECK_OK(weft_team_shrink(team, &(weft_shrink_options){.patience = PATIENCE}, &next, &report));
+    if (me->rank == 0) {
+        CHECK(dies == WHOLLY || kill(pids[1], SIGKILL) == 0);
+        CHECK_EQ(report.voted_out, 0);
+        CHECK_EQ(strstr(report.unfenced, "rank 1 may still run") != NULL, dies != WHOLLY);
+    }
+    weft_team_leave(team);
+    weft_team_leave(next);
+    CHECK_OK(weft_memory_free(base));
+}
+
+static void a_dead_rank_is_reported_until_its_process_is_gone(void)
+{
+    for (dies = WHOLLY; dies <= BUT_FOR_A_THREAD; dies++)
+        run_ranks(3, 1, lend_to_the_dying);
+}
+
+static void so_it_is_across_hosts(void)
+{
+    need_canaries();
+    for (dies = WHOLLY; dies <= BUT_FOR_ITS_CANARIES; dies += 2)
+        run_spread(2, 3, 1, lend_to_the_dying);
+}
+
 RANKS(memory_that_another_team_has_stays_on_its_pages, 2, 1)
 {
     member m = enlist(me, &(weft_window_options){.sparse = 1});
@@ -285,6 +345,8 @@ int main(int argc, char **argv)
                                       CASE(a_sparse_window_stays_sparse),
                                       CASE(registered_memory_is_reported_if_it_was_direct),
                                       CASE(and_not_if_it_went_by_proxy),
+                                      CASE(a_dead_rank_is_reported_until_its_process_is_gone),
+                                      CASE(so_it_is_across_hosts),
                                       CASE(memory_that_another_team_has_stays_on_its_pages),
                                       CASE(and_moves_once_that_team_has_gone),
                                       CASE(a_move_keeps_what_a_slower_rank_has_put),
