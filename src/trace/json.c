@@ -118,7 +118,7 @@ static void put_sheet(writer *out, uint32_t index)
         escape(file, cover->host, sizeof cover->host);
         fputs(")\"}}", file);
         begin_name(out, false, index, pid_of(out, index));
-        fputs("rank\"}}", file);
+        fputs("status\"}}", file);
         put_note(out, index, "joined", cover->joined + shift);
         put_number(file, "ranks", (uint64_t)cover->size);
         fputs("}}", file);
@@ -254,8 +254,10 @@ static void put_slices(writer *out, turn *turns, lane *lanes)
         if (chosen == count) {
             lanes[count++].track = ++out->tracks;
             begin_name(out, false, slice->sheet, out->tracks);
-            fprintf(out->file, chosen ? "set %u channel %u (%u)\"}}" : "set %u channel %u\"}}",
-                    (unsigned)(slice->channel >> 32), (unsigned)slice->channel, count);
+            /* Perfetto puts the track's number after this. */
+            fprintf(out->file,
+                    chosen ? "channel %u (set %u, lane %u)\"}}" : "channel %u (set %u)\"}}",
+                    (unsigned)slice->channel, (unsigned)(slice->channel >> 32), count);
         }
         lanes[chosen].end = slice->end;
         lanes[chosen].who = slice->who;

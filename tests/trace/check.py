@@ -154,7 +154,7 @@ def check_rank(trace, team, rank, size):
         found = trace.find(team=team, rank=rank, status="ok", **wanted)
         assert len(found) == count, (wanted, rank, len(found))
         for number, wait in enumerate(found, 1):
-            assert wait.source and wait.track.startswith("set 1 channel 0"), wait
+            assert wait.source and wait.track.startswith("channel 0 (set 1"), wait
             yield number, wait, wait.source
 
     lines = line_of("weft_wait_more(g, ch, prev"), line_of("(round - 1) * BURST")
@@ -192,7 +192,7 @@ def check_clocks(trace, clocks):
     The skews are thousands of seconds, and the margin is for a loaded machine."""
     zeros = collections.defaultdict(list)
     for call in trace.calls:
-        if call.track.startswith("set 1 channel 1") and call.sets:
+        if call.track.startswith("channel 1 (set 1") and call.sets:
             zeros[call.rank, call.block].append(int(call.sets) - call.begin)
     assert len(zeros) == clocks and all(len(each) == STAMPS for each in zeros.values()), zeros
     best = [max(each) for each in zeros.values()]
@@ -214,7 +214,7 @@ def case_direct():
     check_rounds(trace, 4)
     assert trace.fates() == ["left"] * 4 and trace.summary["waits_lengthened"] == 0
     assert all(put.route == "direct" for put in trace.find(name="put"))
-    assert {call.track for call in trace.calls} == {"set 1 channel 0"}
+    assert {call.track for call in trace.calls} == {"channel 0 (set 1)"}
 
 
 def case_proxy():
