@@ -31,7 +31,8 @@ test_a_link_goes_down() { cut_off 2 ip link set lan down; }
 
 test_the_link_of_rank_0_goes_silent() {
     WEFT_SILENCE=3 cut_off switch ip link set lan0 nomaster
-    expect_errors 6 'peer lost '
+    # A wait on any rank names none, so a cut that finds a rank in one leaves it to its deadline.
+    expect_errors 6 '(peer lost |timeout [^(]*timeout while waiting for any rank)'
     expect_match 0.out 'rank [2-5] has fallen silent'
 }
 
