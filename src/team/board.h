@@ -65,6 +65,7 @@ typedef struct wf_seat {
     _Atomic uint32_t suspected; /* its wire has just ended, and the mirror does not know why */
     _Atomic uint32_t lifeline;
     _Atomic uint16_t canaries[WF_CANARIES]; /* their ports, or 0 */
+    _Atomic uint32_t refusals;              /* see wf_has_closed_ports */
     _Atomic uint64_t beat_at;
     /* For a shrink: see accord.h. */
     _Atomic uint32_t ousted; /* 1 + the rank that put it out */

@@ -62,6 +62,18 @@ void wf_declare_process(const wf_home *home, int leader, uint32_t fate)
     while ((rank = wf_seat_of(home, rank)->next));
 }
 
+bool wf_has_closed_ports(const wf_home *home, int leader)
+{
+    wf_seat *seat = wf_seat_of(home, leader);
+    wf_address address = seat->member.address;
+    for (int i = 0; i <= WF_CANARIES; i++) {
+        address.port = i ? seat->canaries[i - 1] : address.port;
+        if (!(seat->refusals >> i & 1) && (!address.port || wf_tcp_is_refused(&address)))
+            seat->refusals |= 1U << i;
+    }
+    return seat->refusals == (2U << WF_CANARIES) - 1;
+}
+
 void wf_take_tidings(weft_team *team)
 {
     team->tidings = team->home->board->tidings;

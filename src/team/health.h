@@ -17,6 +17,9 @@ enum {
 void wf_declare(const wf_home *home, int rank, uint32_t fate);
 /* The same for all ranks of the process that this one leads. */
 void wf_declare_process(const wf_home *home, int leader, uint32_t fate);
+/* Whether that process's port and its canaries' have each refused a call, now or before: any of its
+ * threads may be the last to end, and another process may get a port that is free. */
+bool wf_has_closed_ports(const wf_home *home, int leader);
 /* Tells `weft run` that the failures to come follow from this rank's going. */
 void wf_tell_launcher(const wf_home *home, int rank);
 /* As this process sees it. Between hosts, silence never turns into death: what

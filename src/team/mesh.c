@@ -349,6 +349,15 @@ static bool has_said_all(wf_mesh *mesh, wf_party *peer)
     return peer->lost;
 }
 
+static void declare_dead(wf_mesh *mesh, const wf_party *peer)
+{
+    /* Before the survivors on its host make a new team, whose listeners may get its ports. */
+    pthread_mutex_unlock(&mesh->lock);
+    wf_has_closed_ports(mesh->home, peer->rank);
+    pthread_mutex_lock(&mesh->lock);
+    wf_declare_process(mesh->home, peer->rank, WF_ENDED);
+}
+
 /* A wire may also end through a fault of the link. A dead process's port refuses callers. */
 static void try_suspects(wf_mesh *mesh)
 {
@@ -359,7 +368,7 @@ static void try_suspects(wf_mesh *mesh)
             continue;
         bool last = wf_clock() - peer->since >= CLOSING;
         if (peer->dying || is_refused(mesh, address_of(mesh, peer)))
-            wf_declare_process(mesh->home, peer->rank, WF_ENDED);
+            declare_dead(mesh, peer);
         else if (!last)
             continue;
         seat->suspected = false;

@@ -31,16 +31,6 @@ bool wf_seat_is_empty(const wf_home *home, int rank)
     return wf_seat_of(home, rank)->left || wf_is_gone(home, rank, true);
 }
 
-/* Any of its threads may be the last to end, a canary too. */
-static bool has_closed_ports(const wf_seat *leader)
-{
-    wf_address address = leader->member.address;
-    bool closed = wf_tcp_is_refused(&address);
-    for (int i = 0; closed && i < WF_CANARIES; i++)
-        closed = !(address.port = leader->canaries[i]) || wf_tcp_is_refused(&address);
-    return closed;
-}
-
 /* In another namespace the id may be a stranger's, whose exit then costs a moment. */
 static bool is_ending_here(const wf_home *home, int rank)
 {
@@ -58,7 +48,7 @@ bool wf_has_died(const wf_home *home, int rank)
     if (!cut && seat->left)
         return true;
     /* Not by its fate: its GPU may go on until the last of its files has closed. */
-    return (cut ? has_closed_ports(wf_seat_of(home, wf_leader_of(home, rank)))
+    return (cut ? wf_has_closed_ports(home, wf_leader_of(home, rank))
                 : is_near(home, rank) && has_closed(home, rank)) &&
            !is_ending_here(home, rank);
 }

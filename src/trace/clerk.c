@@ -242,7 +242,7 @@ static void at_exit(void)
     /* For the next thread, which could else free the block of handlers that this one is in. */
     atexit(at_exit);
     if (atomic_exchange(&clerk.exiting, true))
-        wf_nap(FILE_PATIENCE);
+        wf_nap(3 * FILE_PATIENCE);
     else
         wf_clerk_finish();
 }

@@ -1,6 +1,8 @@
 /* What a shrink or a move does to each kind of window, and to old handles. */
 #include "bed.h"
 
+#include "base/process.h"
+#include "team/health.h"
 #include "team/verdict.h"
 #include "window/window.h"
 
@@ -184,10 +186,15 @@ static void and_not_if_it_went_by_proxy(void)
     run_ranks(2, 1, lend_private);
 }
 
+#define AWAIT(condition)                                            \
+    for (double start = test_now(); !(condition); test_sleep(1e-3)) \
+    CHECK(test_now() - start < PATIENT / 2)
+
 static enum {
     WHOLLY,
     BUT_FOR_A_THREAD,
-    BUT_FOR_ITS_CANARIES
+    BUT_FOR_ITS_CANARIES,
+    AND_LOSES_ITS_PORT
 } dies;
 
 /* A process's sockets may close while one of its threads still holds its memory, and its GPU. */
@@ -199,6 +206,16 @@ static void die_by_halves(void)
         syscall(SYS_exit, 0);
     for (;;)
         kill(getpid(), dies == WHOLLY ? SIGKILL : SIGSTOP);
+}
+
+/* As a listener of the new team may. Its process then ends. */
+static void take_its_port(const weft_team *team, pid_t pid, int *listener)
+{
+    wf_address address = wf_seat_of(team->home, 1)->member.address;
+    AWAIT(wf_health_on(team->home, 1) == WEFT_DEAD);
+    CHECK_OK(wf_tcp_listen(&address, listener));
+    CHECK(kill(pid, SIGKILL) == 0);
+    AWAIT(wf_has_died(team->home, 1));
 }
 
 static void lend_to_the_dying(const test_rank *me)
@@ -216,13 +233,22 @@ static void lend_to_the_dying(const test_rank *me)
     line_up(me);
     if (me->rank == 1)
         die_by_halves();
+    wf_process victim;
+    if (dies == BUT_FOR_A_THREAD)
+        AWAIT(wf_process_read(pids[1], &victim) && victim.ending);
     CHECK(weft_team_meet(team) != WEFT_OK);
-    CHECK_OK(weft_team_shrink(team, &(weft_shrink_options){.patience = PATIENCE}, &next, &report));
+    int listener = -1;
+    if (dies == AND_LOSES_ITS_PORT && me->rank == 0)
+        take_its_port(team, pids[1], &listener);
+    bool lingers = dies == BUT_FOR_A_THREAD || dies == BUT_FOR_ITS_CANARIES;
+    const weft_shrink_options options = {.patience = lingers ? PATIENCE : PATIENT / 2};
+    CHECK_OK(weft_team_shrink(team, &options, &next, &report));
     if (me->rank == 0) {
-        CHECK(dies == WHOLLY || kill(pids[1], SIGKILL) == 0);
+        CHECK(!lingers || kill(pids[1], SIGKILL) == 0);
         CHECK_EQ(report.voted_out, 0);
-        CHECK_EQ(strstr(report.unfenced, "rank 1 may still run") != NULL, dies != WHOLLY);
+        CHECK_EQ(strstr(report.unfenced, "rank 1 may still run") != NULL, lingers);
     }
+    wf_close(&listener);
     weft_team_leave(team);
     weft_team_leave(next);
     CHECK_OK(weft_memory_free(base));
@@ -237,7 +263,7 @@ static void a_dead_rank_is_reported_until_its_process_is_gone(void)
 static void so_it_is_across_hosts(void)
 {
     need_canaries();
-    for (dies = WHOLLY; dies <= BUT_FOR_ITS_CANARIES; dies += 2)
+    for (dies = BUT_FOR_ITS_CANARIES; dies <= AND_LOSES_ITS_PORT; dies++)
         run_spread(2, 3, 1, lend_to_the_dying);
 }
 
