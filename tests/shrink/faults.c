@@ -139,7 +139,7 @@ static void a_rank_dies_in_each_call(void)
 /* The victim's last words reach only some. */
 static wf_phase last_phase;
 static int hearers;
-static bool doomed;
+static _Atomic bool doomed;
 
 void __real_wf_wire_queue(wf_wire *wire, const void *message, size_t bytes);
 void __wrap_wf_wire_queue(wf_wire *wire, const void *message, size_t bytes);
