@@ -298,6 +298,14 @@ static void shift_clocks(wf_timeline *timeline)
         timeline->sheets[i].shift += timeline->sheets[i].step;
 }
 
+/* When its thread's call before it had ended, or 0. */
+static uint64_t idle_since(const wf_timeline *timeline, const wf_slice *slice)
+{
+    bool follows = slice > timeline->slices && slice[-1].sheet == slice->sheet &&
+                   slice[-1].who == slice->who && slice[-1].end < slice->issued;
+    return follows ? slice[-1].end + 1 : 0;
+}
+
 static void straighten(wf_timeline *timeline)
 {
     for (uint32_t i = 0; i < timeline->slice_count; i++) {
@@ -306,7 +314,10 @@ static void straighten(wf_timeline *timeline)
         if (!source || source->issued + WF_LEAST_FLIGHT <= wait->end)
             continue;
         if (source->op == WEFT_OP_PACKET_PUT) {
-            source->begin = source->issued = wait->end - WF_LEAST_FLIGHT;
+            /* The put is noted late, and a wait that finds its packets there is noted early. */
+            uint64_t soonest = idle_since(timeline, source), left = wait->end - WF_LEAST_FLIGHT;
+            source->begin = source->issued = left > soonest ? left : soonest;
+            wait->end = source->issued + WF_LEAST_FLIGHT;
         } else {
             wait->end = source->issued + WF_LEAST_FLIGHT;
             /* A meeting notes the end of only some of its waits, so it may well have ended later.

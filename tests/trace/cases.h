@@ -22,6 +22,7 @@
     X(weft_run_writes_for_ranks_that_are_all_killed)    \
     X(skewed_hosts_are_aligned_in_one_file)             \
     X(the_next_host_writes_when_the_first_is_killed)    \
+    X(a_packet_leaves_after_its_senders_last_call)      \
     X(drift_is_followed)
 
 #define DECLARE_CASE(name) void name(void);

@@ -1,6 +1,7 @@
 /* Hosts whose clocks differ. */
 #include "cases.h"
 #include "trace/clock.h"
+#include "trace/timeline.h"
 
 #include <stdlib.h>
 #include <time.h>
@@ -58,4 +59,19 @@ void drift_is_followed(void)
         CHECK(llabs((long long)(wf_drift_convert(&drift, own) - drifted(own))) <= 1000);
         CHECK_EQ(wf_drift_convert(&twice, own), wf_drift_convert(&drift, own) + WF_SECOND);
     }
+}
+
+/* The receiver lost its core as its wait began, and then found the packet there. */
+void a_packet_leaves_after_its_senders_last_call(void)
+{
+    wf_sheet sheets[] = {{.cover = {.rank = 0, .alive = 9000}},
+                         {.cover = {.rank = 1, .alive = 9000}}};
+    wf_slice slices[] = {{1000, 3000, 1000, .op = WEFT_OP_QUIET},
+                         {5000, 5006, 5000, .op = WEFT_OP_PACKET_PUT, .peer = 1, .value = 7},
+                         {2000, 2006, 2000, .op = WEFT_OP_PACKET_WAIT, .sheet = 1, .value = 7}};
+    wf_timeline timeline = {sheets, slices, .sheet_count = 2, .slice_count = 3};
+    CHECK(wf_timeline_connect(&timeline));
+    CHECK_EQ(slices[2].source, 2);
+    CHECK_EQ(slices[1].begin, 3001);
+    CHECK_EQ(slices[2].end, 3001 + WF_LEAST_FLIGHT);
 }
