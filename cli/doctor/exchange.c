@@ -18,6 +18,7 @@ enum {
 
 enum {
     SLOT_PUT,
+    SLOT_READ,
     SLOT_STORE
 };
 
@@ -134,7 +135,7 @@ static weft_status put_to_all(const member *me, weft_signal signal)
     for (int peer = 0; peer < me->size; peer++)
         WF_TRY(weft_host_put(weft_now(), me->ch, peer, ref_of(me, INBOX + me->rank),
                              ref_of(me, SOURCE), CHUNK, signal, 0));
-    return WEFT_OK;
+    return weft_host_flush(weft_now(), me->ch, 0);
 }
 
 static weft_status await(const member *me, uint32_t slot, int count)
@@ -158,7 +159,11 @@ static weft_status step_put(member *me)
     WF_TRY(begin_round(me, "putting and signalling"));
     WF_TRY(put_to_all(me, weft_signal_add(SLOT_PUT, 1)));
     WF_TRY(await(me, SLOT_PUT, me->size));
-    return expect_inboxes(me, "a put and its signal");
+    WF_TRY(expect_inboxes(me, "a put and its signal"));
+    /* The next meeting orders the next puts too, but a thread sanitizer does not see that. */
+    for (int peer = 0; peer < me->size; peer++)
+        WF_TRY(weft_host_notify(weft_now(), me->ch, peer, weft_signal_add(SLOT_READ, 1), 0));
+    return await(me, SLOT_READ, me->size);
 }
 
 static weft_status step_barrier(member *me)
