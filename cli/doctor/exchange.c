@@ -18,7 +18,6 @@ enum {
 
 enum {
     SLOT_PUT,
-    SLOT_READ,
     SLOT_STORE
 };
 
@@ -159,11 +158,7 @@ static weft_status step_put(member *me)
     WF_TRY(begin_round(me, "putting and signalling"));
     WF_TRY(put_to_all(me, weft_signal_add(SLOT_PUT, 1)));
     WF_TRY(await(me, SLOT_PUT, me->size));
-    WF_TRY(expect_inboxes(me, "a put and its signal"));
-    /* The next meeting orders the next puts too, but a thread sanitizer does not see that. */
-    for (int peer = 0; peer < me->size; peer++)
-        WF_TRY(weft_host_notify(weft_now(), me->ch, peer, weft_signal_add(SLOT_READ, 1), 0));
-    return await(me, SLOT_READ, me->size);
+    return expect_inboxes(me, "a put and its signal");
 }
 
 static weft_status step_barrier(member *me)

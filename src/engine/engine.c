@@ -95,7 +95,9 @@ void wf_engine_starve(wf_engine *engine)
 static bool take_events(wf_engine *engine, bool *worked)
 {
     wf_net_event events[WF_NET_EVENTS];
+    wf_show_order(engine->team);
     size_t count = wf_net_poll(engine->net, events);
+    wf_show_order(engine->team);
     for (const wf_net_event *event = events; event < events + count; event++) {
         bool is_task = (uintptr_t)event->token & WF_TASK_TOKEN;
         wf_task *task = is_task ? (wf_task *)((char *)event->token - WF_TASK_TOKEN) : NULL;

@@ -71,7 +71,28 @@ struct weft_team {
     struct wf_checker *checker;
     void (*pause)(weft_team *team); /* the checker's, for the end of a collective call */
     _Atomic(struct wf_courier *) courier;
+    _Atomic uint32_t order; /* see wf_show_order */
 };
+
+#if defined(__SANITIZE_THREAD__)
+#define WF_THREAD_SANITIZER
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define WF_THREAD_SANITIZER
+#endif
+#endif
+
+/* A vote orders the rank's threads with its engine by way of other processes, which a thread
+ * sanitizer does not see. Both call this around their turns. Accepts null. */
+static inline void wf_show_order(weft_team *team)
+{
+#ifdef WF_THREAD_SANITIZER
+    if (team)
+        team->order++;
+#else
+    (void)team;
+#endif
+}
 
 /* A rank with no team yet, and all of its `member` but the process; a mailbox's name that is there
  * stays. Destroy it if this fails. */

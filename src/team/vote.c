@@ -191,9 +191,11 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
         snprintf(ballot->message, sizeof ballot->message, "%s", weft_last_error());
     else if (bytes)
         memcpy(ballot->payload, payload, bytes);
+    wf_show_order(team);
     ballot->round = team->round;
     wf_tell_ballot(team->home, team->rank, team->round);
     WF_TRY(await_verdict(team));
+    wf_show_order(team);
     return count(team);
 }
 
