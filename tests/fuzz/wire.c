@@ -47,7 +47,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t count)
     while (intact < MESSAGES && memcmp(spoilt, stream, ends[intact]) == 0)
         intact++;
     for (size_t done = 0, piece; done < length; done += piece) {
-        piece = fuzz_byte(&input);
+        /* A broken wire reads no more, and a few hundred small writes fill the socket. */
+        piece = to.wire.broken ? 0 : fuzz_byte(&input);
         piece = piece && piece < length - done ? piece : length - done;
         REQUIRE(write(to.tap, spoilt + done, piece) == (ssize_t)piece);
         for (; wf_wire_receive(&to.wire, message, sizeof message) == WEFT_OK; heard++)
