@@ -29,7 +29,9 @@ static void wait_for_the_victim(seat *s)
         times->killed = test_now();
         kill(getpid(), SIGKILL);
     }
-    weft_status status = weft_wait(weft_thread(), s->ch, victim, 0, WEFT_GE, 1, NULL);
+    /* A virtual machine can take many seconds to give the victim its memory. */
+    weft_status status =
+        weft_wait(weft_thread(), s->ch, victim, 0, WEFT_GE, 1, NULL, weft_within(600));
     times->returned[s->rank] = test_now();
     CHECK_EQ(status, WEFT_PEER_LOST);
     leave(s);
