@@ -70,6 +70,18 @@ void wf_mesh_flush(wf_mesh *mesh, int process)
     tend(mesh, &mesh->peers[process]);
 }
 
+void wf_mesh_tell(wf_mesh *mesh, int process, const wf_news *news)
+{
+    wf_mesh_queue(mesh, process, news);
+    wf_mesh_flush(mesh, process);
+}
+
+void wf_mesh_tell_all(wf_mesh *mesh, const wf_news *news)
+{
+    for (int process = 0; process < mesh->count; process++)
+        wf_mesh_tell(mesh, process, news);
+}
+
 static void lose(wf_mesh *mesh, wf_party *peer)
 {
     unwatch(mesh, peer);
@@ -119,8 +131,7 @@ static void tell_of_canaries(wf_mesh *mesh, int process)
     wf_news news = {.about = WF_NEWS_CANARIES, .number = (uint32_t)mesh->keeper};
     for (int i = 0; i < WF_CANARIES; i++)
         news.value |= (uint64_t)mesh->canaries[i].port << 16 * i;
-    wf_mesh_queue(mesh, process, &news);
-    wf_mesh_flush(mesh, process);
+    wf_mesh_tell(mesh, process, &news);
 }
 
 static wf_address canary_of(const wf_mesh *mesh, const wf_party *peer, size_t index)
@@ -165,10 +176,7 @@ static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
         wf_mesh_remaining_rank(mesh, (int)news.number) < 0 || !is_refused(mesh, &address) ||
         !note_dying(mesh, news.number))
         return;
-    for (int process = 0; process < mesh->count; process++) {
-        wf_mesh_queue(mesh, process, &news);
-        wf_mesh_flush(mesh, process);
-    }
+    wf_mesh_tell_all(mesh, &news);
 }
 
 /* ---- Peers ---- */

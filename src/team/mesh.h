@@ -95,6 +95,9 @@ void wf_mesh_listen(wf_mesh *mesh, int *listener);
 /* Neither blocks. What has no room in the socket goes in a later turn. */
 void wf_mesh_queue(wf_mesh *mesh, int process, const wf_news *news);
 void wf_mesh_flush(wf_mesh *mesh, int process);
+/* Both of those. */
+void wf_mesh_tell(wf_mesh *mesh, int process, const wf_news *news);
+void wf_mesh_tell_all(wf_mesh *mesh, const wf_news *news);
 /* A rank of that process which has not said that it leaves, or -1. */
 int wf_mesh_remaining_rank(const wf_mesh *mesh, int process);
 /* Has the next turns find out whether a process whose wire has ended is dead. */

@@ -43,18 +43,6 @@ static int leader(const wf_mesh *mesh)
 
 /* ---- Sending. These need the lock. ---- */
 
-static void tell_one(wf_mesh *mesh, int process, const wf_news *news)
-{
-    wf_mesh_queue(mesh, process, news);
-    wf_mesh_flush(mesh, process);
-}
-
-static void tell_all(wf_mesh *mesh, const wf_news *news)
-{
-    for (int process = 0; process < mesh->count; process++)
-        tell_one(mesh, process, news);
-}
-
 /* Queues `news`; or, for null, sends what is queued. */
 static void pass_down(wf_mesh *mesh, const wf_news *news)
 {
@@ -81,7 +69,7 @@ static void tell_abort_locked(wf_mesh *mesh)
     const wf_board *board = mesh->home->board;
     wf_news news = {.about = WF_NEWS_ABORT, .rank = (int)board->aborter - 1};
     memcpy(news.text, board->reason, sizeof board->reason);
-    tell_all(mesh, &news);
+    wf_mesh_tell_all(mesh, &news);
 }
 
 /* From the chair: all of a round that has passed. */
@@ -91,7 +79,8 @@ static void send_round(wf_mesh *mesh, int process, uint32_t round)
         wf_news ballot = ballot_news(mesh->home, rank, round);
         wf_mesh_queue(mesh, process, &ballot);
     }
-    tell_one(mesh, process, &(wf_news){.about = WF_NEWS_VERDICT, .value = wf_verdict_pass(round)});
+    wf_mesh_tell(mesh, process,
+                 &(wf_news){.about = WF_NEWS_VERDICT, .value = wf_verdict_pass(round)});
 }
 
 static void announce(wf_mesh *mesh, uint64_t verdict)
@@ -276,8 +265,9 @@ static void lose(wf_mesh *mesh, int process)
     /* Perhaps only this link has failed. The team must not go on as if all could hear each other.
      */
     if (unannounced >= 0 && !mesh->closing)
-        tell_one(mesh, CHAIR,
-                 &(wf_news){.about = WF_NEWS_BREAK, .rank = unannounced, .status = WEFT_PEER_LOST});
+        wf_mesh_tell(
+            mesh, CHAIR,
+            &(wf_news){.about = WF_NEWS_BREAK, .rank = unannounced, .status = WEFT_PEER_LOST});
 }
 
 static void chase_ballots(wf_mirror *mirror)
@@ -288,7 +278,7 @@ static void chase_ballots(wf_mirror *mirror)
         (!mesh->peers[parent].lost && wf_clock() < mirror->ask_at))
         return;
     mirror->ask_at = 0;
-    tell_one(mesh, CHAIR, &(wf_news){.about = WF_NEWS_RESEND, .number = mirror->passed});
+    wf_mesh_tell(mesh, CHAIR, &(wf_news){.about = WF_NEWS_RESEND, .number = mirror->passed});
 }
 
 static void *run(void *argument)
@@ -322,9 +312,9 @@ static void tell(const wf_home *home, wf_news news, bool chair_only)
         return;
     pthread_mutex_lock(&mirror->mesh.lock);
     if (chair_only)
-        tell_one(&mirror->mesh, CHAIR, &news);
+        wf_mesh_tell(&mirror->mesh, CHAIR, &news);
     else
-        tell_all(&mirror->mesh, &news);
+        wf_mesh_tell_all(&mirror->mesh, &news);
     pthread_mutex_unlock(&mirror->mesh.lock);
 }
 
@@ -371,7 +361,7 @@ void wf_tell_question(const wf_home *home, int rank, uint32_t question, int inde
     for (int process = 0; process < mesh->count; process++)
         if (!mesh->peers[process].silent &&
             (rank == WEFT_ANY || mesh->peers[process].rank == wf_leader_of(home, rank)))
-            tell_one(mesh, process, &news);
+            wf_mesh_tell(mesh, process, &news);
     pthread_mutex_unlock(&mesh->lock);
 }
 
