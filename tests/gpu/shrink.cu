@@ -157,12 +157,55 @@ static void a_process_dies_while_kernels_wait_for_it()
     test_ranks(3, 1, die, nullptr);
 }
 
+__global__ static void keep_storing(volatile uint64_t *word)
+{
+    for (uint64_t count = 1; count < 20000000; count++) {
+        *word = count;
+        __nanosleep(1000);
+    }
+}
+
+/* Registered memory cannot move, so only the end of rank 0's kernel protects it. */
+static void die_storing(const test_rank *me)
+{
+    weft_team *team = test_join_gpu(me, 0), *next;
+    weft_window *window;
+    uint64_t *word;
+    CHECK_CUDA(cudaMalloc(&word, sizeof *word));
+    CHECK_CUDA(cudaMemset(word, 0, sizeof *word));
+    CHECK_OK(weft_window_register(team, word, sizeof *word, nullptr, &window));
+    if (!me->rank) {
+        CHECK(weft_window_pointer(window, 1));
+        keep_storing<<<1, 1, 0, test_stream()>>>((uint64_t *)weft_window_pointer(window, 1));
+        CHECK_OK(weft_team_meet(team));
+        _exit(0);
+    }
+    for (double start = test_now(); peek(word) < 1000;)
+        CHECK(test_now() - start < 30);
+    CHECK_OK(weft_team_meet(team));
+    CHECK_FAILS(weft_team_meet(team), WEFT_PEER_LOST, "rank 0");
+    weft_shrink_report report = {};
+    CHECK_OK(weft_team_shrink(team, nullptr, &next, &report));
+    uint64_t last = peek(word);
+    CHECK(!*report.unfenced);
+    test_sleep(0.5);
+    CHECK_EQ(peek(word), last);
+    weft_team_leave(team);
+    weft_team_leave(next);
+}
+
+static void a_dead_process_s_kernel_stores_nothing_after_a_shrink()
+{
+    test_ranks(2, 1, die_storing, nullptr);
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(a_rank_that_was_voted_out_stores_to_the_old_pages),
                                CASE(threads_go_on_without_one_that_has_left)};
     /* Only kill.sh asks for this: under MPS, a client's death may fault the others. */
-    const test_case kills[] = {CASE(a_process_dies_while_kernels_wait_for_it)};
+    const test_case kills[] = {CASE(a_process_dies_while_kernels_wait_for_it),
+                               CASE(a_dead_process_s_kernel_stores_nothing_after_a_shrink)};
     bool kill = argc > 1 && strcmp(argv[1], "--without-mps") == 0;
     return kill ? test_gpu_main(argc - 1, argv + 1, kills, COUNT(kills))
                 : test_gpu_main(argc, argv, cases, COUNT(cases));
