@@ -48,7 +48,7 @@ static weft_status consult(void *context, const void *call, uint32_t stage, uint
     }
     wf_ledger_unlock(checker);
     *value = it.result.value;
-    return it.result.status;
+    return checker->ledger->broken ? WEFT_ABORTED : it.result.status;
 }
 
 void wf_checker_fill(const weft_team *team, wf_channel_table *table)

@@ -163,11 +163,11 @@ static weft_status make(weft_team *team)
     checker->seed = team->seed - 1;
     checker->temper = tempers[checker->seed % (sizeof tempers / sizeof *tempers)];
     checker->process = getpid();
-    weft_status status = team->gpu ? wf_stage_open(team, &checker->stage) : WEFT_OK;
+    weft_status status = team->gpu ? wf_snapshots_open(checker) : WEFT_OK;
     if (status == WEFT_OK)
         status = enter_premises(checker);
     if (status != WEFT_OK) {
-        wf_stage_close(checker->stage);
+        wf_snapshots_close(checker);
         free(checker);
         return status;
     }
@@ -201,7 +201,7 @@ void wf_checker_stop(weft_team *team)
     pthread_mutex_unlock(&lock);
     close_down(checker);
     wf_desks_close(checker);
-    wf_stage_close(checker->stage);
+    wf_snapshots_close(checker);
     for (wf_handles *next; checker->handles; checker->handles = next) {
         next = checker->handles->next;
         free(checker->handles);

@@ -12,10 +12,8 @@ typedef struct wf_desks {
     uint64_t turns;
     uint64_t pulse;
     uint32_t waiting;
-    struct {
-        uint64_t taken; /* its last turn */
-        wf_case it;
-    } each[];
+    uint32_t *open; /* the desks that have a call, while they are served */
+    wf_case cases[];
 } wf_desks;
 
 uint32_t wf_desk_count = 1024;
@@ -36,26 +34,29 @@ static void dismantle(wf_gpu *gpu, wf_desks *desks)
     wf_memory_release(&desks->pinned);
     if (desks->turns)
         wf_gpu_give(gpu, desks->turns);
+    free(desks->open);
     free(desks);
 }
 
 static weft_status equip(wf_gpu *gpu, wf_desks *desks)
 {
+    if (!(desks->open = calloc(wf_desk_count, sizeof *desks->open)))
+        return wf_no_memory();
     WF_TRY(wf_memory_scratch(&desks->pinned, gpu,
                              sizeof(wf_office) + wf_desk_count * sizeof(wf_desk)));
     office_of(desks)->pulse = desks->pulse = 1;
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
-    weft_status status = wf_gpu_take(gpu, wf_desk_count * sizeof(wf_turn), &desks->turns);
+    weft_status status = wf_gpu_take(gpu, wf_desk_count * sizeof(uint64_t), &desks->turns);
     if (status == WEFT_OK)
-        status = wf_gpu_zero(gpu, desks->turns, wf_desk_count * sizeof(wf_turn));
+        status = wf_gpu_zero(gpu, desks->turns, wf_desk_count * sizeof(uint64_t));
     wf_gpu_leave(&scope);
     return status;
 }
 
 weft_status wf_desks_open(wf_checker *checker)
 {
-    wf_desks *desks = calloc(1, sizeof *desks + wf_desk_count * sizeof *desks->each);
+    wf_desks *desks = calloc(1, sizeof *desks + wf_desk_count * sizeof *desks->cases);
     if (!desks)
         return wf_no_memory();
     weft_status status = equip(checker->team->gpu, desks);
@@ -73,10 +74,11 @@ void wf_desks_fill(const wf_checker *checker, wf_channel_table *table)
     table->turns = checker->desks ? checker->desks->turns : 0;
 }
 
-static bool has_new_call(const wf_desks *desks, uint32_t index)
+static bool has_call(const wf_desks *desks, uint32_t index)
 {
+    const wf_desk *desk = desk_at(desks, index);
     /* Pairs with the release in wf_fill_desk. */
-    return wf_acquire((uint64_t)&desk_at(desks, index)->asked) != desks->each[index].taken;
+    return wf_acquire((uint64_t)&desk->asked) != desk->answered;
 }
 
 bool wf_desks_have_work(wf_checker *checker)
@@ -84,8 +86,8 @@ bool wf_desks_have_work(wf_checker *checker)
     wf_desks *desks = checker->desks;
     wf_store((uint64_t)&office_of(desks)->pulse, ++desks->pulse);
     for (uint32_t index = 0; index < wf_desk_count; index++) {
-        const wf_waiter *waiter = desks->each[index].it.waiter;
-        if (waiter ? waiter->released : has_new_call(desks, index))
+        const wf_case *it = &desks->cases[index];
+        if (has_call(desks, index) && (!it->waiter || it->waiter->released))
             return true;
     }
     return false;
@@ -94,8 +96,7 @@ bool wf_desks_have_work(wf_checker *checker)
 static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
 {
     const wf_desk *desk = desk_at(desks, index);
-    wf_case *it = &desks->each[index].it;
-    desks->each[index].taken = desk->asked;
+    wf_case *it = &desks->cases[index];
     *it = (wf_case){.stage = desk->stage & 0xff,
                     .again = desk->stage & WF_STAGE_AGAIN,
                     .deed.block = (uint32_t)(desk->stage >> 32) + 1,
@@ -106,17 +107,14 @@ static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
     desks->waiting += it->waiter != NULL;
 }
 
-static void answer(wf_checker *checker, const wf_desks *desks, uint32_t index)
+/* Without the driver, which another thread may hold until this kernel has ended. */
+static void answer(const wf_desks *desks, uint32_t index)
 {
     wf_desk *desk = desk_at(desks, index);
-    wf_store((uint64_t)&desk->status, desks->each[index].it.result.status);
-    wf_store((uint64_t)&desk->value, desks->each[index].it.result.value);
-    /* Each pairs with an acquire in wf_consult. */
-    wf_release((uint64_t)&desk->answered, desks->each[index].taken);
-    wf_fence_full();
-    wf_stage_word(checker->stage,
-                  desks->turns + index * sizeof(wf_turn) + offsetof(wf_turn, answered),
-                  desks->each[index].taken, true);
+    wf_store((uint64_t)&desk->status, desks->cases[index].result.status);
+    wf_store((uint64_t)&desk->value, desks->cases[index].result.value);
+    /* Pairs with the acquire in wf_consult. */
+    wf_release((uint64_t)&desk->answered, desk->asked);
 }
 
 /* Threads that wait must not keep the desks from those that they wait for. */
@@ -132,24 +130,31 @@ static void send_one_away(wf_checker *checker, wf_desks *desks)
 void wf_desks_serve(wf_checker *checker)
 {
     wf_desks *desks = checker->desks;
-    for (uint32_t index = 0; index < wf_desk_count; index++) {
-        wf_case *it = &desks->each[index].it;
-        bool open = it->waiter != NULL;
-        if (!open && (open = has_new_call(desks, index))) {
-            take_call(checker, desks, index);
-            if (it->waiter)
-                send_one_away(checker, desks);
-        }
+    uint32_t count = 0;
+    /* First, so that no call is newer than the snapshots of memory that it is judged by. */
+    for (uint32_t index = 0; index < wf_desk_count; index++)
+        if (has_call(desks, index))
+            desks->open[count++] = index;
+    for (uint32_t i = 0; i < count; i++) {
+        const wf_case *it = &desks->cases[desks->open[i]];
+        if (it->waiter)
+            continue;
+        take_call(checker, desks, desks->open[i]);
+        if (it->waiter)
+            send_one_away(checker, desks);
+    }
+    for (uint32_t i = 0; i < count; i++) {
+        wf_case *it = &desks->cases[desks->open[i]];
         if (it->waiter && it->waiter->released) {
             desks->waiting--;
             wf_case_close(checker, it);
         }
-        if (open && !it->waiter)
-            answer(checker, desks, index);
     }
-    wf_stage_rest(checker->stage);
-    if (wf_stage_check(checker->stage) != WEFT_OK)
-        wf_ledger_break(checker);
+    if (!wf_finish_writes(checker))
+        return;
+    for (uint32_t i = 0; i < count; i++)
+        if (!desks->cases[desks->open[i]].waiter)
+            answer(desks, desks->open[i]);
 }
 
 void wf_desks_shut(wf_checker *checker)

@@ -4,7 +4,6 @@
 
 #include "base/finding.h"
 #include "check/check.h"
-#include "engine/stage.h"
 #include "team/tracing.h"
 
 #include <sys/types.h>
@@ -147,7 +146,7 @@ typedef struct wf_ledger {
     _Atomic uint32_t lock; /* the holder's rank + 1 */
     _Atomic uint32_t sleepers, broken;
     _Atomic uint32_t waiters, flights;
-    uint64_t dice, steps, events;
+    uint64_t dice, steps, events, holdings;
     uint64_t moved_at, debt, debt_at;
     uint64_t carved, carved_for_data;
     wf_entity spare[WF_CLASSES];
@@ -165,6 +164,7 @@ typedef struct wf_ledger {
         _Alignas(16) char tray[WF_CHUNK_BYTES];
     } errand;
     char sites[WF_SITE_NUMBERS][WF_PLACE_BYTES];
+    uint32_t passes[WF_SITE_NUMBERS]; /* of the gates of each site */
     wf_player players[];
 } wf_ledger;
 
@@ -182,6 +182,7 @@ typedef struct wf_handles {
 /* What the ranks of one process share. */
 typedef struct wf_premises {
     wf_layout *regions[WF_SLOTS];
+    struct wf_checker *written;    /* the one whose GPU has writes queued, or null */
     struct wf_checker *checkers[]; /* by rank */
 } wf_premises;
 
@@ -203,8 +204,8 @@ typedef struct wf_checker {
     int rank, size;
     uint64_t seed;
     wf_temper temper;
-    wf_handles *handles; /* the newest first */
-    wf_stage_state *stage;
+    wf_handles *handles;            /* the newest first */
+    struct wf_snapshots *snapshots; /* null without a GPU */
     struct wf_desks *_Atomic desks;
     pthread_t clerk;
     _Atomic bool stop, exits;
@@ -319,6 +320,17 @@ bool wf_update_at(wf_checker *checker, wf_locus at, uint32_t bytes, uint32_t op,
 uint64_t wf_sum_at(wf_checker *checker, wf_locus at, uint64_t bytes);
 /* Needs no lock. Returns whether the rank had one. */
 bool wf_run_errand_here(wf_checker *checker);
+
+/* snapshots.c */
+/* These two need no lock. Close also after a failure. */
+weft_status wf_snapshots_open(wf_checker *checker);
+void wf_snapshots_close(wf_checker *checker);
+/* Each takes at most a chunk of the owner's own memory. A failure breaks the ledger. */
+bool wf_gpu_peek(wf_checker *owner, const wf_memory *memory, uint64_t offset, void *to,
+                 size_t bytes);
+bool wf_gpu_poke(wf_checker *owner, uint64_t address, const void *from, size_t bytes);
+/* Waits until all that this process has poked is there. False if the ledger is broken. */
+bool wf_finish_writes(const wf_checker *checker);
 
 /* flights.c */
 /* Looks for hazards, and adds a copy of `draft` to its rank's flights. Null if the ledger is full.

@@ -13,8 +13,11 @@ bool wf_ledger_try(wf_checker *checker)
 {
     wf_ledger *ledger = checker->ledger;
     uint32_t nobody = 0;
-    return !ledger->broken &&
-           atomic_compare_exchange_strong(&ledger->lock, &nobody, (uint32_t)checker->rank + 1);
+    if (ledger->broken ||
+        !atomic_compare_exchange_strong(&ledger->lock, &nobody, (uint32_t)checker->rank + 1))
+        return false;
+    ledger->holdings++;
+    return true;
 }
 
 void wf_ledger_break(wf_checker *checker)
@@ -57,6 +60,7 @@ weft_status wf_ledger_lock(wf_checker *checker)
 void wf_ledger_unlock(wf_checker *checker)
 {
     wf_ledger *ledger = checker->ledger;
+    wf_finish_writes(checker);
     ledger->lock = 0;
     if (ledger->sleepers)
         wf_futex_wake(&ledger->lock);

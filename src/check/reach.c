@@ -41,32 +41,14 @@ static void copy_here(uint64_t address, bool writes, void *data, size_t bytes)
     }
 }
 
-static bool copy_on_gpu(wf_checker *owner, uint64_t address, bool writes, void *data, size_t bytes)
-{
-    uint64_t word;
-    if (!writes) {
-        memcpy(data, wf_stage_fetch(owner->stage, address, bytes), bytes);
-    } else if (bytes == sizeof word && address % sizeof word == 0) {
-        memcpy(&word, data, sizeof word);
-        wf_stage_word(owner->stage, address, word, true);
-    } else {
-        wf_stage_write(owner->stage, address, data, bytes);
-    }
-    wf_stage_wait(owner->stage);
-    wf_stage_rest(owner->stage);
-    if (wf_stage_check(owner->stage) == WEFT_OK)
-        return true;
-    weft_team_abort(owner->team, weft_last_error());
-    return false;
-}
-
 static bool copy_own(wf_checker *owner, wf_locus at, bool writes, void *data, size_t bytes)
 {
     const wf_memory *memory = memory_at(owner, at);
     if (!memory || !memory->base)
         return false;
     if (memory->offer.kind == WEFT_MEMORY_GPU)
-        return copy_on_gpu(owner, memory->base + at.offset, writes, data, bytes);
+        return writes ? wf_gpu_poke(owner, memory->base + at.offset, data, bytes)
+                      : wf_gpu_peek(owner, memory, at.offset, data, bytes);
     copy_here(memory->base + at.offset, writes, data, bytes);
     return true;
 }
@@ -80,7 +62,8 @@ bool wf_run_errand_here(wf_checker *checker)
      * and a thread sanitizer that does not see that would report races. */
     ledger->lock += 0;
     ledger->errand.done = copy_own(checker, ledger->errand.at, ledger->errand.writes,
-                                   ledger->errand.tray, ledger->errand.bytes);
+                                   ledger->errand.tray, ledger->errand.bytes) &&
+                          wf_finish_writes(checker);
     ledger->lock += 0;
     ledger->errand.server = 0;
     wf_futex_wake(&ledger->errand.server);
@@ -122,6 +105,9 @@ static bool copy(wf_checker *checker, wf_locus at, bool writes, void *data, size
 {
     uint64_t address = address_of(checker, at);
     wf_checker *owner = checker->home->premises->checkers[at.rank];
+    /* This may be the flag for them. */
+    if (writes && (address || !owner))
+        wf_finish_writes(checker);
     if (address)
         copy_here(address, writes, data, bytes);
     return address || (owner ? copy_own(owner, at, writes, data, bytes)
@@ -146,7 +132,9 @@ bool wf_update_at(wf_checker *checker, wf_locus at, uint32_t bytes, uint32_t op,
         uint64_t wide;
         uint32_t narrow;
     } word = {0};
-    if (!address && !wf_peek(checker, at, &word, bytes))
+    if (address)
+        wf_finish_writes(checker);
+    else if (!wf_peek(checker, at, &word, bytes))
         return false;
     *old = wf_update(address ? address : (uint64_t)&word, bytes, op, expected, value, true);
     return address || word.wide == *old || wf_poke(checker, at, &word, bytes);

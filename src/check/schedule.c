@@ -17,6 +17,11 @@
 #define MOST_DELAY (2 * LONG_PATIENCE)
 /* So far may a rank run ahead of another that could go on. */
 #define MOST_PASSED_OVER 32U
+/* So many waiting threads of a rank's kernels are a crowd. They pass a line one at a time for some
+ * rounds, and from then on together. */
+#define CROWD 8U
+#define SINGLE_ROUNDS 8U
+#define LAG_STEPS 16U
 
 wf_channel_table wf_watch_of(const wf_checker *checker, int rank, wf_lookout *unused)
 {
@@ -123,6 +128,7 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice w
             wf_look_for_deadlock(checker, true);
         status = WEFT_TIMEOUT;
     }
+    checker->ledger->passes[waiter->deed.site]++;
     wf_waiter_release(checker, waiter, status);
     return true;
 }
@@ -168,6 +174,25 @@ static bool serve_any(wf_checker *checker, choice which)
     return true;
 }
 
+/* Now and then a rank is left behind. */
+static void serve_crowds(wf_checker *checker)
+{
+    const wf_ledger *ledger = checker->ledger;
+    const uint64_t now = wf_clock(), size = (uint64_t)checker->size;
+    const uint64_t laggard = wf_mix(checker->seed, ledger->steps / LAG_STEPS) % (4 * size);
+    const uint32_t familiar = SINGLE_ROUNDS * ledger->waiters;
+    for (int rank = 0; rank < checker->size; rank++) {
+        uint32_t count = 0;
+        WF_EACH_WAITER(waiter, checker, rank)
+            count += !waiter->thread;
+        if (count < CROWD || (size > 1 && (uint64_t)rank == laggard))
+            continue;
+        WF_EACH_WAITER(waiter, checker, rank)
+            if (!waiter->thread && ledger->passes[waiter->deed.site] >= familiar)
+                serve(checker, waiter, now, ABLE);
+    }
+}
+
 static bool step(wf_checker *checker)
 {
     for (int rank = 0; checker->ledger->waiters && rank < checker->size; rank++)
@@ -181,8 +206,10 @@ static bool step(wf_checker *checker)
         }
     for (int which = checker->temper.hoards ? FREE : ABLE;
          checker->ledger->waiters && which <= OVERDUE; which++)
-        if (serve_any(checker, (choice)which))
+        if (serve_any(checker, (choice)which)) {
+            serve_crowds(checker);
             return true;
+        }
     return false;
 }
 

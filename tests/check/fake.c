@@ -5,6 +5,7 @@
 #include "crowd.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <unistd.h>
 
 #define NOW weft_now()
@@ -141,11 +142,145 @@ static void suspending_lands_what_is_in_flight(void)
     under_seeds(1, 2, 1, suspend_in_flight);
 }
 
+static void call_while_stalled(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    fake_stall(true);
+    CHECK_OK(weft_notify(weft_thread(), b.ch, 0, weft_signal_add(0, 1)));
+    CHECK_OK(weft_wait_more(weft_thread(), b.ch, 0, 0, 1));
+    CHECK_OK(weft_team_abort(b.team, "enough"));
+    /* This takes a copy. */
+    CHECK_EQ(weft_wait_word(weft_thread(), b.ch, 0, weft_at(b.view, 0), WEFT_NE, 0, NULL),
+             WEFT_ABORTED);
+    fake_stall(false);
+    leave_bed(&b);
+}
+
+static void signals_and_aborts_need_no_driver(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, call_while_stalled);
+}
+
+static void poll_for_pinned_flag(const test_rank *me)
+{
+    const weft_group g = weft_thread();
+    const size_t words = BED_BYTES / 16;
+    bed b = on_gpu(me);
+    weft_window *flags;
+    weft_view view;
+    CHECK_OK(weft_window_alloc(b.team, 16, &(weft_window_options){.memory = WEFT_MEMORY_PINNED},
+                               &flags));
+    CHECK_OK(weft_window_view(flags, WEFT_SIDE_GPU, &view));
+    for (uint64_t round = 1; round <= 8; round++) {
+        if (b.rank == 0) {
+            b.words[0] = round;
+            weft_put(g, b.ch, 1, weft_at(b.view, 8 * words), weft_at(b.view, 0), 8 * words,
+                     round % 2 ? weft_signal_set_at(weft_at(view, 0), round) : weft_no_signal());
+            weft_fence(g, b.ch, 1);
+            weft_put_value(g, b.ch, 1, weft_at(view, 8), round, 8, weft_no_signal());
+            CHECK_OK(weft_quiet(g, b.ch));
+        } else {
+            uint64_t flag = (uint64_t)weft_pointer(view, 1) + (round % 2 ? 0 : 8);
+            for (double start = test_now(); wf_acquire(flag) != round;)
+                CHECK(test_now() - start < 30);
+            CHECK_EQ(b.words[words], round);
+        }
+        CHECK_OK(weft_barrier(g, b.ch, 0));
+    }
+    leave_bed(&b);
+}
+
+static void a_flag_in_host_memory_follows_data_in_gpu_memory(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 2, poll_for_pinned_flag);
+}
+
+static void put_half(const test_rank *me)
+{
+    const size_t half = BED_BYTES / 2 - 8;
+    bed b = on_gpu(me);
+    for (size_t i = 0; i < half / 8; i++)
+        b.words[i] = i + 1;
+    uint64_t before = fake_calls("cuMemcpyDtoHAsync");
+    weft_put(weft_thread(), b.ch, 0, weft_at(b.view, half), weft_at(b.view, 0), half,
+             weft_no_signal());
+    CHECK_OK(weft_quiet(weft_thread(), b.ch));
+    /* It is read five times over, in 16 chunks each. */
+    CHECK(fake_calls("cuMemcpyDtoHAsync") - before < 16);
+    CHECK(memcmp(b.words, b.words + half / 8, half) == 0);
+    leave_bed(&b);
+}
+
+static void a_large_put_takes_few_reads(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, put_half);
+}
+
+typedef struct marcher {
+    pthread_t thread;
+    const bed *b;
+    uint32_t place;
+} marcher;
+
+static uint32_t careless_round;
+
+static void *be_in_march(void *argument)
+{
+    const marcher *it = argument;
+    const bed *b = it->b;
+    CHECK(march(weft_thread(), b->ch, b->view, it->place, careless_round) || careless_round);
+    return NULL;
+}
+
+static void march_on(const test_rank *me)
+{
+    marcher all[MARCHERS];
+    bed b = on_gpu(me);
+    if (careless_round && b.rank == 0)
+        catch_reports();
+    for (uint32_t i = 0; i < MARCHERS; i++) {
+        all[i] = (marcher){.b = &b, .place = i};
+        CHECK(pthread_create(&all[i].thread, NULL, be_in_march, &all[i]) == 0);
+    }
+    for (uint32_t i = 0; i < MARCHERS; i++)
+        pthread_join(all[i].thread, NULL);
+    CHECK_OK(weft_team_meet(b.team));
+    if (careless_round && b.rank == 0)
+        exit_if_reported("source changed", "crowd.h:", NULL);
+    /* One at a time, each wait and each flush of both ranks would be a step. */
+    CHECK_OK(wf_ledger_lock(b.team->checker));
+    CHECK(careless_round || b.team->checker->ledger->steps < (uint64_t)4 * MARCHERS * MARCH_ROUNDS);
+    wf_ledger_unlock(b.team->checker);
+    leave_bed(&b);
+}
+
+static void a_crowd_passes_familiar_lines_together(void)
+{
+    fake_start(NULL);
+    under_seeds(3, 1, 2, march_on);
+}
+
+static void a_crowd_s_late_mistake_is_reported(void)
+{
+    fake_start(NULL);
+    careless_round = MARCH_ROUNDS - 2;
+    under_seeds(1, 1, 2, march_on);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {
-        CASE(more_threads_wait_than_there_are_desks), CASE(a_crowd_does_not_hold_up_the_clock),
-        CASE(a_kernel_outlives_the_lock_s_holder), CASE(a_report_names_the_kernel_s_line),
-        CASE(suspending_lands_what_is_in_flight)};
+    static const test_case cases[] = {CASE(more_threads_wait_than_there_are_desks),
+                                      CASE(a_crowd_does_not_hold_up_the_clock),
+                                      CASE(a_kernel_outlives_the_lock_s_holder),
+                                      CASE(a_report_names_the_kernel_s_line),
+                                      CASE(suspending_lands_what_is_in_flight),
+                                      CASE(signals_and_aborts_need_no_driver),
+                                      CASE(a_flag_in_host_memory_follows_data_in_gpu_memory),
+                                      CASE(a_large_put_takes_few_reads),
+                                      CASE(a_crowd_passes_familiar_lines_together),
+                                      CASE(a_crowd_s_late_mistake_is_reported)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -56,9 +56,37 @@ static void a_report_names_the_kernel_s_line()
     under_seeds(1, 1, 1, reuse_the_source);
 }
 
+__global__ static void march_kernel(weft_channel ch, weft_view view, uint64_t *right)
+{
+    atomicAdd((unsigned *)right, march(weft_thread(), ch, view, weft_block_index(), 0));
+}
+
+static void march_on(const test_rank *me)
+{
+    cudaFuncAttributes loaded;
+    CHECK_CUDA(cudaSetDevice(me->rank % test_gpus()));
+    CHECK_CUDA(cudaFuncGetAttributes(&loaded, march_kernel));
+    cudaStream_t stream = test_stream();
+    bed b = on_gpu(me);
+    uint64_t right = 0, *count = b.words + BED_BYTES / 8 - 1;
+    march_kernel<<<MARCHERS, 1, 0, stream>>>(b.ch, b.view, count);
+    CHECK_CUDA(cudaStreamSynchronize(stream));
+    CHECK_OK(weft_team_meet(b.team));
+    CHECK_CUDA(cudaMemcpy(&right, count, sizeof right, cudaMemcpyDeviceToHost));
+    CHECK_EQ(right, MARCHERS);
+    leave_bed(&b);
+}
+
+static void a_crowd_gets_the_right_data()
+{
+    under_seeds(3, 1, 2, march_on);
+    under_seeds(1, 2, 1, march_on);
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(more_threads_wait_than_there_are_desks),
-                               CASE(a_report_names_the_kernel_s_line)};
+                               CASE(a_report_names_the_kernel_s_line),
+                               CASE(a_crowd_gets_the_right_data)};
     return test_gpu_main(argc, argv, cases, COUNT(cases));
 }

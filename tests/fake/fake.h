@@ -110,6 +110,8 @@ typedef struct fake_fault {
 void fake_arm(fake_fault fault);
 /* Returns the name of the call in which the thread's fault sprang, or null if it has not. */
 const char *fake_disarm(void);
+/* Meanwhile no call of the process returns, as while one of its threads waits in cuMemFree. */
+void fake_stall(bool stalled);
 
 /* ---- The census ---- */
 

@@ -29,6 +29,13 @@ const char *fake_disarm(void)
     return trap.sprang;
 }
 
+static _Atomic bool is_stalled;
+
+void fake_stall(bool stalled)
+{
+    is_stalled = stalled;
+}
+
 static bool aims_at(const fake_fault *fault, const fk_function *function)
 {
     return fault->call ? strcmp(fault->call, function->name) == 0
@@ -68,6 +75,8 @@ static int spring(const fk_function *function)
 int fk_enter(fk_function *function)
 {
     int error = spring(function);
+    while (is_stalled)
+        act(&(fake_fault){.action = FAKE_DELAY, .value = 1});
     fk_lock();
     if (!function->listed) {
         function->listed = true;

@@ -17,16 +17,16 @@ enum {
 /* In place of a status: the checker is short of desks. */
 #define WF_COME_AGAIN 31U
 #define WF_PULSE_EVERY 1000000U
+#define WF_PULSE_AFTER_ABORT 250000000U
 
 /* Where one thread of a kernel leaves its call, in host memory. */
 typedef struct wf_desk {
-    uint64_t asked; /* the turn; written last */
+    uint64_t asked, answered; /* each is the turn, and is written last */
+    uint64_t status, value;
     uint64_t stage; /* and the block << 32 */
     uint64_t waited;
     uint64_t call[WF_CALL_WORDS];
     char site[WF_SITE_BYTES];
-    uint64_t status, value;
-    uint64_t answered; /* as in wf_turn, whose write may be queued behind the kernel */
     uint64_t unused[4];
 } wf_desk;
 
@@ -35,12 +35,6 @@ typedef struct wf_office {
     uint64_t pulse; /* changes while the checker runs; 0 once it has stopped */
     uint64_t unused[7];
 } wf_office;
-
-/* For each desk, in GPU memory, where waiting is cheap. */
-typedef struct wf_turn {
-    uint64_t turn; /* odd while the desk is taken */
-    uint64_t answered;
-} wf_turn;
 
 #if WF_SIDE
 /* A kernel's visit to the checker. It stays in memory, as a wf_vigil does. */
@@ -51,7 +45,8 @@ typedef struct wf_visit {
     uint32_t desk;
 } wf_visit;
 
-/* The checker keeps the call's deadline. This one is for a checker that has stopped. */
+/* The checker keeps the call's deadline. This one is for a checker that has stopped, or that the
+ * driver holds up because another thread waits in it for this kernel. */
 WF_FN weft_status wf_feel_pulse(wf_visit *visit)
 {
     uint64_t now = wf_now(visit->table);
@@ -63,14 +58,15 @@ WF_FN weft_status wf_feel_pulse(wf_visit *visit)
         visit->beat_at = now;
     visit->pulse = pulse;
     visit->looked_at = now;
-    return !pulse                                          ? WEFT_ABORTED
-           : now - visit->beat_at >= visit->table->timeout ? WEFT_TIMEOUT
-                                                           : WEFT_OK;
+    if (!pulse || (now - visit->beat_at >= WF_PULSE_AFTER_ABORT && wf_aborted(visit->table)))
+        return WEFT_ABORTED;
+    return now - visit->beat_at >= visit->table->timeout ? WEFT_TIMEOUT : WEFT_OK;
 }
 
+/* A desk's turn is in GPU memory, and odd while the desk is taken. */
 WF_FN uint64_t wf_turn_at(const wf_visit *visit)
 {
-    return visit->table->turns + visit->desk * sizeof(wf_turn);
+    return visit->table->turns + visit->desk * sizeof(uint64_t);
 }
 
 WF_FN uint64_t wf_desk_at(const wf_visit *visit, uint64_t field)
@@ -122,23 +118,16 @@ WF_COLD wf_result wf_consult(const wf_channel_table *table, const void *call, co
             if ((result.status = wf_feel_pulse(&visit)) != WEFT_OK)
                 return result;
         wf_fill_desk(&visit, call, site, stage);
-        /* Pairs with the checker's write, which follows all that it has done for the call. */
+        /* Pairs with the checker's release, which follows all that it has done for the call. */
         WF_NO_UNROLL
-        while (wf_acquire(wf_turn_at(&visit) + 8) != visit.turn) {
-            uint64_t looked_at = visit.looked_at;
-            result.status = wf_feel_pulse(&visit);
-            if (visit.looked_at != looked_at &&
-                wf_acquire(wf_desk_at(&visit, WF_FIELD(wf_desk, answered))) == visit.turn)
-                break;
-            if (result.status != WEFT_OK)
+        while (wf_acquire(wf_desk_at(&visit, WF_FIELD(wf_desk, answered))) != visit.turn)
+            if ((result.status = wf_feel_pulse(&visit)) != WEFT_OK)
                 return result;
-        }
-        uint64_t status = wf_load(wf_desk_at(&visit, WF_FIELD(wf_desk, status)));
-        result.value = wf_load(wf_desk_at(&visit, WF_FIELD(wf_desk, value)));
+        wf_wide answer = wf_load_pair(wf_desk_at(&visit, WF_FIELD(wf_desk, status)));
         /* Pairs with the next caller's compare-swap. */
         wf_release(wf_turn_at(&visit), visit.turn + 1);
-        if (status != WF_COME_AGAIN)
-            return wf_result_of((weft_status)status, result.value);
+        if (answer.low != WF_COME_AGAIN)
+            return wf_result_of((weft_status)answer.low, answer.high);
         stage |= WF_STAGE_AGAIN;
     }
 #else
