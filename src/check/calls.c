@@ -203,6 +203,7 @@ void wf_case_open(wf_checker *checker, wf_case *it)
     }
     wf_player *player = wf_player_of(checker, checker->rank);
     player->absent = false;
+    checker->ledger->calls[it->deed.site]++;
     it->tray = wf_table(call->ch)->trays + call->value % WF_TRAYS * WF_TRAY_BYTES;
     if (tallies_of(it) && it->stage == WF_STAGE_CALL && !it->again)
         wf_add_to_tally((uint64_t)&tallies_of(it)->issued[call->op][route_of(checker, it)],

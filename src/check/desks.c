@@ -7,11 +7,15 @@
 _Static_assert(sizeof(wf_call) == sizeof(((wf_desk *)0)->call), "a desk holds a call");
 _Static_assert(sizeof(wf_desk) % WF_LINE_BYTES == 0, "desks share no cache line");
 
+#define GATHER_FOR (20 * WF_MICROSECOND)
+
 typedef struct wf_desks {
     wf_memory pinned;
     uint64_t turns;
     uint64_t pulse;
     uint32_t waiting;
+    uint32_t expected, come; /* new calls */
+    uint64_t came_at;
     uint32_t *open; /* the desks that have a call, while they are served */
     wf_case cases[];
 } wf_desks;
@@ -85,12 +89,19 @@ bool wf_desks_have_work(wf_checker *checker)
 {
     wf_desks *desks = checker->desks;
     wf_store((uint64_t)&office_of(desks)->pulse, ++desks->pulse);
+    uint32_t come = 0;
     for (uint32_t index = 0; index < wf_desk_count; index++) {
-        const wf_case *it = &desks->cases[index];
-        if (has_call(desks, index) && (!it->waiter || it->waiter->released))
+        if (!has_call(desks, index))
+            continue;
+        const wf_waiter *waiter = desks->cases[index].waiter;
+        if (waiter && waiter->released)
             return true;
+        come += !waiter;
     }
-    return false;
+    desks->came_at = come > desks->come ? wf_clock() : desks->came_at;
+    desks->come = come;
+    /* Those that were answered together tend to come back together, and can share snapshots. */
+    return come && (come >= desks->expected || wf_clock() - desks->came_at >= GATHER_FOR);
 }
 
 static void take_call(wf_checker *checker, wf_desks *desks, uint32_t index)
@@ -152,6 +163,9 @@ void wf_desks_serve(wf_checker *checker)
     }
     if (!wf_finish_writes(checker))
         return;
+    desks->expected = count - desks->waiting;
+    desks->come = 0;
+    checker->ledger->served_at = wf_clock();
     for (uint32_t i = 0; i < count; i++)
         if (!desks->cases[desks->open[i]].waiter)
             answer(desks, desks->open[i]);

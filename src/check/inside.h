@@ -147,7 +147,7 @@ typedef struct wf_ledger {
     _Atomic uint32_t sleepers, broken;
     _Atomic uint32_t waiters, flights;
     uint64_t dice, steps, events, holdings;
-    uint64_t moved_at, debt, debt_at;
+    uint64_t moved_at, served_at, debt, debt_at;
     uint64_t carved, carved_for_data;
     wf_entity spare[WF_CLASSES];
     bool failed; /* a rank has died, or a wait has failed */
@@ -164,7 +164,7 @@ typedef struct wf_ledger {
         _Alignas(16) char tray[WF_CHUNK_BYTES];
     } errand;
     char sites[WF_SITE_NUMBERS][WF_PLACE_BYTES];
-    uint32_t passes[WF_SITE_NUMBERS]; /* of the gates of each site */
+    uint32_t calls[WF_SITE_NUMBERS]; /* by site */
     wf_player players[];
 } wf_ledger;
 

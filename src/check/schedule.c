@@ -128,7 +128,6 @@ static bool serve(wf_checker *checker, wf_waiter *waiter, uint64_t now, choice w
             wf_look_for_deadlock(checker, true);
         status = WEFT_TIMEOUT;
     }
-    checker->ledger->passes[waiter->deed.site]++;
     wf_waiter_release(checker, waiter, status);
     return true;
 }
@@ -188,7 +187,7 @@ static void serve_crowds(wf_checker *checker)
         if (count < CROWD || (size > 1 && (uint64_t)rank == laggard))
             continue;
         WF_EACH_WAITER(waiter, checker, rank)
-            if (!waiter->thread && ledger->passes[waiter->deed.site] >= familiar)
+            if (!waiter->thread && ledger->calls[waiter->deed.site] >= familiar)
                 serve(checker, waiter, now, ABLE);
     }
 }
@@ -303,8 +302,9 @@ void wf_schedule_tick(wf_checker *checker)
     wf_ledger *ledger = checker->ledger;
     uint64_t now = wf_clock(), most = patience(checker, now);
     bool expired = now - ledger->moved_at >= most;
-    for (int rank = 0; now - ledger->moved_at >= PATIENCE_WITHIN_A_RANK && rank < checker->size;
-         rank++)
+    bool still = now - ledger->moved_at >= PATIENCE_WITHIN_A_RANK &&
+                 (expired || now - ledger->served_at >= PATIENCE_WITHIN_A_RANK);
+    for (int rank = 0; still && rank < checker->size; rank++)
         if (wf_player_of(checker, rank)->waiters)
             wf_player_of(checker, rank)->running = 0;
     bool polled = false, waited = expired && go_on_without_the_running(checker);
