@@ -138,6 +138,27 @@ static void send_one_away(wf_checker *checker, wf_desks *desks)
         wf_waiter_release(checker, oldest, (weft_status)WF_COME_AGAIN);
 }
 
+/* Then lets a waiter go on, if the rank has come to rest. */
+static void take_calls(wf_checker *checker, wf_desks *desks, uint32_t count)
+{
+    wf_player *player = wf_player_of(checker, checker->rank);
+    uint32_t go_on = 0, stay = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        const wf_case *it = &desks->cases[desks->open[i]];
+        if (it->waiter)
+            continue;
+        take_call(checker, desks, desks->open[i]);
+        go_on += !it->waiter;
+        stay += it->waiter != NULL;
+        if (it->waiter)
+            send_one_away(checker, desks);
+    }
+    /* Nobody had counted threads that have only just begun. */
+    player->running = go_on > player->running ? go_on : player->running;
+    if (stay)
+        wf_schedule(checker);
+}
+
 void wf_desks_serve(wf_checker *checker)
 {
     wf_desks *desks = checker->desks;
@@ -146,14 +167,7 @@ void wf_desks_serve(wf_checker *checker)
     for (uint32_t index = 0; index < wf_desk_count; index++)
         if (has_call(desks, index))
             desks->open[count++] = index;
-    for (uint32_t i = 0; i < count; i++) {
-        const wf_case *it = &desks->cases[desks->open[i]];
-        if (it->waiter)
-            continue;
-        take_call(checker, desks, desks->open[i]);
-        if (it->waiter)
-            send_one_away(checker, desks);
-    }
+    take_calls(checker, desks, count);
     for (uint32_t i = 0; i < count; i++) {
         wf_case *it = &desks->cases[desks->open[i]];
         if (it->waiter && it->waiter->released) {

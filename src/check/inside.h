@@ -47,32 +47,34 @@ typedef enum wf_freight {
     WF_TICK /* a signal on a slot */
 } wf_freight;
 
-/* The data of an operation, or its signal, on the way to one rank. */
+/* The data of an operation, or its signal, on the way to one rank. What the searches through all
+ * flights look at comes first, in two cache lines. */
 typedef struct wf_flight {
     wf_entity earlier, later;
-    wf_deed deed;
     wf_freight cargo;
     int peer;
-    uint64_t serial;    /* rises with each of its rank's flights */
-    uint64_t fenced_at; /* flights from this serial on come after it; 0 for none */
-    uint64_t issued_at;
-    wf_locus from, to; /* without `from`, its bytes are in `held`, or else in `value` */
-    uint64_t bytes;
-    wf_stretch left[WF_PIECES];
-    uint32_t pieces;
-    wf_entity held;
-    uint64_t value, expected;
-    uint32_t detail, type;
+    uint64_t serial;        /* rises with each of its rank's flights */
+    uint64_t heard;         /* a bit for each rank that has had news which was sent after it */
     uint64_t cell, counter; /* in the ledger, in bytes; or 0 */
+    uint64_t bytes;
     bool signals, strong;
     bool rides;   /* on the flight before it */
     bool overdue; /* it lands the next time that it is old */
     bool early;   /* it does not wait until it is needed */
     bool ghost;   /* a put that has landed, though its rank cannot know that its source is free */
-    bool watches_source, watches_target, suspected;
+    bool suspected, watches_source;
+    wf_locus from, to; /* without `from`, its bytes are in `held`, or else in `value` */
+    wf_deed deed;
+    uint64_t fenced_at; /* flights from this serial on come after it; 0 for none */
+    uint64_t issued_at;
+    wf_stretch left[WF_PIECES];
+    uint32_t pieces;
+    wf_entity held;
+    uint64_t value, expected;
+    uint32_t detail, type;
     uint64_t source_sum, target_sum;
-    uint64_t heard; /* a bit for each rank that has had news which was sent after it */
     wf_deed news;
+    bool watches_target;
     bool weak_news;
     bool torn; /* the news was a word of its own */
 } wf_flight;
@@ -396,7 +398,8 @@ void wf_answer_poll(wf_checker *checker, const wf_waiter *waiter);
 weft_status wf_pass_gate(wf_checker *checker, wf_waiter *waiter);
 
 /* schedule.c */
-/* Null if the ledger is full. The waiter may be released on return. */
+/* Null if the ledger is full. A CPU thread's may be released on return; for a kernel's, call
+ * wf_schedule. */
 wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft);
 void wf_waiter_release(wf_checker *checker, wf_waiter *waiter, weft_status status);
 /* Lets one waiter go, if all ranks are at rest. */

@@ -140,6 +140,15 @@ bool wf_update_at(wf_checker *checker, wf_locus at, uint32_t bytes, uint32_t op,
     return address || word.wide == *old || wf_poke(checker, at, &word, bytes);
 }
 
+/* One to one in the sum and in the word, so no change of a single word goes unseen. */
+static uint64_t stir(uint64_t sum, const char *at)
+{
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    sum = (sum ^ word) * 0x9e3779b97f4a7c15U;
+    return sum ^ sum >> 32;
+}
+
 uint64_t wf_sum_at(wf_checker *checker, wf_locus at, uint64_t bytes)
 {
     uint64_t sums[4] = {1, 2, 3, 4};
@@ -150,10 +159,11 @@ uint64_t wf_sum_at(wf_checker *checker, wf_locus at, uint64_t bytes)
         if (!wf_peek(checker, wf_further(at, done), chunk, step))
             return 0;
         memset(chunk + step, 0, padded - step);
-        for (size_t i = 0; i < padded / 8; i++) {
-            uint64_t word;
-            memcpy(&word, chunk + 8 * i, sizeof word);
-            sums[i % 4] = wf_mix(sums[i % 4], word);
+        for (size_t i = 0; i < padded; i += sizeof sums) {
+            sums[0] = stir(sums[0], chunk + i);
+            sums[1] = stir(sums[1], chunk + i + 8);
+            sums[2] = stir(sums[2], chunk + i + 16);
+            sums[3] = stir(sums[3], chunk + i + 24);
         }
     }
     return wf_mix(wf_mix(sums[0], sums[1]), wf_mix(sums[2], sums[3])) | 1;

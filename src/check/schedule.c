@@ -234,7 +234,8 @@ wf_waiter *wf_waiter_add(wf_checker *checker, const wf_waiter *draft)
     ledger->events++;
     if (!ledger->waiters++ && !ledger->flights)
         ledger->moved_at = wf_clock();
-    wf_schedule(checker);
+    if (waiter->thread)
+        wf_schedule(checker);
     return waiter;
 }
 

@@ -10,6 +10,8 @@
 
 #define LEAST_SPAN ((uint64_t)64 << 10)
 #define MOST_SPAN ((uint64_t)1 << 20)
+/* With more flights than this, a holder is likely to look at many places. */
+#define BUSY 32U
 #define MOST_SHOTS 16U
 #define ROOM (4 * MOST_SPAN)
 
@@ -50,7 +52,7 @@ static wf_snapshots *current(const wf_checker *owner)
     wf_snapshots *own = owner->snapshots;
     if (own->holding != owner->ledger->holdings) {
         own->holding = owner->ledger->holdings;
-        own->span = LEAST_SPAN;
+        own->span = owner->ledger->flights > BUSY ? MOST_SPAN : LEAST_SPAN;
         own->used = own->count = 0;
     }
     return own;
