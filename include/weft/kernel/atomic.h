@@ -9,6 +9,20 @@ WF_FN uint32_t wf_atomic_code(weft_atomic op)
     return (uint32_t)op <= WEFT_SWAP ? (uint32_t)op : WF_BAD_ATOMIC;
 }
 
+WF_FN wf_result wf_update_directly(weft_group g, wf_call call, uint64_t at)
+{
+    wf_result result = wf_result_of(WEFT_OK, 0);
+    if (wf_leads(g)) {
+        result.value =
+            wf_update(at, (uint32_t)call.bytes, call.detail, call.expected, call.value, call.slot);
+        wf_count_directly(call.ch, call.flags);
+    }
+    /* A fetch acquires for the whole group, so that it can take a lock. */
+    if (call.slot)
+        weft_group_sync(g);
+    return result;
+}
+
 WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int peer, weft_ref word,
                             uint32_t op, uint64_t expected, uint64_t value, uint64_t *old,
                             weft_flags flags, const char *site)
@@ -18,28 +32,22 @@ WF_FN weft_status wf_atomic(uint32_t bytes, weft_group g, weft_channel ch, int p
     uint64_t at =
         WF_SIDE ? wf_reach(ch, peer, word, bytes, bytes, wf_both(wf_flags_fit(ch, flags), ours))
                 : wf_reach_direct(ch, peer, word, bytes, bytes, flags, ours);
-    bool fetch = old != WF_NULL;
-    wf_result result = wf_result_of(WEFT_OK, 0);
     wf_call call = wf_call_at(WEFT_OP_ATOMIC, ch, peer, word, bytes, flags, site);
     call.detail = op;
-    call.slot = fetch;
+    call.slot = old != WF_NULL;
     call.expected = expected;
     call.value = value;
-    if (WF_UNLIKELY(!at)) {
-        result = wf_send_group(g, call, fetch);
-    } else {
+    wf_result result;
+    /* The update stands twice, since paths that join before it cost a convergence barrier. */
+    if (WF_LIKELY(!wf_strays(ch, at, 0))) {
+        result = wf_update_directly(g, call, at);
+    } else if (at) {
         wf_observe(g, call, WEFT_ROUTE_DIRECT);
-        if (wf_leads(g)) {
-            result.value = wf_update(at, bytes, op, expected, value, fetch);
-            wf_count_directly(ch, flags);
-        }
-        /* A fetch acquires for the whole group, so that it can take a lock. */
-        if (fetch)
-            weft_group_sync(g);
+        result = wf_update_directly(g, call, at);
+    } else {
+        result = wf_send_group(g, call, call.slot);
     }
-    if (fetch && result.status == WEFT_OK)
-        *old = wf_share(g, result.value);
-    return result.status;
+    return wf_hand_out(g, result, old);
 }
 
 WF_FN weft_status wf_atomic32(weft_group g, weft_channel ch, int peer, weft_ref word, uint32_t op,

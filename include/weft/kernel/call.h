@@ -294,6 +294,14 @@ WF_FN wf_result wf_admit_group(weft_group g, wf_call call)
     return wf_result_of(wf_agree(g, result.status), result.value);
 }
 
+/* Gives every thread the leader's value, if it is wanted and the call has succeeded. */
+WF_FN weft_status wf_hand_out(weft_group g, wf_result result, uint64_t *value)
+{
+    if (value && result.status == WEFT_OK)
+        *value = wf_share(g, result.value);
+    return result.status;
+}
+
 WF_FN weft_status wf_refusal(weft_channel ch, weft_status admitted)
 {
     return admitted != WEFT_OK || ch.id & WF_ID_CHECKED ? admitted : WEFT_INVALID;

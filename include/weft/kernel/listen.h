@@ -31,12 +31,10 @@ WF_FN void wf_end_listening(const wf_channel_table *table, uint64_t status)
     wf_release(inbox, status + WF_SESSION_STEP);
 }
 
-WF_FN void wf_store_offered(wf_wide word)
+WF_FN void wf_store_offered(wf_wide word, bool wanted)
 {
-    /* Pairs with the acquire of whoever waits for that word. */
-    if (WF_UNLIKELY(word.low & 1))
-        wf_fence_release();
-    wf_store(word.low & ~(uint64_t)7, word.high);
+    /* The release pairs with the acquire of whoever waits for that word. */
+    wf_store_if(word.low & ~(uint64_t)7, word.high, wanted, wf_both(wanted, word.low & 1));
 }
 
 WF_FN void wf_empty_inbox(uint64_t inbox, uint32_t count)
@@ -49,7 +47,7 @@ WF_FN void wf_empty_inbox(uint64_t inbox, uint32_t count)
             words[i] = wf_read(inbox + sizeof(wf_inbox) + at + 16 * (uint64_t)i, 16);
         WF_UNROLL
         for (uint32_t i = 0; i < WF_INBOX_STEP; i++)
-            wf_store_offered(words[i]);
+            wf_store_offered(words[i], true);
     }
 }
 
@@ -74,8 +72,7 @@ WF_FN uint64_t wf_listen(const wf_channel_table *table, uint64_t status)
     } else {
         WF_UNROLL
         for (uint32_t i = 0; i < WF_HATCH_WORDS; i++)
-            if (i < count)
-                wf_store_offered(words[i]);
+            wf_store_offered(words[i], i < count);
     }
     return status >> 32 << 32 | serial;
 }

@@ -297,7 +297,7 @@ WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_
     uint64_t at = wf_reach_all(ch, wf_either(through, WF_VIEW(ref.view, whole)), ref, bytes,
                                wf_type_bytes(type), ok);
     weft_status status = WEFT_OK;
-    if (WF_UNLIKELY(!wf_both(at, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
+    if (WF_UNLIKELY(wf_strays(ch, at, WF_ID_POSTS))) {
         if (!at) {
             /* The copy, and not the caller's variable, is what this forces into memory. */
             wf_wide copy = {0, 0};

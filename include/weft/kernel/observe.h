@@ -4,6 +4,14 @@
 
 #include "call.h"
 
+/* Whether a call leaves its fast path: it is not `ok`, is observed, or its channel has one of the
+ * `other` bits. It is one test, since each branch costs one thread about as much as five
+ * instructions. */
+WF_FN bool wf_strays(weft_channel ch, bool ok, uint64_t other)
+{
+    return !wf_both(ok, !(ch.id & (WF_ID_OBSERVED | other)));
+}
+
 /* All of a call's event but who made it, where and when. */
 WF_FN void wf_describe_call(wf_event *event, const wf_call *call, weft_route route)
 {
@@ -57,9 +65,8 @@ WF_COLD void wf_observe_apart(const wf_call *call, weft_route route, uint64_t be
     wf_observe_call(call, route, begin);
 }
 
-/* For a call that has passed its checks. The one test that statistics and tracing cost when they
- * are off. A GPU's fast path is shortest if a copy of the call goes to memory here, and a CPU's if
- * none does. */
+/* For a call that has passed its checks. A GPU's fast path is shortest if a copy of the call goes
+ * to memory here, and a CPU's if none does. */
 WF_FN void wf_observe_since(weft_group g, wf_call call, weft_route route, uint64_t begin)
 {
     if (WF_UNLIKELY(call.ch.id & WF_ID_OBSERVED) && wf_leads(g)) {

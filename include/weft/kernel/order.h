@@ -20,30 +20,43 @@ WF_FN weft_status wf_settle(weft_op op, weft_group g, weft_channel ch, int peer,
     return wf_agree(g, status);
 }
 
-/* A direct copy is flushed once every thread of the group has done its part. */
+/* In every thread, since any may make the later access, and full, since that may be a get. */
+WF_FN void wf_fence_for(weft_op op)
+{
+    if (op != WEFT_OP_FLUSH)
+        wf_fence_full();
+}
+
+/* A direct copy is flushed once every thread of the group has done its part. A fence drains the
+ * ring, since later stores through window pointers could overtake it. */
+WF_FN weft_status wf_put_in_order(weft_op op, weft_group g, weft_channel ch, int peer, bool ok,
+                                  weft_flags flags, const char *site)
+{
+    ok = wf_both(ok, wf_flags_fit(ch, flags));
+    if (WF_LIKELY(!wf_strays(ch, ok, WF_ID_POSTS))) {
+        weft_group_sync(g);
+        wf_fence_for(op);
+        return WEFT_OK;
+    }
+    wf_call call = wf_call_of(op, ch, peer, flags, site);
+    if (!ok)
+        return wf_refuse(g, call);
+    wf_observe(g, call, WEFT_ROUTE_NONE);
+    weft_status status = wf_settle(op, g, ch, peer, flags, site);
+    wf_fence_for(op);
+    return status;
+}
+
 WF_FN weft_status wf_complete(weft_op op, weft_group g, weft_channel ch, weft_flags flags,
                               const char *site)
 {
-    if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_usable(ch.id)))
-        return wf_refuse(g, wf_call_of(op, ch, weft_rank(ch), flags, site));
-    wf_observe(g, wf_call_of(op, ch, weft_rank(ch), flags, site), WEFT_ROUTE_NONE);
-    weft_status status = wf_settle(op, g, ch, weft_rank(ch), flags, site);
-    if (op == WEFT_OP_QUIET)
-        wf_fence_full();
-    return status;
+    return wf_put_in_order(op, g, ch, weft_rank(ch), wf_usable(ch.id), flags, site);
 }
 
 WF_FN weft_status wf_fence(weft_group g, weft_channel ch, int peer, weft_flags flags,
                            const char *site)
 {
-    if (WF_UNLIKELY(!wf_flags_fit(ch, flags) || !wf_reaches(ch.id, peer)))
-        return wf_refuse(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site));
-    wf_observe(g, wf_call_of(WEFT_OP_FENCE, ch, peer, flags, site), WEFT_ROUTE_NONE);
-    /* Later stores through window pointers could overtake the ring, so it is drained. */
-    weft_status status = wf_settle(WEFT_OP_FENCE, g, ch, peer, flags, site);
-    /* In every thread, since any may make the later access, and full, since that may be a get. */
-    wf_fence_full();
-    return status;
+    return wf_put_in_order(WEFT_OP_FENCE, g, ch, peer, wf_reaches(ch.id, peer), flags, site);
 }
 
 /* Whether one store through the switch brings a rank's epoch to all. */
@@ -113,7 +126,7 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
         wf_inside(wf_lane_to(ch, (int)first).arrivals, row + 8 * (uint64_t)weft_rank(ch), need,
                   count, wf_both(ok, !wf_meets_by_switch(ch)));
     weft_status status = WEFT_OK;
-    if (WF_UNLIKELY(!wf_both(epochs, !(ch.id & (WF_ID_OBSERVED | WF_ID_POSTS))))) {
+    if (WF_UNLIKELY(wf_strays(ch, epochs, WF_ID_POSTS))) {
         wf_call call = wf_call_of(op, ch, weft_rank(ch), flags, site);
         call.slot = index;
         if (!epochs)

@@ -77,12 +77,13 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
     /* The stores come first, since they are what the peer waits for. */
     for (uint64_t i = first; direct && data && i < bytes; i += step)
         wf_store(at + 2 * i, (uint64_t)epoch << 32 | wf_pack((const char *)data + i, bytes - i));
-    if (WF_UNLIKELY(!direct))
-        return wf_post_packets(
-            g, wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site),
-            data);
-    wf_observe(g, wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site),
-               WEFT_ROUTE_DIRECT);
+    if (WF_UNLIKELY(wf_strays(ch, direct, 0))) {
+        wf_call call =
+            wf_packet_call(WEFT_OP_PACKET_PUT, ch, peer, to, data, bytes, epoch, flags, site);
+        if (!direct)
+            return wf_post_packets(g, call, data);
+        wf_observe(g, call, WEFT_ROUTE_DIRECT);
+    }
     /* The group's threads may reuse `data` as soon as they return. */
     weft_group_sync(g);
     if (wf_leads(g))
@@ -90,31 +91,24 @@ WF_FN weft_status wf_packet_put(weft_group g, weft_channel ch, int peer, weft_re
     return WEFT_OK;
 }
 
-/* As wf_refuse. Once the checker lets the wait end, every word is there. */
-WF_FN weft_status wf_refuse_packets(weft_group g, wf_call call, void *data)
-{
-    weft_status status = wf_refuse(g, call);
-    uint64_t at = (uint64_t)weft_pointer(call.remote.view, weft_rank(call.ch)) + call.remote.offset;
-    WF_NO_UNROLL
-    for (uint64_t i = 4 * (uint64_t)weft_group_rank(g); data && i < call.bytes && status == WEFT_OK;
-         i += 4 * (uint64_t)weft_group_size(g))
-        wf_unpack((char *)data + i, call.bytes - i, (uint32_t)wf_load(at + 2 * i));
-    weft_group_sync(g);
-    return status;
-}
-
 WF_FN weft_status wf_packet_wait(weft_group g, weft_channel ch, int from, void *data, weft_ref ref,
                                  uint64_t bytes, uint32_t epoch, weft_flags flags, const char *site)
 {
     uint64_t at = wf_reach(ch, weft_rank(ch), ref, weft_packet_bytes(bytes), 8,
                            wf_may_wait(ch, from, flags, data || !bytes));
-    if (WF_UNLIKELY(!wf_both(at, epoch)))
-        return wf_refuse_packets(
-            g, wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site),
-            data);
-    wf_observe(g,
-               wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site),
-               WEFT_ROUTE_NONE);
+    if (WF_UNLIKELY(wf_strays(ch, wf_both(at, epoch), 0))) {
+        wf_call call =
+            wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, ref, data, bytes, epoch, flags, site);
+        if (at && epoch) {
+            wf_observe(g, call, WEFT_ROUTE_NONE);
+        } else {
+            weft_status refusal = wf_refuse(g, call);
+            if (refusal != WEFT_OK)
+                return refusal;
+            /* The checker has let the wait end, so every word is there. */
+            at = (uint64_t)weft_pointer(ref.view, weft_rank(ch)) + ref.offset;
+        }
+    }
     uint64_t what = wf_what(WEFT_OP_PACKET_WAIT, WF_EPOCH, 0, from), waited = 0;
     uint64_t first = 4 * (uint64_t)weft_group_rank(g), step = 4 * (uint64_t)weft_group_size(g);
     weft_status status = WEFT_OK;

@@ -12,6 +12,7 @@
  *   wf_update       any atomic; acquires if `fetch`
  *   wf_compare_swap_small
  *   wf_fence_release, wf_fence_full
+ *   wf_store_if     wf_fence_release if `fence`, and then wf_store if `store`
  *   wf_now, wf_relax, wf_idle
  *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
  *   wf_read, wf_write              plain accesses of up to 16 aligned bytes

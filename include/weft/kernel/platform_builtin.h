@@ -243,4 +243,12 @@ WF_FN void wf_fence_release(void)
 #endif
 }
 
+WF_FN void wf_store_if(uint64_t at, uint64_t value, bool store, bool fence)
+{
+    if (fence)
+        wf_fence_release();
+    if (store)
+        wf_store(at, value);
+}
+
 #endif

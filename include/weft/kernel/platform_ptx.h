@@ -240,6 +240,17 @@ WF_FN void wf_fence_release(void)
     __asm__ volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+/* Has no branch: each that a wait's slow path nests takes one of its kernel's few convergence
+ * barriers, which the fast paths then have to spill. */
+WF_FN void wf_store_if(uint64_t at, uint64_t value, bool store, bool fence)
+{
+    __asm__ volatile("{ .reg .pred p, q; setp.ne.u32 p, %2, 0; setp.ne.u32 q, %3, 0;"
+                     "@q fence.acq_rel.sys; @p st.relaxed.sys.global.u64 [%0], %1; }"
+                     :
+                     : "l"(at), "l"(value), "r"((uint32_t)store), "r"((uint32_t)fence)
+                     : "memory");
+}
+
 WF_FN void wf_fence_full(void)
 {
     __asm__ volatile("fence.sc.sys;" ::: "memory");

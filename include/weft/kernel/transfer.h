@@ -23,12 +23,10 @@ WF_FN uint64_t wf_signal_word(weft_channel ch, int peer, weft_signal signal, wef
                      WF_CHANNEL(ch, signals), ok);
 }
 
-/* Whether an operation needs wf_detour. It is one test, since each branch costs one thread about as
- * much as five instructions. */
+/* Whether an operation needs wf_detour. */
 WF_FN bool wf_is_unusual(weft_channel ch, uint64_t at, weft_signal signal)
 {
-    uint64_t flags = WF_ID_OBSERVED | (signal.how == WF_SIGNAL_SET ? WF_ID_PLANES : 0);
-    return !wf_both(at, !(ch.id & flags));
+    return wf_strays(ch, at, signal.how == WF_SIGNAL_SET ? WF_ID_PLANES : 0);
 }
 
 /* Observes a call that goes direct, and readies its signal. `begin` is as for wf_observe_call. */
@@ -126,22 +124,20 @@ WF_FN weft_status wf_get_value(weft_group g, weft_channel ch, int peer, weft_ref
                                uint32_t bytes, uint64_t *value, weft_flags flags, const char *site)
 {
     uint64_t at = wf_reach_direct(ch, peer, from, bytes, 1, flags, bytes - 1 < 8);
-    wf_result result = wf_result_of(WEFT_OK, 0);
-    wf_call call = wf_call_at(WEFT_OP_GET_VALUE, ch, peer, from, bytes, flags, site);
-    if (WF_UNLIKELY(!at)) {
-        result = wf_send_group(g, call, true);
-    } else {
+    if (WF_UNLIKELY(wf_strays(ch, at, 0))) {
+        wf_call call = wf_call_at(WEFT_OP_GET_VALUE, ch, peer, from, bytes, flags, site);
+        if (!at)
+            return wf_hand_out(g, wf_send_group(g, call, true), value);
         wf_observe(g, call, WEFT_ROUTE_DIRECT);
-        weft_group_sync(g);
-        if (wf_leads(g)) {
-            result.value = wf_load_value(at, bytes);
-            wf_count_directly(ch, flags);
-        }
-        weft_group_sync(g);
     }
-    if (value && result.status == WEFT_OK)
-        *value = wf_share(g, result.value);
-    return result.status;
+    wf_result result = wf_result_of(WEFT_OK, 0);
+    weft_group_sync(g);
+    if (wf_leads(g)) {
+        result.value = wf_load_value(at, bytes);
+        wf_count_directly(ch, flags);
+    }
+    weft_group_sync(g);
+    return wf_hand_out(g, result, value);
 }
 
 WF_FN weft_status wf_notify(weft_group g, weft_channel ch, int peer, weft_signal signal,
