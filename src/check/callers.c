@@ -48,7 +48,8 @@ static weft_status consult(void *context, const void *call, uint32_t stage, uint
     }
     wf_ledger_unlock(checker);
     *value = it.result.value;
-    return checker->ledger->broken ? WEFT_ABORTED : it.result.status;
+    WF_TRY(wf_ledger_status(checker));
+    return it.result.status;
 }
 
 void wf_checker_fill(const weft_team *team, wf_channel_table *table)
@@ -125,5 +126,6 @@ weft_status wf_checker_signal(weft_team *team, uint64_t set, uint32_t index, uin
     }
     checker->ledger->events += write;
     wf_ledger_unlock(checker);
-    return cell ? WEFT_OK : wf_fail(WEFT_INVALID, "the set of channels has been freed");
+    return cell ? wf_ledger_status(checker)
+                : wf_fail(WEFT_INVALID, "the set of channels has been freed");
 }

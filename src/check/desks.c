@@ -129,20 +129,20 @@ static void answer(const wf_desks *desks, uint32_t index)
 }
 
 /* Threads that wait must not keep the desks from those that they wait for. */
-static void send_one_away(wf_checker *checker, wf_desks *desks)
+static void send_one_away(wf_checker *checker)
 {
     wf_waiter *oldest = NULL;
     WF_EACH_WAITER(waiter, checker, checker->rank)
         oldest = waiter->thread || waiter->kind <= WF_FOR_OTHERS ? oldest : waiter;
-    if (oldest && desks->waiting > wf_desk_count / 2)
+    if (oldest)
         wf_waiter_release(checker, oldest, (weft_status)WF_COME_AGAIN);
 }
 
-/* Then lets a waiter go on, if the rank has come to rest. */
-static void take_calls(wf_checker *checker, wf_desks *desks, uint32_t count)
+/* Then lets a waiter go on, if the rank has come to rest. False if all had been here before. */
+static bool take_calls(wf_checker *checker, wf_desks *desks, uint32_t count)
 {
     wf_player *player = wf_player_of(checker, checker->rank);
-    uint32_t go_on = 0, stay = 0;
+    uint32_t go_on = 0, stay = 0, fresh = 0;
     for (uint32_t i = 0; i < count; i++) {
         const wf_case *it = &desks->cases[desks->open[i]];
         if (it->waiter)
@@ -150,13 +150,16 @@ static void take_calls(wf_checker *checker, wf_desks *desks, uint32_t count)
         take_call(checker, desks, desks->open[i]);
         go_on += !it->waiter;
         stay += it->waiter != NULL;
-        if (it->waiter)
-            send_one_away(checker, desks);
+        fresh += !it->again;
     }
     /* Nobody had counted threads that have only just begun. */
     player->running = go_on > player->running ? go_on : player->running;
     if (stay)
         wf_schedule(checker);
+    /* Only now, or a newcomer might never have its turn. */
+    for (uint32_t i = 0; i < stay && desks->waiting > wf_desk_count / 2 + i; i++)
+        send_one_away(checker);
+    return fresh > 0;
 }
 
 void wf_desks_serve(wf_checker *checker)
@@ -167,7 +170,7 @@ void wf_desks_serve(wf_checker *checker)
     for (uint32_t index = 0; index < wf_desk_count; index++)
         if (has_call(desks, index))
             desks->open[count++] = index;
-    take_calls(checker, desks, count);
+    bool fresh = take_calls(checker, desks, count);
     for (uint32_t i = 0; i < count; i++) {
         wf_case *it = &desks->cases[desks->open[i]];
         if (it->waiter && it->waiter->released) {
@@ -179,7 +182,8 @@ void wf_desks_serve(wf_checker *checker)
         return;
     desks->expected = count - desks->waiting;
     desks->come = 0;
-    checker->ledger->served_at = wf_clock();
+    if (fresh)
+        checker->ledger->served_at = wf_clock();
     for (uint32_t i = 0; i < count; i++)
         if (!desks->cases[desks->open[i]].waiter)
             answer(desks, desks->open[i]);

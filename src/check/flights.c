@@ -175,6 +175,9 @@ static wf_result land_rest(wf_checker *checker, wf_flight *flight)
     while (flight->pieces && arrived)
         arrived = deliver(checker, flight, flight->left[--flight->pieces], &old);
     flight->pieces = 0;
+    /* It may have read a flag, whose data the next get must see. */
+    if (flight->fenced_at && flight->deed.op == WEFT_OP_GET)
+        checker->ledger->era++;
     if (!arrived)
         lose(checker, flight);
     else if (flight->deed.op == WEFT_OP_PACKET_PUT ||

@@ -26,19 +26,36 @@ static bool all_have_come(const wf_checker *checker, wf_waiter *waiter)
 }
 
 /* Moves `at` on to the first word that is missing. */
-static bool packets_have_come(wf_checker *checker, wf_waiter *waiter)
+static bool pass_packets(wf_checker *checker, wf_waiter *waiter)
 {
     while (waiter->bytes) {
         size_t step = waiter->bytes < WF_CHUNK_BYTES ? waiter->bytes : WF_CHUNK_BYTES;
         if (!wf_peek(checker, waiter->at, checker->chunks[0], step))
             return false;
-        for (size_t done = 0; done < step; done += 8, waiter->bytes -= 8, waiter->at.offset += 8) {
+        for (size_t done = 0; done < step; done += 8) {
             memcpy(&waiter->seen, checker->chunks[0] + done, sizeof waiter->seen);
             if (!wf_satisfies(waiter->seen, WF_EPOCH, waiter->wanted))
                 return false;
+            waiter->at.offset += 8;
+            waiter->passed += 8;
+            waiter->bytes -= 8;
         }
     }
     return true;
+}
+
+/* The caller reads them only afterwards, so a word that has been overwritten is missing again. */
+static bool packets_have_come(wf_checker *checker, wf_waiter *waiter)
+{
+    bool began_earlier = waiter->passed > 0;
+    if (!pass_packets(checker, waiter))
+        return false;
+    if (!began_earlier)
+        return true;
+    waiter->at.offset -= waiter->passed;
+    waiter->bytes = waiter->passed;
+    waiter->passed = 0;
+    return pass_packets(checker, waiter);
 }
 
 bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter)

@@ -104,6 +104,7 @@ typedef struct wf_waiter {
     uint64_t stride; /* to the next rank's */
     wf_locus at;
     uint64_t bytes;
+    uint64_t passed; /* bytes of packets before `at` */
     uint64_t serial; /* of the rank's next flight, when it called */
     uint64_t since, limit;
     uint64_t came_in; /* the ledger's `steps` */
@@ -147,8 +148,10 @@ typedef struct wf_set_cells {
 typedef struct wf_ledger {
     _Atomic uint32_t lock; /* the holder's rank + 1 */
     _Atomic uint32_t sleepers, broken;
+    _Atomic uint32_t abandoned; /* the holder will not let go */
     _Atomic uint32_t waiters, flights;
-    uint64_t dice, steps, events, holdings;
+    uint64_t dice, steps, events;
+    uint64_t era; /* of the snapshots that are good */
     uint64_t moved_at, served_at, debt, debt_at;
     uint64_t carved, carved_for_data;
     wf_entity spare[WF_CLASSES];
@@ -302,7 +305,9 @@ bool wf_ledger_try(wf_checker *checker);
 void wf_ledger_unlock(wf_checker *checker);
 /* Aborts the team with this thread's message. Nobody gets the lock again. */
 void wf_ledger_break(wf_checker *checker);
-/* Does that if the lock's holder has gone, or is `overdue`. For one who could not get it. */
+/* WEFT_ABORTED after that, with the team's reason. */
+weft_status wf_ledger_status(const wf_checker *checker);
+/* Breaks it if the lock's holder has gone, or is `overdue`. For one who could not get it. */
 void wf_ledger_doubt(wf_checker *checker, bool overdue);
 /* Not zeroed. Null if the ledger is full; or, for `data`, if it has its share of that. */
 void *wf_ledger_take(wf_checker *checker, uint64_t bytes, bool data);

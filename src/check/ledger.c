@@ -16,7 +16,12 @@ bool wf_ledger_try(wf_checker *checker)
     if (ledger->broken ||
         !atomic_compare_exchange_strong(&ledger->lock, &nobody, (uint32_t)checker->rank + 1))
         return false;
-    ledger->holdings++;
+    /* Once more, since those who saw it broken and free may be taking things down. */
+    if (ledger->broken) {
+        ledger->lock = 0;
+        return false;
+    }
+    ledger->era++;
     return true;
 }
 
@@ -26,6 +31,15 @@ void wf_ledger_break(wf_checker *checker)
     checker->ledger->broken = true;
 }
 
+weft_status wf_ledger_status(const wf_checker *checker)
+{
+    if (!checker->ledger->broken)
+        return WEFT_OK;
+    /* For its message. */
+    weft_team_status(checker->team, NULL);
+    return WEFT_ABORTED;
+}
+
 void wf_ledger_doubt(wf_checker *checker, bool overdue)
 {
     uint32_t holder = checker->ledger->lock;
@@ -33,6 +47,7 @@ void wf_ledger_doubt(wf_checker *checker, bool overdue)
         checker->ledger->lock == holder) {
         wf_say("rank %u has died or stopped inside the checker", holder - 1);
         wf_ledger_break(checker);
+        checker->ledger->abandoned = true;
     }
 }
 
@@ -40,9 +55,11 @@ weft_status wf_ledger_lock(wf_checker *checker)
 {
     wf_ledger *ledger = checker->ledger;
     for (uint64_t waited = 0; !wf_ledger_try(checker);) {
-        if (ledger->broken)
-            return wf_fail(WEFT_ABORTED, "a rank has died or stopped inside the checker");
+        bool broken = ledger->broken;
         uint32_t holder = ledger->lock;
+        /* Until the holder lets go, it may use what the caller is about to free. */
+        if (broken && (!holder || ledger->abandoned))
+            return wf_ledger_status(checker);
         if (!holder)
             continue;
         uint64_t start = wf_clock();

@@ -106,8 +106,8 @@ static bool copy(wf_checker *checker, wf_locus at, bool writes, void *data, size
     uint64_t address = address_of(checker, at);
     wf_checker *owner = checker->home->premises->checkers[at.rank];
     /* This may be the flag for them. */
-    if (writes && (address || !owner))
-        wf_finish_writes(checker);
+    if (writes && (address || !owner) && !wf_finish_writes(checker))
+        return false;
     if (address)
         copy_here(address, writes, data, bytes);
     return address || (owner ? copy_own(owner, at, writes, data, bytes)
@@ -132,9 +132,7 @@ bool wf_update_at(wf_checker *checker, wf_locus at, uint32_t bytes, uint32_t op,
         uint64_t wide;
         uint32_t narrow;
     } word = {0};
-    if (address)
-        wf_finish_writes(checker);
-    else if (!wf_peek(checker, at, &word, bytes))
+    if (address ? !wf_finish_writes(checker) : !wf_peek(checker, at, &word, bytes))
         return false;
     *old = wf_update(address ? address : (uint64_t)&word, bytes, op, expected, value, true);
     return address || word.wide == *old || wf_poke(checker, at, &word, bytes);

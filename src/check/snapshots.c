@@ -1,6 +1,7 @@
 /* A rank's GPU memory. A copy through the driver takes microseconds whatever its size, so reads are
  * served from snapshots of more than was asked for, and writes are queued. A snapshot lasts for one
- * holding of the lock: a store that it lacks is ordered before none of the calls in hand. */
+ * holding of the lock, or until a fenced get has landed: so a store that it lacks is ordered before
+ * none of the reads that it serves. */
 #include "check/inside.h"
 
 #include "engine/stage.h"
@@ -23,7 +24,7 @@ typedef struct shot {
 typedef struct wf_snapshots {
     wf_stage_state *stage;
     wf_memory pinned;
-    uint64_t holding, span, used;
+    uint64_t era, span, used;
     uint32_t count;
     shot shots[MOST_SHOTS];
 } wf_snapshots;
@@ -50,8 +51,8 @@ void wf_snapshots_close(wf_checker *checker)
 static wf_snapshots *current(const wf_checker *owner)
 {
     wf_snapshots *own = owner->snapshots;
-    if (own->holding != owner->ledger->holdings) {
-        own->holding = owner->ledger->holdings;
+    if (own->era != owner->ledger->era) {
+        own->era = owner->ledger->era;
         own->span = owner->ledger->flights > BUSY ? MOST_SPAN : LEAST_SPAN;
         own->used = own->count = 0;
     }

@@ -124,6 +124,30 @@ static void it_is_one_at_the_timeout(void)
     under_seeds(1, 1, 1, wait_beside_a_sleeper);
 }
 
+/* The first word comes, and is overwritten before the second comes. */
+static void overwrite_a_packet(const test_rank *me)
+{
+    bed b = make_bed(me, WEFT_GPU_NONE, 0, NULL);
+    uint32_t data[2] = {0};
+    if (b.rank == 0) {
+        catch_reports();
+        CHECK_EQ(weft_packet_wait(G, b.ch, 1, data, weft_at(b.view, 0), 8, 1), WEFT_ABORTED);
+        exit_if_reported("deadlock", "rank 0's packet_wait at", NULL);
+    }
+    test_sleep(0.05);
+    for (uint32_t turn = 0; turn < 3; turn++) {
+        weft_packet_put(G, b.ch, 0, weft_at(b.view, turn == 2 ? 8 : 0), data, 4, 1 + turn % 2);
+        weft_quiet(G, b.ch);
+    }
+    weft_wait_more(G, b.ch, 0, 0, 1);
+    test_sleep(30);
+}
+
+static void a_packet_that_came_and_went_is_missing(void)
+{
+    under_seeds(1, 1, 2, overwrite_a_packet);
+}
+
 static uint64_t *orders;
 
 /* Notes which rank draws each ticket. */
@@ -387,6 +411,7 @@ int main(int argc, char **argv)
                                       CASE(order_that_it_cannot_see_is_no_race),
                                       CASE(a_thread_that_sleeps_is_no_deadlock),
                                       CASE(it_is_one_at_the_timeout),
+                                      CASE(a_packet_that_came_and_went_is_missing),
                                       CASE(a_seed_fixes_the_order),
                                       CASE(memory_that_cannot_be_shared_needs_no_network),
                                       CASE(without_pointers_a_fence_completes_nothing),

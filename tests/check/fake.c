@@ -5,6 +5,7 @@
 #include "crowd.h"
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -84,6 +85,116 @@ static void a_crowd_does_not_hold_up_the_clock(void)
     fake_start(NULL);
     wf_desk_count = 4;
     under_seeds(1, 1, 2, crowd_before_an_idler);
+}
+
+static _Atomic bool enough;
+
+static void *poll_a_word(void *argument)
+{
+    const bed *b = argument;
+    uint64_t value;
+    while (!enough)
+        CHECK_OK(weft_get_value(weft_thread(), b->ch, 0, weft_at(b->view, 0), 8, &value));
+    return NULL;
+}
+
+static void quiet_among_pollers(const test_rank *me)
+{
+    pthread_t threads[CROWD];
+    bed b = on_gpu(me);
+    for (uint32_t i = 0; i < CROWD; i++)
+        CHECK(pthread_create(&threads[i], NULL, poll_a_word, &b) == 0);
+    test_sleep(0.2);
+    for (int i = 0; i < 10; i++)
+        CHECK_OK(weft_quiet(weft_thread(), b.ch));
+    enough = true;
+    for (uint32_t i = 0; i < CROWD; i++)
+        pthread_join(threads[i], NULL);
+    leave_bed(&b);
+}
+
+static void a_waiter_has_its_turn_while_pollers_fill_the_desks(void)
+{
+    fake_start(NULL);
+    wf_desk_count = CROWD + 1;
+    under_seeds(1, 1, 1, quiet_among_pollers);
+}
+
+/* The flag and the data are at the two ends of one snapshot. */
+static void get_flag_and_data(const test_rank *me)
+{
+    const weft_group g = weft_thread();
+    const uint64_t flag = 64000;
+    bed b = on_gpu(me);
+    for (uint64_t count = 1; b.rank == 1 && !enough; count++) {
+        wf_release((uint64_t)b.words, count);
+        wf_release((uint64_t)b.words + flag, count);
+    }
+    for (int round = 0; b.rank == 0 && round < 100; round++) {
+        weft_get(g, b.ch, 1, weft_at(b.view, 8), weft_at(b.view, flag), 8);
+        weft_fence(g, b.ch, 1);
+        weft_get(g, b.ch, 1, weft_at(b.view, 16), weft_at(b.view, 0), 8);
+        CHECK_OK(weft_flush(g, b.ch));
+        CHECK(b.words[2] >= b.words[1]);
+    }
+    enough = true;
+    leave_bed(&b);
+}
+
+static void a_get_after_a_fence_reads_anew(void)
+{
+    setenv("WEFT_ROUTE", "proxy", 1);
+    fake_start(NULL);
+    under_seeds(3, 1, 2, get_flag_and_data);
+}
+
+static void read_signal_of_failed_put(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    uint64_t value = 0;
+    weft_status status = WEFT_OK;
+    fake_arm((fake_fault){.call = "cuStreamWriteValue64", .action = FAKE_FAIL});
+    /* The clerk may land it first, and has no fault. */
+    for (uint64_t round = 1; status == WEFT_OK; round++) {
+        weft_put_value(weft_thread(), b.ch, 0, weft_at(b.view, 0), round, 8, weft_signal_add(0, 1));
+        while (status == WEFT_OK && value < round)
+            status = weft_channels_read_signal(b.channels, 0, 0, &value);
+        CHECK(status != WEFT_OK || b.words[0] == round);
+    }
+    CHECK(fake_disarm());
+    CHECK_FAILS(status, WEFT_ABORTED, "cuStreamWriteValue64");
+    leave_bed(&b);
+}
+
+static void a_signal_does_not_vouch_for_a_failed_write(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, read_signal_of_failed_put);
+}
+
+static void leave_a_broken_ledger(const test_rank *me)
+{
+    static _Atomic bool broken, left;
+    bed b = on_gpu(me);
+    CHECK_OK(weft_team_meet(b.team));
+    if (b.rank == 0) {
+        CHECK_OK(wf_ledger_lock(b.team->checker));
+        wf_ledger_break(b.team->checker);
+        broken = true;
+        test_sleep(0.3);
+        CHECK(!left);
+        wf_ledger_unlock(b.team->checker);
+    }
+    while (!broken)
+        test_sleep(0.001);
+    leave_bed(&b);
+    left = true;
+}
+
+static void nobody_leaves_before_a_failing_holder_lets_go(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 2, leave_a_broken_ledger);
 }
 
 static void die_with_the_lock(const test_rank *me)
@@ -274,6 +385,10 @@ int main(int argc, char **argv)
 {
     static const test_case cases[] = {CASE(more_threads_wait_than_there_are_desks),
                                       CASE(a_crowd_does_not_hold_up_the_clock),
+                                      CASE(a_waiter_has_its_turn_while_pollers_fill_the_desks),
+                                      CASE(a_get_after_a_fence_reads_anew),
+                                      CASE(a_signal_does_not_vouch_for_a_failed_write),
+                                      CASE(nobody_leaves_before_a_failing_holder_lets_go),
                                       CASE(a_kernel_outlives_the_lock_s_holder),
                                       CASE(a_report_names_the_kernel_s_line),
                                       CASE(suspending_lands_what_is_in_flight),
