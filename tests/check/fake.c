@@ -277,22 +277,27 @@ static void poll_for_pinned_flag(const test_rank *me)
 {
     const weft_group g = weft_thread();
     const size_t words = BED_BYTES / 16;
+    static _Atomic uint64_t polling;
     bed b = on_gpu(me);
     weft_window *flags;
     weft_view view;
-    CHECK_OK(weft_window_alloc(b.team, 16, &(weft_window_options){.memory = WEFT_MEMORY_PINNED},
+    CHECK_OK(weft_window_alloc(b.team, 24, &(weft_window_options){.memory = WEFT_MEMORY_PINNED},
                                &flags));
     CHECK_OK(weft_window_view(flags, WEFT_SIDE_GPU, &view));
-    for (uint64_t round = 1; round <= 8; round++) {
+    fake_lag(2);
+    for (uint64_t round = 1; round <= 4; round++) {
         if (b.rank == 0) {
-            b.words[0] = round;
+            for (double start = test_now(); polling != round; test_sleep(0.001))
+                CHECK(test_now() - start < 30);
+            b.words[0] = ((uint64_t *)weft_pointer(view, 0))[2] = round;
             weft_put(g, b.ch, 1, weft_at(b.view, 8 * words), weft_at(b.view, 0), 8 * words,
                      round % 2 ? weft_signal_set_at(weft_at(view, 0), round) : weft_no_signal());
             weft_fence(g, b.ch, 1);
-            weft_put_value(g, b.ch, 1, weft_at(view, 8), round, 8, weft_no_signal());
+            weft_put(g, b.ch, 1, weft_at(view, 8), weft_at(view, 16), 8, weft_no_signal());
             CHECK_OK(weft_quiet(g, b.ch));
         } else {
             uint64_t flag = (uint64_t)weft_pointer(view, 1) + (round % 2 ? 0 : 8);
+            polling = round;
             for (double start = test_now(); wf_acquire(flag) != round;)
                 CHECK(test_now() - start < 30);
             CHECK_EQ(b.words[words], round);
@@ -304,8 +309,10 @@ static void poll_for_pinned_flag(const test_rank *me)
 
 static void a_flag_in_host_memory_follows_data_in_gpu_memory(void)
 {
+    /* So that the fence delivers nothing. */
+    setenv("WEFT_ROUTE", "proxy", 1);
     fake_start(NULL);
-    under_seeds(1, 1, 2, poll_for_pinned_flag);
+    under_seeds(3, 1, 2, poll_for_pinned_flag);
 }
 
 static void put_half(const test_rank *me)

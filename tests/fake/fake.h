@@ -112,6 +112,8 @@ void fake_arm(fake_fault fault);
 const char *fake_disarm(void);
 /* Meanwhile no call of the process returns, as while one of its threads waits in cuMemFree. */
 void fake_stall(bool stalled);
+/* From now on, each piece of a stream's work begins this much later. */
+void fake_lag(int milliseconds);
 
 /* ---- The census ---- */
 

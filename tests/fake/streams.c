@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define PARAMETER_ALIGNMENT 16
 
@@ -38,8 +39,14 @@ typedef struct fk_module {
 
 static pthread_cond_t progress = PTHREAD_COND_INITIALIZER;
 static uint64_t tickets;
+static _Atomic int lag;
 static _Thread_local int running_on = -1;
 static _Thread_local fake_block block = {.grid = {1, 1, 1}};
+
+void fake_lag(int milliseconds)
+{
+    lag = milliseconds;
+}
 
 int fk_running_on(void)
 {
@@ -84,6 +91,8 @@ static void *serve(void *argument)
             continue;
         }
         fk_unlock(NULL);
+        if (lag)
+            nanosleep(&(struct timespec){lag / 1000, lag % 1000 * 1000000L}, NULL);
         next->run(next);
         fk_lock();
         stream->first = next->next;
