@@ -166,11 +166,13 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
     }
     if (WF_LIKELY(wf_all_ok(g, status)))
         return WEFT_OK;
-    /* Steps back, so that the call can be made again. */
+    status = wf_highest(g, status);
+    /* Steps back, so that the call can be made again, by any thread of the group. */
     WF_NO_UNROLL
     for (uint32_t peer = first; peer < ranks; peer += step)
         wf_store_own(epochs + 8 * (uint64_t)(peer - first), epoch - 1);
-    return wf_highest(g, status);
+    weft_group_sync(g);
+    return status;
 }
 
 #endif

@@ -299,15 +299,16 @@ WF_FN uint32_t wf_barrier_threads(weft_group g)
     return (g.size + 31) & ~31U;
 }
 
-/* `barrier`, not `bar`: the leader of a warp may come late, from a spin. */
+/* `bar`, as in __syncthreads, reunites a warp whose leader comes late from a spin. With `barrier`,
+ * which does not, threads of one block got different tallies on Hopper. */
 WF_FN void wf_converge(weft_group g)
 {
     if (g.kind == WF_WARP)
         __asm__ volatile("bar.warp.sync %0;" : : "r"(wf_lane_mask(g)) : "memory");
     else if (g.kind == WF_BLOCK)
-        __asm__ volatile("barrier.sync 0;" ::: "memory");
+        __asm__ volatile("bar.sync 0;" ::: "memory");
     else
-        __asm__ volatile("barrier.sync %0, %1;"
+        __asm__ volatile("bar.sync %0, %1;"
                          :
                          : "r"(g.barrier), "r"(wf_barrier_threads(g))
                          : "memory");
@@ -324,13 +325,13 @@ WF_FN uint32_t wf_tally(weft_group g, bool vote)
                          : "r"((uint32_t)vote), "r"(wf_lane_mask(g))
                          : "memory");
     else if (g.kind == WF_BLOCK)
-        __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.popc.u32 %0, 0, p; }"
+        __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, 0, p; }"
                          : "=r"(count)
                          : "r"((uint32_t)vote)
                          : "memory");
     else
         __asm__ volatile(
-            "{ .reg .pred p; setp.ne.u32 p, %1, 0; barrier.red.popc.u32 %0, %2, %3, p; }"
+            "{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, %2, %3, p; }"
             : "=r"(count)
             : "r"((uint32_t)vote), "r"(g.barrier), "r"(wf_barrier_threads(g))
             : "memory");
