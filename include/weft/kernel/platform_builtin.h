@@ -3,19 +3,20 @@
 #ifndef WEFT_KERNEL_PLATFORM_BUILTIN_H
 #define WEFT_KERNEL_PLATFORM_BUILTIN_H
 
+/* Each condition has its own hint, or gcc takes the path on which all hold for a rare one. */
 WF_FN uint64_t wf_fixed(uint64_t at, bool ok)
 {
-    return ok ? *(const uint64_t *)at : 0;
+    return WF_LIKELY(ok) ? *(const uint64_t *)at : 0;
 }
 
 WF_FN uint64_t wf_inside(uint64_t base, uint64_t offset, uint64_t need, uint64_t limit, bool ok)
 {
-    return ok && base && need <= limit ? base + offset : 0;
+    return WF_LIKELY(ok) && WF_LIKELY(base) && WF_LIKELY(need <= limit) ? base + offset : 0;
 }
 
 WF_FN uint64_t wf_gate(uint64_t at, uint64_t other)
 {
-    return other ? at : 0;
+    return WF_LIKELY(other) ? at : 0;
 }
 
 WF_FN uint64_t wf_either(uint64_t at, uint64_t other)
