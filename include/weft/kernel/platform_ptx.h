@@ -330,11 +330,10 @@ WF_FN uint32_t wf_tally(weft_group g, bool vote)
                          : "r"((uint32_t)vote)
                          : "memory");
     else
-        __asm__ volatile(
-            "{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, %2, %3, p; }"
-            : "=r"(count)
-            : "r"((uint32_t)vote), "r"(g.barrier), "r"(wf_barrier_threads(g))
-            : "memory");
+        __asm__ volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.popc.u32 %0, %2, %3, p; }"
+                         : "=r"(count)
+                         : "r"((uint32_t)vote), "r"(g.barrier), "r"(wf_barrier_threads(g))
+                         : "memory");
     return count;
 }
 
