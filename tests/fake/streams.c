@@ -262,6 +262,21 @@ static void run_copy(work *copy)
                          __ATOMIC_RELEASE);
 }
 
+/* Null without the thread sanitizer. */
+__attribute__((weak)) void __tsan_write_range(void *start, size_t bytes);
+__attribute__((weak)) void AnnotateIgnoreReadsBegin(const char *file, int line);
+__attribute__((weak)) void AnnotateIgnoreReadsEnd(const char *file, int line);
+
+/* The checker reads more than it uses, also bytes that a kernel is writing. So the sanitizer is
+ * shown only this copy's writes. */
+static void run_snapshot(work *copy)
+{
+    __tsan_write_range(copy->to, copy->bytes);
+    AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+    run_copy(copy);
+    AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
+}
+
 /* Pageable memory is read before the call returns, and written before it returns. */
 static int copy(void *to, const void *from, size_t bytes, void *handle, bool to_gpu, bool wait)
 {
@@ -277,6 +292,8 @@ static int copy(void *to, const void *from, size_t bytes, void *handle, bool to_
                          staged ? bytes : 0);
     if (staged)
         made->from = memcpy(made->staged, from, bytes);
+    if (__tsan_write_range && !to_gpu && !pageable && getenv("WEFT_CHECK"))
+        made->run = run_snapshot;
     if (wait || (pageable && !to_gpu))
         await(NULL, stream);
     return 0;
