@@ -131,8 +131,9 @@ static void overwrite_a_packet(const test_rank *me)
     uint32_t data[2] = {0};
     if (b.rank == 0) {
         catch_reports();
+        weft_status status = weft_packet_wait(G, b.ch, 1, data, weft_at(b.view, 0), 8, 1);
         /* A sanitizer or an emulator has a thread that might run, so there it takes the timeout. */
-        CHECK(weft_packet_wait(G, b.ch, 1, data, weft_at(b.view, 0), 8, 1) != WEFT_OK);
+        CHECK(status == WEFT_ABORTED || status == WEFT_TIMEOUT);
         exit_if_reported("deadlock", "rank 0's packet_wait at", NULL);
     }
     test_sleep(0.05);
