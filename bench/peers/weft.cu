@@ -52,6 +52,8 @@ __global__ void sums(weft_channel ch, weft_view view, uint32_t first_epoch)
             weft_packet_wait(weft_thread(), ch, peer, part,
                              weft_at(view, buffer + sizeof(uint4) * peer), 8, epoch);
         }
+        /* Threads that wait alone part from their warp, and shuffles are slow until it meets. */
+        weft_group_sync(weft_block());
         for (int i = 0; i < 2; i++) {
             for (int distance = 16; distance; distance /= 2)
                 part[i] += __shfl_xor_sync(~0U, part[i], distance);
