@@ -3,6 +3,7 @@
 
 #include "check/inside.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -124,16 +125,27 @@ static void it_is_one_at_the_timeout(void)
     under_seeds(1, 1, 1, wait_beside_a_sleeper);
 }
 
+/* The thread sanitizer has a thread that might end a wait, and so has qemu, which runs the Arm
+ * build. There a deadlock may show only at the timeout. */
+static bool has_a_foreign_thread(void)
+{
+#ifdef __aarch64__
+    return true;
+#else
+    return dlsym(RTLD_DEFAULT, "__tsan_init") != NULL;
+#endif
+}
+
 /* The first word comes, and is overwritten before the second comes. */
 static void overwrite_a_packet(const test_rank *me)
 {
-    bed b = make_bed(me, WEFT_GPU_NONE, 2, NULL);
+    bool late = has_a_foreign_thread();
+    bed b = make_bed(me, WEFT_GPU_NONE, late ? 2 : 0, NULL);
     uint32_t data[2] = {0};
     if (b.rank == 0) {
         catch_reports();
         weft_status status = weft_packet_wait(G, b.ch, 1, data, weft_at(b.view, 0), 8, 1);
-        /* A sanitizer or an emulator has a thread that might run, so there it takes the timeout. */
-        CHECK(status == WEFT_ABORTED || status == WEFT_TIMEOUT);
+        CHECK(status == WEFT_ABORTED || (late && status == WEFT_TIMEOUT));
         exit_if_reported("deadlock", "rank 0's packet_wait at", NULL);
     }
     test_sleep(0.05);
