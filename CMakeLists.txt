@@ -33,7 +33,7 @@ if(WEFT_WERROR)
   add_compile_options(-Werror)
 endif()
 if(WEFT_SANITIZE)
-  add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -g -O1)
+  add_compile_options(-fsanitize=${WEFT_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
   add_link_options(-fsanitize=${WEFT_SANITIZE})
 endif()
 

@@ -1,6 +1,7 @@
 file(GLOB base CONFIGURE_DEPENDS base/*.c)
 file(GLOB trace CONFIGURE_DEPENDS trace/*.c)
-file(GLOB rest CONFIGURE_DEPENDS gpu/*.c memory/*.c team/*.c engine/*.c check/*.c window/*.c route/*.c)
+file(GLOB rest CONFIGURE_DEPENDS gpu/*.c memory/*.c team/*.c engine/*.c check/*.c window/*.c route/*.c
+                                 collective/*.c)
 
 add_library(weft_base OBJECT ${base})
 add_library(weft_trace OBJECT ${trace})
@@ -12,15 +13,21 @@ foreach(target weft_base weft_trace weft_rest)
 endforeach()
 
 # wf_name_caller looks for the frame of a collective call.
-file(GLOB collective CONFIGURE_DEPENDS team/*.c window/*.c route/*.c)
+file(GLOB collective CONFIGURE_DEPENDS team/*.c window/*.c route/*.c collective/*.c)
 set_property(SOURCE ${collective} APPEND PROPERTY COMPILE_OPTIONS -fno-optimize-sibling-calls)
 
 # All but the ways that data takes is built for size.
 file(GLOB cold CONFIGURE_DEPENDS */*.c)
-list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals)\\.c$")
+list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector)\\.c$")
 if(NOT WEFT_SANITIZE)
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 endif()
+
+if(NOT WEFT_SANITIZE)
+  set_property(SOURCE collective/vector.c APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize)
+endif()
+# Sums must have the same bits on every machine.
+set_property(SOURCE collective/vector.c APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off -fno-trapping-math)
 
 target_sources(weft_rest PRIVATE net/near.c)
 if(WEFT_HAVE_NETWORK)
@@ -34,12 +41,15 @@ else()
 endif()
 
 if(WEFT_HAVE_CUDA)
-  set(image ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
-  weft_nvcc(${image} route/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin -Xfatbin=-compress-all
-            -I${CMAKE_CURRENT_SOURCE_DIR})
-  target_sources(weft_rest PRIVATE ${image})
+  foreach(folder route collective)
+    set(${folder}_image ${CMAKE_CURRENT_BINARY_DIR}/${folder}.fatbin)
+    weft_nvcc(${${folder}_image} ${folder}/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin
+              -Xfatbin=-compress-all -I${CMAKE_CURRENT_SOURCE_DIR})
+  endforeach()
+  target_sources(weft_rest PRIVATE ${route_image} ${collective_image})
   set_source_files_properties(gpu/image.c PROPERTIES
-    COMPILE_DEFINITIONS "WF_KERNEL_FILE=\"${image}\"" OBJECT_DEPENDS ${image})
+    COMPILE_DEFINITIONS "WF_KERNEL_FILE=\"${route_image}\";WF_COLLECTIVE_FILE=\"${collective_image}\""
+    OBJECT_DEPENDS "${route_image};${collective_image}")
 endif()
 
 add_library(weft SHARED)

@@ -17,8 +17,13 @@
 
 #define WF_QUOTE(x) #x
 #define WF_LINE(x) WF_QUOTE(x)
-#define WF_SITE __FILE__ ":" WF_LINE(__LINE__)
-#define WF_PICK(last, flags, ...) last, flags, WF_SITE
+#define WEFT_HERE __FILE__ ":" WF_LINE(__LINE__)
+/* Where reports say that a call was made: a string that lasts. A library may define it anew, and
+ * end it with its own name for the call, as in WEFT_HERE " (send)". */
+#ifndef WEFT_SITE
+#define WEFT_SITE WEFT_HERE
+#endif
+#define WF_PICK(last, flags, ...) last, flags, WEFT_SITE
 #define WF_TAIL(...) WF_PICK(__VA_ARGS__, 0, 0)
 
 /* (g, ch, peer, weft_ref to, weft_ref from, bytes, signal): `to` is on the peer. */

@@ -62,7 +62,8 @@ typedef enum weft_op {
     WEFT_OP_MULTICAST_REDUCE,
     WEFT_OP_MULTICAST_LOAD_REDUCE,
     WEFT_OP_MULTICAST_NOTIFY,
-    WEFT_OP_QUEUE /* a wait for a channel's own queue */
+    WEFT_OP_COLLECTIVE, /* in a report: a collective, a dispatch or a combine as a whole */
+    WEFT_OP_QUEUE       /* a wait for a channel's own queue */
 } weft_op;
 
 /* What a wait waits for. Order is by signed distance, so it holds across wrap-around. */
@@ -95,7 +96,11 @@ typedef enum weft_type {
     WEFT_F32,
     WEFT_F64,
     WEFT_F8_E4M3,
-    WEFT_F8_E5M2
+    WEFT_F8_E5M2,
+    WEFT_U8, /* these four are for collectives alone */
+    WEFT_I8,
+    WEFT_U16,
+    WEFT_I16
 } weft_type;
 
 typedef enum weft_reduction {
@@ -104,7 +109,9 @@ typedef enum weft_reduction {
     WEFT_MAX,
     WEFT_BIT_AND,
     WEFT_BIT_OR,
-    WEFT_BIT_XOR
+    WEFT_BIT_XOR,
+    WEFT_PRODUCT, /* these two are for collectives alone */
+    WEFT_AVERAGE
 } weft_reduction;
 
 /* In place of a rank: the wait depends on no rank in particular. */

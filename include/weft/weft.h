@@ -158,6 +158,9 @@ typedef struct weft_report {
 
 /* Ends every wait of the team, on every rank, for good. Any thread may call it. */
 WEFT_API weft_status weft_team_abort(weft_team *team, const char *reason);
+/* The reason of the first weft_team_abort that this rank has heard of, or null. Valid until it
+ * leaves. */
+WEFT_API const char *weft_team_abort_reason(const weft_team *team);
 /* This rank's first failure since the last clear, in a kernel or on the host. Does not
  * synchronise with the GPU. `report` may be null. */
 WEFT_API weft_status weft_team_status(weft_team *team, weft_report *report);
@@ -169,6 +172,20 @@ WEFT_API weft_status weft_team_waiting(weft_team *team, int rank, int index, wef
 /* What the ranks are waiting for now, a line each, and the cycle if the waits form one. A timeout's
  * message ends with the same. 4096 bytes are ample; what does not fit is cut off. */
 WEFT_API weft_status weft_team_describe(weft_team *team, char *text, size_t room);
+
+/* ---- For libraries that are built on Weft ---- */
+
+typedef struct weft_term {
+    const char *ours, *yours;
+} weft_term;
+
+/* Has the checker, the timeline, weft_team_status and weft_team_describe say `yours` for the whole
+ * words `ours`. The first term that fits counts. The list ends with a null `ours`, and must last
+ * until the rank has left. */
+WEFT_API weft_status weft_team_set_glossary(weft_team *team, const weft_term *terms);
+/* For WEFT_SITE: a site that has the name of `site`, and the line that the address `caller` returns
+ * to. Only the checker can look that line up. `site` must last, and so does the result. */
+WEFT_API const char *weft_site_at(const char *site, const void *caller);
 
 /* ---- Windows ---- */
 
@@ -192,7 +209,7 @@ typedef struct weft_window_options {
     uint32_t struct_size;
     weft_memory memory;
     uint32_t uneven;       /* ranks may pass different sizes */
-    uint32_t sparse;       /* plain host memory: take pages as they are touched, not now */
+    uint32_t sparse;       /* plain host memory: pages are taken only as they are touched */
     size_t pad_bytes;      /* at least WEFT_PAD_BYTES are given */
     weft_need multicast;   /* a switch for multicast operations; by default they run in software */
     weft_need fabric;      /* fabric handles; by default, only between hosts */
@@ -462,6 +479,21 @@ WEFT_API weft_status weft_host_wait(weft_when when, weft_channel ch, int from, u
 WEFT_API weft_status weft_host_wait_word(weft_when when, weft_channel ch, int from, weft_ref word,
                                          weft_compare compare, uint64_t value, uint64_t *seen,
                                          weft_flags flags);
+typedef struct weft_condition {
+    uint32_t struct_size;
+    /* Looks at the bytes, and says whether the wait is over. It must not call Weft. */
+    int (*holds)(void *context, uint64_t *seen);
+    void *context;
+    /* These, and `*seen`, are only for reports. */
+    weft_compare compare;
+    uint64_t wanted;
+    const char *site; /* as WEFT_SITE, or null */
+} weft_condition;
+
+/* For CPU handles: waits until a condition holds that depends only on these bytes of this rank's
+ * window. It is reported as a wait_word. */
+WEFT_API weft_status weft_host_wait_until(weft_channel ch, int from, weft_ref at, uint64_t bytes,
+                                          const weft_condition *condition, weft_flags flags);
 WEFT_API weft_status weft_host_wait_counter(weft_when when, weft_channel ch, uint32_t counter,
                                             weft_compare compare, uint64_t value, uint64_t *seen,
                                             weft_flags flags);

@@ -171,6 +171,7 @@ const char *weft_op_name(weft_op op)
         [WEFT_OP_MULTICAST_REDUCE] = "multicast_reduce",
         [WEFT_OP_MULTICAST_LOAD_REDUCE] = "multicast_load_reduce",
         [WEFT_OP_MULTICAST_NOTIFY] = "multicast_notify",
+        [WEFT_OP_COLLECTIVE] = "collective",
         [WEFT_OP_QUEUE] = "queue",
     };
     return (size_t)op < COUNT(names) ? names[op] : "unknown operation";

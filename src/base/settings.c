@@ -197,3 +197,15 @@ weft_status wf_struct_out(const char *name, void *theirs, const void *ours, size
     memset((char *)theirs + bytes, 0, size - bytes);
     return WEFT_OK;
 }
+
+weft_status wf_check_version(uint32_t version, uint32_t layout)
+{
+    /* Patch releases add nothing. */
+    if (version / 100 <= WEFT_VERSION / 100 && layout == WEFT_LAYOUT)
+        return WEFT_OK;
+    return wf_fail(WEFT_BAD_VERSION,
+                   "the program was built against Weft %u.%u.%u (layout %u), but "
+                   "the library is %d.%d.%d (layout %d); update the older",
+                   version / 10000, version / 100 % 100, version % 100, layout, WEFT_VERSION_MAJOR,
+                   WEFT_VERSION_MINOR, WEFT_VERSION_PATCH, WEFT_LAYOUT);
+}

@@ -35,10 +35,8 @@ void wf_case_site(wf_checker *checker, wf_case *it, const char *text)
         it->deed.by_host ? (uint32_t)(uint64_t)it->call.site : wf_site_number(checker, text);
 }
 
-static weft_status consult(void *context, const void *call, uint32_t stage, uint64_t *value)
+static weft_status hear(wf_checker *checker, wf_case it, uint64_t *value)
 {
-    wf_checker *checker = ((const weft_team *)context)->checker;
-    wf_case it = {.call = *(const wf_call *)call, .stage = stage, .since = wf_clock()};
     WF_TRY(wf_ledger_lock(checker));
     wf_case_site(checker, &it, it.call.site);
     wf_case_open(checker, &it);
@@ -50,6 +48,25 @@ static weft_status consult(void *context, const void *call, uint32_t stage, uint
     *value = it.result.value;
     WF_TRY(wf_ledger_status(checker));
     return it.result.status;
+}
+
+static weft_status consult(void *context, const void *call, uint32_t stage, uint64_t *value)
+{
+    wf_case it = {.call = *(const wf_call *)call, .stage = stage, .since = wf_clock()};
+    return hear(((const weft_team *)context)->checker, it, value);
+}
+
+weft_status wf_checker_await(weft_team *team, const void *call, const weft_condition *condition)
+{
+    wf_case it = {.call = *(const wf_call *)call, .condition = condition, .since = wf_clock()};
+    uint64_t seen;
+    weft_status status;
+    while ((uint32_t)(status = hear(team->checker, it, &seen)) == WF_COME_AGAIN) {
+        if (it.call.flags & WEFT_TRY)
+            return WEFT_AGAIN;
+        it.again = true;
+    }
+    return status;
 }
 
 void wf_checker_fill(const weft_team *team, wf_channel_table *table)

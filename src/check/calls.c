@@ -39,6 +39,18 @@ static void watch_words(wf_checker *checker, const wf_case *it, wf_waiter *waite
     waiter->wanted += consumed;
 }
 
+/* Only the caller can tell whether its condition holds, so it is let go at every change. */
+static void watch_bytes(wf_checker *checker, wf_case *it, wf_waiter *waiter)
+{
+    /* First, so that no store comes between the two unseen. */
+    uint64_t sum = wf_sum_at(checker, it->remote, it->call.bytes);
+    it->holds = it->condition->holds(it->condition->context, &waiter->seen);
+    waiter->kind = WF_FOR_CHANGE;
+    waiter->at = it->remote;
+    waiter->bytes = it->call.bytes;
+    waiter->sum = it->holds ? 0 : sum;
+}
+
 /* A call that is made again finds its first arrival there. */
 static void arrive(wf_checker *checker, const wf_case *it, wf_waiter *waiter)
 {
@@ -58,12 +70,14 @@ static void arrive(wf_checker *checker, const wf_case *it, wf_waiter *waiter)
 }
 
 /* Returns whether the call has to wait. */
-static bool choose_gate(wf_checker *checker, const wf_case *it, wf_waiter *waiter)
+static bool choose_gate(wf_checker *checker, wf_case *it, wf_waiter *waiter)
 {
     const wf_call *call = &it->call;
     weft_op op = call->op;
     if (wf_waits_on_cell(op))
         watch_cell(checker, it, waiter);
+    else if (it->condition)
+        watch_bytes(checker, it, waiter);
     else if (wf_takes_any(op))
         watch_words(checker, it, waiter);
     else if (wf_meets(op))
@@ -252,6 +266,9 @@ void wf_case_close(wf_checker *checker, wf_case *it)
     it->waiter = NULL;
     if (waiter.kind == WF_FOR_OTHERS)
         return;
+    if (it->condition && waiter.status == WEFT_OK && !it->holds &&
+        !it->condition->holds(it->condition->context, &waiter.seen))
+        waiter.status = (weft_status)WF_COME_AGAIN;
     it->result = wf_result_of(waiter.status, waiter.seen);
     if (waiter.kind > WF_FOR_OTHERS)
         trace(checker, it, true);

@@ -51,6 +51,8 @@ void wf_checker_forget(wf_home *home);
 /* These need a checker. */
 /* For a wf_call's site: stands for a return address in the program. */
 const char *wf_checker_site(weft_team *team, const void *caller);
+/* Carries out the wf_call of weft_host_wait_until. */
+weft_status wf_checker_await(weft_team *team, const void *call, const weft_condition *condition);
 /* Reports a wf_call that the host has refused. */
 void wf_checker_refuse(weft_team *team, const void *call);
 /* The host's read or write of a signal, which the checker keeps. */

@@ -102,7 +102,7 @@ static void describe_waiter(const wf_checker *checker, const wf_waiter *waiter, 
     char from[24] = "any rank";
     if (waiter->peer != WEFT_ANY)
         snprintf(from, sizeof from, "rank %d", waiter->peer);
-    wf_text what = wf_name_bytes(waiter->at, 8);
+    wf_text what = wf_name_bytes(waiter->at, waiter->kind == WF_FOR_CHANGE ? waiter->bytes : 8);
     if (!waiter->at.id)
         snprintf(what.bytes, sizeof what.bytes, "%s %u of channel %u",
                  waiter->kind == WF_FOR_MEETING            ? "index"
@@ -166,7 +166,7 @@ void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter)
     char own[sizeof checker->desertion], *text = kind == WF_DEADLOCK ? own : checker->desertion;
     snprintf(text, sizeof own, "rank %d has left the team, but", waiter->peer);
     describe_waiter(checker, waiter, text + strlen(text), sizeof own - strlen(text));
-    wf_note_suspect(kind, text, fix_for(kind));
+    wf_suspect(checker, kind, fix_for(kind), text);
 }
 
 void wf_report_desertion(wf_checker *checker)

@@ -67,6 +67,8 @@ bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter)
     case WF_FOR_WORD:
         return wf_peek(checker, waiter->at, &waiter->seen, sizeof waiter->seen) &&
                wf_satisfies(waiter->seen, waiter->compare, waiter->wanted);
+    case WF_FOR_CHANGE:
+        return !waiter->sum || wf_sum_at(checker, waiter->at, waiter->bytes) != waiter->sum;
     case WF_FOR_PACKETS:
         return packets_have_come(checker, waiter);
     case WF_FOR_MEETING:
@@ -147,7 +149,8 @@ bool wf_open_gate(wf_checker *checker, wf_waiter *waiter)
 {
     if (waiter->kind == WF_FOR_PACKETS)
         land_packets(checker, waiter);
-    else if (wf_compares(waiter->deed.op) && waiter->compare != WEFT_MORE)
+    else if (wf_compares(waiter->deed.op) && waiter->compare != WEFT_MORE &&
+             waiter->kind != WF_FOR_CHANGE)
         wf_answer_poll(checker, waiter);
     while (!wf_gate_is_open(checker, waiter))
         if (waiter->kind == WF_FOR_MEETING || !land_helper(checker, waiter))

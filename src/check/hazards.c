@@ -78,7 +78,7 @@ void wf_note_suspects(wf_checker *checker, bool with_gets)
                          "rank %d went on after %s,\n  while %s was still carrying %s",
                          checker->rank, name_news(checker, flight).bytes, DEED(&flight->deed),
                          bytes.bytes);
-            wf_note_suspect(WF_DATA_OVERTAKEN, what, fix_for_news(flight));
+            wf_suspect(checker, WF_DATA_OVERTAKEN, fix_for_news(flight), what);
             /* As in wf_report. */
             checker->ledger->moved_at = wf_clock();
         }

@@ -86,6 +86,7 @@ typedef enum wf_gate_kind {
     WF_FOR_OTHERS, /* its call is done, but another rank may hear of it first */
     WF_FOR_CELL,
     WF_FOR_WORD,
+    WF_FOR_CHANGE, /* of some bytes */
     WF_FOR_PACKETS,
     WF_FOR_ORDER, /* flush, quiet or fence */
     WF_FOR_MEETING
@@ -105,6 +106,7 @@ typedef struct wf_waiter {
     wf_locus at;
     uint64_t bytes;
     uint64_t passed; /* bytes of packets before `at` */
+    uint64_t sum;    /* of the bytes that have to change */
     uint64_t serial; /* of the rank's next flight, when it called */
     uint64_t since, limit;
     uint64_t came_in; /* the ledger's `steps` */
@@ -389,6 +391,7 @@ wf_text wf_name_bytes(wf_locus at, uint64_t bytes);
 /* Once for each kind and pair of sites. `other` may be null. */
 bool wf_is_new_finding(wf_checker *checker, wf_finding kind, const wf_deed *deed,
                        const wf_deed *other);
+void wf_suspect(const wf_checker *checker, wf_finding kind, const char *fix, const char *what);
 void wf_report(wf_checker *checker, wf_finding kind, const char *fix, const char *format, ...)
     WF_PRINTF(4);
 
@@ -439,6 +442,8 @@ typedef struct wf_case {
     const wf_handles *set;
     wf_locus remote, local, word;
     uint64_t tray;
+    const weft_condition *condition; /* of weft_host_wait_until */
+    bool holds;
     wf_waiter *waiter;
     wf_result result;
     wf_traced traced;

@@ -1,19 +1,25 @@
 /* Putting findings into words. */
 #include "check/inside.h"
 
+#include "base/words.h"
+
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 wf_text wf_name_deed(const wf_checker *checker, const wf_deed *deed)
 {
     char place[WF_PLACE_BYTES], block[24] = "";
     snprintf(place, sizeof place, "%s", checker->ledger->sites[deed->site]);
-    wf_look_up_code(place);
+    const char *name = wf_cut_name(place, deed->op);
+    char line[WF_PLACE_BYTES];
+    memcpy(line, place, sizeof line);
+    wf_look_up_code(line);
     if (deed->block)
         snprintf(block, sizeof block, " in block %u", deed->block - 1);
     wf_text text;
-    snprintf(text.bytes, sizeof text.bytes, "rank %d's %s%s%s%s", deed->rank,
-             weft_op_name(deed->op), block, *place ? " at " : "", place);
+    snprintf(text.bytes, sizeof text.bytes, "rank %d's %s%s%s%s", deed->rank, name, block,
+             *line ? " at " : "", line);
     return text;
 }
 
@@ -42,6 +48,20 @@ bool wf_is_new_finding(wf_checker *checker, wf_finding kind, const wf_deed *deed
     return true;
 }
 
+static void reword(const wf_checker *checker, void (*tell)(wf_finding, const char *, const char *),
+                   wf_finding kind, const char *what, const char *fix)
+{
+    char their_what[WF_FINDING_BYTES], their_fix[WF_MESSAGE_BYTES];
+    wf_reword(checker->team->glossary, what, their_what, sizeof their_what);
+    wf_reword(checker->team->glossary, fix, their_fix, sizeof their_fix);
+    tell(kind, their_what, their_fix);
+}
+
+void wf_suspect(const wf_checker *checker, wf_finding kind, const char *fix, const char *what)
+{
+    reword(checker, wf_note_suspect, kind, what, fix);
+}
+
 void wf_report(wf_checker *checker, wf_finding kind, const char *fix, const char *format, ...)
 {
     char what[WF_FINDING_BYTES];
@@ -49,7 +69,7 @@ void wf_report(wf_checker *checker, wf_finding kind, const char *fix, const char
     va_start(arguments, format);
     vsnprintf(what, sizeof what, format, arguments);
     va_end(arguments);
-    wf_report_finding(kind, what, fix);
+    reword(checker, wf_report_finding, kind, what, fix);
     /* Looking up lines takes time, which is not the program's. */
     checker->ledger->moved_at = wf_clock();
 }

@@ -89,13 +89,13 @@ static weft_status check_gpu_direct(const wf_area *area)
     return wf_stage_can_admit(area->engine->stage);
 }
 
-/* Memory that the NIC will not take goes through letters. Registering would fill sparse memory. */
+/* Memory that the NIC will not take goes through letters. RDMA would fill sparse memory. */
 static void offer(wf_area *area, struct wf_exposure *mine)
 {
     wf_engine *engine = area->engine;
     const wf_memory *own = &area->layout.memory[engine->rank];
     weft_status status = area->on_gpu ? check_gpu_direct(area) : WEFT_OK;
-    if (own->traits & WF_SPARSE)
+    if (own->traits & WF_SPARSE && wf_net_traits_of(engine->net)->pins)
         status = wf_fail(WEFT_UNSUPPORTED, "the memory is sparse");
     if (status == WEFT_OK)
         status = wf_net_register(engine->net, own->base, own->offer.bytes,

@@ -47,6 +47,10 @@ void wf_contact_activate(wf_engine *engine, wf_contact *contact)
 
 void wf_contact_ask(wf_engine *engine, wf_contact *contact)
 {
+    if (contact->sent != contact->awaited) {
+        contact->lone_asks = contact->sent - contact->awaited == 1 ? contact->lone_asks + 1 : 0;
+        contact->awaited = contact->sent;
+    }
     if (contact->sent == contact->acked || (contact->sent == contact->asked && !contact->open))
         return;
     contact->asks = true;
@@ -158,7 +162,8 @@ static void seal(wf_engine *engine, wf_contact *contact)
 {
     wf_letter *letter = contact->open;
     contact->open = NULL;
-    if (contact->asks) {
+    /* A lone put leaves before its quiet is posted. If that keeps happening, it asks ahead. */
+    if (contact->asks || (contact->lone_asks >= 2 && contact->sent - contact->awaited == 1)) {
         letter->header->flags |= WF_ASKS;
         contact->asked = contact->sent;
         contact->asks = false;

@@ -138,6 +138,7 @@ struct wf_contact {
     wf_letter *open, *sealed, *last_sealed;
     uint32_t letters, flying;
     uint32_t sent, acked, asked; /* sequence numbers */
+    uint32_t awaited, lone_asks; /* the last that was wanted; how many in a row were */
     bool asks;
     bool answers_first;
     bool moved; /* since the last patrol, something of ours has arrived or been answered */

@@ -14,6 +14,7 @@ static bool loaded;
 #define ENTRY(name, suffix, parameters) {"cu" #name suffix, offsetof(wf_driver, name)},
 static const wf_symbol needed[] = {WF_CU_FUNCTIONS(ENTRY){0}};
 static const wf_symbol recent[] = {WF_CU_RECENT_FUNCTIONS(ENTRY){0}};
+static const wf_symbol optional[] = {WF_CU_OPTIONAL_FUNCTIONS(ENTRY){0}};
 
 const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table)
 {
@@ -42,6 +43,7 @@ static weft_status load_locked(int mode)
     if (missing)
         return wf_fail(WEFT_NO_DRIVER, LIBRARY " lacks %s; update the NVIDIA driver", missing);
     wf_cu.recent = !wf_load_symbols(library, recent, &wf_cu);
+    wf_load_symbols(library, optional, &wf_cu);
     loaded = true;
     return WEFT_OK;
 }

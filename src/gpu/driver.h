@@ -84,6 +84,7 @@ typedef struct cu_multicast {
     X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                               \
     X(CU_IPC_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                        \
     X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                        \
+    X(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)         \
     X(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
 #define WF_CU_ENUMERATOR(ours, theirs, value) ours = (value),
@@ -92,6 +93,21 @@ enum {
 };
 
 /* The function, the suffix of its symbol, and its parameters. */
+typedef struct cu_launch_attribute {
+    int id;
+    union {
+        int value;
+        uint64_t unused[8];
+    };
+} cu_launch_attribute;
+
+typedef struct cu_launch {
+    unsigned blocks[3], threads[3], shared_bytes;
+    void *stream;
+    cu_launch_attribute *attributes;
+    unsigned attribute_count;
+} cu_launch;
+
 /* clang-format off */
 #define WF_CU_FUNCTIONS(X) \
     X(Init, "", (unsigned)) \
@@ -161,6 +177,10 @@ enum {
     X(MulticastAddDevice, "", (uint64_t, int)) \
     X(MulticastBindMem, "", (uint64_t, size_t, uint64_t, size_t, size_t, uint64_t)) \
     X(MulticastUnbind, "", (uint64_t, int, size_t, size_t))
+
+/* Null if the driver lacks it. */
+#define WF_CU_OPTIONAL_FUNCTIONS(X) \
+    X(LaunchKernelEx, "", (const cu_launch *, void *, void **, void **))
 /* clang-format on */
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): these are a declarator's parts. */
@@ -168,6 +188,7 @@ enum {
 typedef struct wf_driver {
     WF_CU_FUNCTIONS(WF_CU_MEMBER)
     WF_CU_RECENT_FUNCTIONS(WF_CU_MEMBER)
+    WF_CU_OPTIONAL_FUNCTIONS(WF_CU_MEMBER)
     bool recent;
 } wf_driver;
 

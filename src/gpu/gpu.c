@@ -62,14 +62,20 @@ static int numa_node_of(int device)
 /* Loading a kernel can wait for every running one, so it is done before any of ours can spin. */
 static weft_status load_kernels(wf_gpu *gpu)
 {
-    static const char *const names[WF_KERNELS] = {"wf_command_kernel", "wf_bulk_kernel",
-                                                  "wf_trial_kernel", "wf_multicast_kernel",
-                                                  "wf_clock_kernel"};
-    if (!wf_kernel_image())
+    static const char *const names[WF_KERNELS] = {
+        "wf_command_kernel", "wf_bulk_kernel",       "wf_trial_kernel",  "wf_multicast_kernel",
+        "wf_clock_kernel",   "wf_collective_kernel", "wf_experts_kernel"};
+    if (!wf_kernel_image(0))
         return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
-    WF_TRY(WF_CU(ModuleLoadData, &gpu->module, wf_kernel_image()));
+    for (int i = 0; i < WF_IMAGES; i++)
+        WF_TRY(WF_CU(ModuleLoadData, &gpu->modules[i], wf_kernel_image(i)));
     for (int i = 0; i < WF_KERNELS; i++)
-        WF_TRY(WF_CU(ModuleGetFunction, &gpu->kernels[i], gpu->module, names[i]));
+        WF_TRY(WF_CU(ModuleGetFunction, &gpu->kernels[i], gpu->modules[i >= WF_KERNEL_COLLECTIVE],
+                     names[i]));
+    /* Only code that waits for the kernel ahead has this one. */
+    void *mark;
+    gpu->overlaps = wf_cu.LaunchKernelEx &&
+                    wf_cu.ModuleGetFunction(&mark, gpu->modules[1], "wf_overlap_mark") == 0;
     return WEFT_OK;
 }
 
@@ -84,8 +90,9 @@ static void close_locked(wf_gpu *gpu)
             wf_cu.MemFree(block->address);
         free(block);
     }
-    if (current && gpu->module)
-        wf_cu.ModuleUnload(gpu->module);
+    for (int i = 0; current && i < WF_IMAGES; i++)
+        if (gpu->modules[i])
+            wf_cu.ModuleUnload(gpu->modules[i]);
     if (current && gpu->stream)
         wf_cu.StreamDestroy(gpu->stream);
     wf_gpu_leave(&scope);

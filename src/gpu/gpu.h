@@ -5,6 +5,7 @@
 #include "gpu/driver.h"
 
 #define WF_MAX_GPUS 64
+#define WF_IMAGES 2
 
 typedef enum wf_kernel {
     WF_KERNEL_COMMAND,
@@ -12,6 +13,9 @@ typedef enum wf_kernel {
     WF_KERNEL_TRIAL,
     WF_KERNEL_MULTICAST,
     WF_KERNEL_CLOCK,
+    /* These are in the second image. */
+    WF_KERNEL_COLLECTIVE,
+    WF_KERNEL_EXPERTS,
     WF_KERNELS
 } wf_kernel;
 
@@ -21,11 +25,12 @@ typedef struct wf_gpu {
     int multiprocessors;
     int numa_node; /* -1 if unknown */
     bool mps;
-    bool rdma; /* virtual memory can be made for GDRCopy and NICs */
+    bool rdma;     /* virtual memory can be made for GDRCopy and NICs */
+    bool overlaps; /* the small kernels may start before the one ahead of them has ended */
     unsigned char uuid[16];
     void *context;
     void *stream; /* for set-up; never waits for the user's default stream */
-    void *module;
+    void *modules[WF_IMAGES];
     void *kernels[WF_KERNELS];
     struct wf_block *blocks;
     char no_kernels[160]; /* why they are missing */
@@ -78,7 +83,7 @@ typedef struct wf_pointer {
 
 wf_pointer wf_gpu_pointer(uint64_t address);
 
-/* The fat binary of the library's kernels, or null in a build without nvcc. */
-const void *wf_kernel_image(void);
+/* A fat binary of the library's kernels, or null in a build without nvcc. */
+const void *wf_kernel_image(int index);
 
 #endif

@@ -1,27 +1,31 @@
-/* Embeds the library's kernels. The build names their file in WF_KERNEL_FILE, if it has nvcc. */
+/* Embeds the library's kernels. The build names their files, if it has nvcc. */
 #include "gpu/gpu.h"
 
 #ifdef WF_KERNEL_FILE
 
-__asm__(".pushsection .weft_kernels, \"a\"\n"
-        ".balign 16\n"
-        ".globl wf_kernel_bytes\n"
-        ".hidden wf_kernel_bytes\n"
-        "wf_kernel_bytes:\n"
-        ".incbin \"" WF_KERNEL_FILE "\"\n"
-        ".popsection\n");
+#define EMBED(name, file)                         \
+    __asm__(".pushsection .weft_kernels, \"a\"\n" \
+            ".balign 16\n"                        \
+            ".globl " #name "\n"                  \
+            ".hidden " #name "\n" #name ":\n"     \
+            ".incbin \"" file "\"\n"              \
+            ".popsection\n")
 
-extern const char wf_kernel_bytes[];
+EMBED(wf_kernel_bytes, WF_KERNEL_FILE);
+EMBED(wf_collective_bytes, WF_COLLECTIVE_FILE);
 
-const void *wf_kernel_image(void)
+extern const char wf_kernel_bytes[], wf_collective_bytes[];
+
+const void *wf_kernel_image(int index)
 {
-    return wf_kernel_bytes;
+    return index ? wf_collective_bytes : wf_kernel_bytes;
 }
 
 #else
 
-const void *wf_kernel_image(void)
+const void *wf_kernel_image(int index)
 {
+    (void)index;
     return NULL;
 }
 

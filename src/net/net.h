@@ -40,6 +40,7 @@ typedef struct wf_net_traits {
     char name[96];           /* as a `choice` that would pick the same */
     char no_gpu[160];        /* why GPU memory cannot be registered; "" if it may be */
     size_t most_bytes;       /* of one write or read; a multiple of WF_NET_BYTES */
+    bool pins;               /* registering memory takes all of its pages */
     bool sends_after_writes; /* a message arrives after the data of earlier writes on its rail */
 } wf_net_traits;
 

@@ -179,6 +179,7 @@ static weft_status follow(const wf_plan *plan, void *argument)
     net->provider = plan->provider;
     /* Some providers state no limit, and count in 32 bits. */
     net->traits.most_bytes = (size_t)1 << 30;
+    net->traits.pins = !plan->provider->sockets;
     net->traits.sends_after_writes = plan->provider->in_order;
     snprintf(net->traits.name, sizeof net->traits.name, "%s", plan->provider->name);
     memset(out->card, 0, sizeof *out->card);

@@ -1,5 +1,6 @@
 /* Sets of channels: their requirements, their memory, and the tables that handles point at. */
 #include "base/settings.h"
+#include "route/grid.h"
 #include "route/route.h"
 
 #include <stdlib.h>
@@ -241,18 +242,6 @@ static void undo(wf_hold *hold)
     free(channels->checked);
 }
 
-static weft_status check_version(uint32_t version, uint32_t layout)
-{
-    /* Patch releases add nothing. */
-    if (version / 100 <= WEFT_VERSION / 100 && layout == WEFT_LAYOUT)
-        return WEFT_OK;
-    return wf_fail(WEFT_BAD_VERSION,
-                   "the program was built against Weft %u.%u.%u (layout %u), but "
-                   "the library is %d.%d.%d (layout %d); update the older",
-                   version / 10000, version / 100 % 100, version % 100, layout, WEFT_VERSION_MAJOR,
-                   WEFT_VERSION_MINOR, WEFT_VERSION_PATCH, WEFT_LAYOUT);
-}
-
 static weft_status plan_channels(const weft_team *team, const weft_requirements *theirs,
                                  design *made, wf_plan *plan)
 {
@@ -315,7 +304,7 @@ weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_tea
     wf_hold *hold = NULL;
     weft_status status = wf_need(team, "the team");
     if (status == WEFT_OK) {
-        status = check_version(version, layout);
+        status = wf_check_version(version, layout);
         if (status == WEFT_OK)
             status = wf_need(channels, "the place for the channels");
         if (status == WEFT_OK)
@@ -331,6 +320,12 @@ void weft_channels_free(weft_channels *channels)
 {
     if (channels)
         wf_region_retire(&channels->hold);
+}
+
+weft_status wf_check_channels(const weft_channels *channels)
+{
+    WF_TRY(wf_check_current(channels->hold.team));
+    return wf_check_resident(&channels->hold);
 }
 
 static weft_status check_index(const weft_channels *channels, uint32_t index)

@@ -58,7 +58,7 @@ WF_FN weft_status wf_execute_multicast(weft_group g, const wf_command *command)
     uint64_t bytes = command->copied ? 0 : c->bytes;
     uint64_t start = wf_slice_start(c->remote, bytes, weft_block_index());
     uint64_t end = wf_slice_start(c->remote, bytes, weft_block_index() + 1);
-    return wf_with_all(c->op, g, ch, weft_at(c->remote.view, c->remote.offset + start),
+    return wf_with_all(c->op, true, g, ch, weft_at(c->remote.view, c->remote.offset + start),
                        (void *)((uintptr_t)command->data + start), end - start, c->slot, c->detail,
                        c->signal, c->flags, c->site);
 }

@@ -1,5 +1,6 @@
 /* Operations issued by the host: checked here, so that a mistake has a message, then run. */
 #include "route/command.h"
+#include "route/grid.h"
 #include "route/route.h"
 
 #include <stdio.h>
@@ -76,7 +77,7 @@ static weft_status check_locked(const weft_team *team, wf_command *command, uint
 }
 
 /* The rank's first failure says the most, also when this call only followed from it. */
-static weft_status explain(weft_team *team, weft_status status, weft_flags flags)
+weft_status wf_explain_failure(weft_team *team, weft_status status, weft_flags flags)
 {
     if (status == WEFT_AGAIN)
         return wf_fail(status, "not there yet");
@@ -119,8 +120,9 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result, co
         answer.status = wf_execute(weft_thread(), command, &answer.value);
     if (result && !when.ordered && (answer.status == WEFT_OK || wf_compares(call->op)))
         *result = answer.value;
-    return answer.status == WEFT_OK ? WEFT_OK
-                                    : explain(team, (weft_status)answer.status, call->flags);
+    return answer.status == WEFT_OK
+               ? WEFT_OK
+               : wf_explain_failure(team, (weft_status)answer.status, call->flags);
 }
 
 static weft_status issue_for(const void *caller, weft_when when, wf_call call, void *data,

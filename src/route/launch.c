@@ -1,5 +1,6 @@
 /* Launches the library's kernels for the host's calls. */
 #include "route/command.h"
+#include "route/grid.h"
 #include "route/route.h"
 
 #include <stdlib.h>
@@ -9,6 +10,7 @@
 #define BYTES_A_BLOCK ((uint64_t)WF_BULK_THREADS * 16 * 8)
 #define BLOCKS_A_MULTIPROCESSOR 4
 #define QUERY_EVERY WF_MILLISECOND
+#define STREAM_PLACES 61
 
 /* A call that is not in the user's stream takes one of these, so that one thread's wait does not
  * hold up another's put. */
@@ -108,14 +110,16 @@ static weft_status take_lane(weft_team *team, int *index)
     }
 }
 
-/* The kernel keeps its own deadline. This one is for a kernel that never starts. */
+/* The kernel keeps its own deadline. This one is for a kernel that never starts. Without `shared`,
+ * it waits for the stream. */
 static weft_status await_answer(weft_team *team, const lane *on, const wf_answer *shared,
                                 weft_flags flags)
 {
     uint64_t own = (flags >> WF_DEADLINE_SHIFT) * WF_MICROSECOND;
     uint64_t limit = (own ? own : team->timeout) + team->timeout, start = wf_clock();
     uint64_t query_at = QUERY_EVERY, aborted_at = 0;
-    while (wf_acquire((uint64_t)&shared->sequence) != on->sequence) {
+    while (shared ? wf_acquire((uint64_t)&shared->sequence) != on->sequence
+                  : wf_cu.StreamQuery(on->stream) != 0) {
         uint64_t waited = wf_clock() - start;
         if (waited >= query_at) {
             query_at = waited + QUERY_EVERY;
@@ -127,12 +131,18 @@ static weft_status await_answer(weft_team *team, const lane *on, const wf_answer
                 return WEFT_ABORTED;
         }
         if (waited >= limit)
-            return wf_fail(WEFT_TIMEOUT,
-                           "the library's kernel has not run, and still may; do other "
-                           "kernels fill the GPU?");
+            return wf_fail(
+                WEFT_TIMEOUT,
+                "the library's kernel has not %s, and still may; do other kernels fill the GPU?",
+                shared ? "run" : "finished");
         wf_engine_idle(team, waited);
     }
     return WEFT_OK;
+}
+
+static weft_status open_lane(lane *on)
+{
+    return on->stream ? WEFT_OK : WF_CU(StreamCreate, &on->stream, CU_NON_BLOCKING);
 }
 
 static weft_status run_on_lane(weft_team *team, int index, wf_command *command, uint64_t to,
@@ -140,8 +150,7 @@ static weft_status run_on_lane(weft_team *team, int index, wf_command *command, 
 {
     lane *on = &team->launcher->lanes[index];
     const wf_answer *shared = wf_answers_of(team->home, team->rank) + index;
-    if (!on->stream)
-        WF_TRY(WF_CU(StreamCreate, &on->stream, CU_NON_BLOCKING));
+    WF_TRY(open_lane(on));
     command->answer = (uint64_t)shared;
     command->sequence = ++on->sequence;
     WF_TRY(enqueue(team->gpu, on->stream, command, to, from));
@@ -176,15 +185,79 @@ static weft_status run(weft_team *team, weft_when when, wf_command *command, uin
     return status;
 }
 
+static weft_status enter(const wf_gpu *gpu, wf_scope *scope)
+{
+    if (gpu->no_kernels[0])
+        return wf_fail(WEFT_UNSUPPORTED, "the library's kernels are missing: %s", gpu->no_kernels);
+    return wf_gpu_enter(gpu, scope);
+}
+
 weft_status wf_launch(weft_team *team, weft_when when, wf_command *command, uint64_t to,
                       uint64_t from, wf_answer *answer)
 {
-    if (team->gpu->no_kernels[0])
-        return wf_fail(WEFT_UNSUPPORTED, "the library's kernels are missing: %s",
-                       team->gpu->no_kernels);
+    wf_scope scope;
+    WF_TRY(enter(team->gpu, &scope));
+    weft_status status = run(team, when, command, to, from, answer);
+    wf_gpu_leave(&scope);
+    return status;
+}
+
+weft_status wf_check_pointers(const weft_team *team, const void *const *pointers,
+                              const char *const *names, size_t count)
+{
     wf_scope scope;
     WF_TRY(wf_gpu_enter(team->gpu, &scope));
-    weft_status status = run(team, when, command, to, from, answer);
+    weft_status status = WEFT_OK;
+    for (size_t i = 0; i < count && status == WEFT_OK; i++)
+        status = check_reachable(team->gpu, pointers[i], names[i]);
+    wf_gpu_leave(&scope);
+    return status;
+}
+
+/* Of any team's grids. Streams that share a place in the table count as having had an early one. */
+static bool may_follow_early(const void *stream, bool is_early)
+{
+    static _Atomic uintptr_t calm[STREAM_PLACES];
+    const uintptr_t mark = ~(uintptr_t)stream;
+    return atomic_exchange(&calm[(uintptr_t)stream % STREAM_PLACES], is_early ? 0 : mark) != mark;
+}
+
+static weft_status enqueue_grid(const wf_gpu *gpu, void *stream, const wf_grid *grid)
+{
+    void *arguments[] = {grid->argument};
+    const bool after_early = may_follow_early(stream, grid->early);
+    if (!gpu->overlaps || (grid->large && after_early))
+        return launch(gpu, grid->kernel, grid->blocks, grid->threads, stream, arguments);
+    cu_launch_attribute early = {.id = CU_LAUNCH_EARLY, .value = 1};
+    cu_launch shape = {{grid->blocks, 1, 1}, {grid->threads, 1, 1}, 0, stream, &early, 1};
+    return WF_CU(LaunchKernelEx, &shape, gpu->kernels[grid->kernel], arguments, NULL);
+}
+
+static weft_status run_grid_on_lane(weft_team *team, int index, const wf_grid *grid,
+                                    weft_status *outcome)
+{
+    lane *on = &team->launcher->lanes[index];
+    WF_TRY(open_lane(on));
+    *grid->answer = (uint64_t)&wf_answers_of(team->home, team->rank)[index].status;
+    wf_store(*grid->answer, WEFT_OK);
+    WF_TRY(enqueue_grid(team->gpu, on->stream, grid));
+    WF_TRY(await_answer(team, on, NULL, grid->flags));
+    *outcome = (weft_status)wf_acquire(*grid->answer);
+    return WEFT_OK;
+}
+
+weft_status wf_launch_grid(weft_team *team, weft_when when, const wf_grid *grid,
+                           weft_status *outcome)
+{
+    wf_scope scope;
+    int index;
+    WF_TRY(enter(team->gpu, &scope));
+    weft_status status =
+        when.ordered ? enqueue_grid(team->gpu, when.stream, grid) : take_lane(team, &index);
+    if (!when.ordered && status == WEFT_OK) {
+        status = run_grid_on_lane(team, index, grid, outcome);
+        team->launcher->lanes[index].taken = false;
+    }
     wf_gpu_leave(&scope);
     return status;
 }

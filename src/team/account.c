@@ -43,7 +43,7 @@ bool wf_read_record(const wf_record *shared, bool on_gpu, weft_report *report, u
                             .wanted = record.wanted,
                             .seen = record.seen};
     memcpy(report->site, record.site, sizeof report->site - 1);
-    bool refused = report->status >= WEFT_INVALID;
+    bool refused = report->status >= WEFT_INVALID || report->op == WEFT_OP_COLLECTIVE;
     *rule = refused ? wf_what_slot(record.what) : WF_RULE_NONE;
     report->slot = refused ? 0 : wf_what_slot(record.what);
     return true;

@@ -1,4 +1,5 @@
 /* Who waits for whom, in words. */
+#include "base/words.h"
 #include "team/account.h"
 #include "team/health.h"
 #include "team/team.h"
@@ -138,14 +139,15 @@ static void choose_lines(picture *all)
 
 static void write_wait(const weft_report *report, char *text, size_t room)
 {
-    char wait[WF_MESSAGE_BYTES];
+    char wait[WF_MESSAGE_BYTES], place[sizeof report->site];
+    const char *name = wf_cut_name(memcpy(place, report->site, sizeof place), report->op);
     wf_describe_wait(report, wait, sizeof wait);
     add(text, room, " %s for %s, in %s", report->status ? "has timed out waiting" : "waits", wait,
-        weft_op_name(report->op));
+        name);
     if (report->on_gpu)
         add(text, room, ", block %u", report->block);
-    if (report->site[0])
-        add(text, room, " at %s", report->site);
+    if (*place)
+        add(text, room, " at %s", place);
 }
 
 static void write_line(const picture *all, int rank, char *text, size_t room)
@@ -232,6 +234,10 @@ static weft_status describe(const weft_team *team, char *text, size_t room)
     if (!text || !room)
         return wf_fail(WEFT_INVALID, "the text is null, or has no room");
     wf_describe_waits(team, text, room);
+    char *ours = team->glossary ? strdup(text) : NULL;
+    if (ours)
+        wf_reword(team->glossary, ours, text, room);
+    free(ours);
     return WEFT_OK;
 }
 

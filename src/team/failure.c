@@ -1,67 +1,18 @@
 /* Abort, and the host's reading of what operations have recorded. */
+#include "base/rules.h"
 #include "base/settings.h"
+#include "base/words.h"
 #include "team/account.h"
 #include "team/health.h"
 #include "team/mirror.h"
 #include "team/team.h"
+#include "team/tracing.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <weft/kernel/call.h>
 
 typedef unsigned long long number;
-
-static void explain_rule(const weft_report *report, wf_rule rule, char *text, size_t room)
-{
-    number wanted = report->wanted, limit = report->seen;
-    static const char *const fixed[] = {
-        [WF_RULE_VIEW] =
-            "a view is null or freed, or belongs to another team, rank or side than the channel",
-        [WF_RULE_ENUM] = "the comparison, atomic or signal is not one that Weft defines",
-        [WF_RULE_EPOCH] = "a packet's epoch cannot be 0, which fresh memory holds",
-        [WF_RULE_POINTER] = "the data is null",
-        [WF_RULE_DECLINED] = "the channel's requirements declined window signals",
-        [WF_RULE_AGENT] = ("the team's GPUs are not known to be atomic with each other; make them "
-                           "all visible, or use pinned memory, channel signals or "
-                           "WEFT_SINGLE_WRITER")};
-    static const char *const counted[] = {
-        [WF_RULE_SIGNAL] = "signal", [WF_RULE_COUNTER] = "counter", [WF_RULE_BARRIER] = "barrier"};
-    switch (rule) {
-    case WF_RULE_FLAGS:
-        snprintf(text, room, "the flags 0x%llx have bits that Weft does not define", wanted);
-        break;
-    case WF_RULE_RANK:
-        snprintf(text, room, "rank %d is outside a team of %llu", report->peer, limit);
-        break;
-    case WF_RULE_WINDOW:
-        snprintf(text, room, "the access ends at byte %llu of a window of %llu", wanted, limit);
-        break;
-    case WF_RULE_ALIGNMENT:
-        snprintf(text, room, "offset %llu, and every rank's base, must be multiples of %llu",
-                 wanted, limit);
-        break;
-    case WF_RULE_SIGNAL:
-    case WF_RULE_COUNTER:
-    case WF_RULE_BARRIER:
-        snprintf(text, room, "there is no %s %llu; the channel's requirements asked for %llu",
-                 counted[rule], wanted, limit);
-        break;
-    case WF_RULE_REDUCTION:
-        snprintf(text, room,
-                 "weft_type %llu has no weft_reduction %llu; integers have all six, and floats "
-                 "sum, min and max",
-                 wanted, limit);
-        break;
-    case WF_RULE_ELEMENT:
-        snprintf(text, room, "the data must be aligned to its elements, of %llu bytes", limit);
-        break;
-    case WF_RULE_WIDTH:
-        snprintf(text, room, "a value has 1 to 8 bytes, and an atomic 4 or 8, not %llu", wanted);
-        break;
-    default:
-        snprintf(text, room, "%s",
-                 rule <= WF_RULE_AGENT && fixed[rule] ? fixed[rule] : "bad argument");
-    }
-}
 
 void wf_describe_wait(const weft_report *report, char *text, size_t room)
 {
@@ -85,8 +36,7 @@ void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
 {
     char text[WF_MESSAGE_BYTES];
     if (rule != WF_RULE_NONE) {
-        explain_rule(report, (wf_rule)rule, text, sizeof text);
-        wf_say("%s", text);
+        wf_say_rule(report, rule);
         return;
     }
     int peer = report->peer;
@@ -125,15 +75,21 @@ weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report
     if (wf_read_record(&state->failure[1], true, &report, &rule) ||
         wf_read_record(&state->failure[0], false, &report, &rule)) {
         wf_explain(team, &report, rule);
-        char block[24] = "";
+        char block[24] = "", place[sizeof report.site];
+        const char *name = wf_cut_name(memcpy(place, report.site, sizeof place), report.op);
         if (report.on_gpu)
             snprintf(block, sizeof block, ", block %u", report.block);
-        wf_say("%s on rank %d%s%s%s: %s", weft_op_name(report.op), team->rank, block,
-               report.site[0] ? ", at " : "", report.site, weft_last_error());
+        wf_say("%s on rank %d%s%s%s: %s", name, team->rank, block, *place ? ", at " : "", place,
+               weft_last_error());
         if (with_waits && report.status == WEFT_TIMEOUT)
             wf_say_waits(team);
     } else {
         report.status = wf_check_aborted(team);
+    }
+    if (report.status != WEFT_OK && team->glossary) {
+        char text[WF_SAID_BYTES];
+        wf_reword(team->glossary, weft_last_error(), text, sizeof text);
+        wf_say("%s", text);
     }
     if (out)
         WF_TRY(wf_struct_out("weft_report", out, &report, sizeof report));
@@ -211,4 +167,23 @@ weft_status weft_team_abort(weft_team *team, const char *reason)
     wf_tell_abort(team->home);
     team->aborters--;
     return WEFT_OK;
+}
+
+const char *weft_team_abort_reason(const weft_team *team)
+{
+    return team && team->home->board->aborted ? team->home->board->reason : NULL;
+}
+
+weft_status weft_team_set_glossary(weft_team *team, const weft_term *terms)
+{
+    weft_status status = wf_need(team, "the team");
+    for (const weft_term *term = terms; status == WEFT_OK && term && term->ours; term++)
+        if (!*term->ours || !term->yours)
+            status = wf_fail(WEFT_INVALID, "term %td has an empty `ours` or a null `yours`",
+                             term - terms);
+    if (status == WEFT_OK) {
+        team->glossary = terms;
+        wf_trace_reword(team);
+    }
+    return wf_finish("team_set_glossary", status);
 }

@@ -62,6 +62,7 @@ struct weft_team {
     _Atomic int first_lost;         /* 0, or 1 + the rank that `loss` is about */
     char loss[WF_MESSAGE_BYTES];
 
+    _Atomic(const weft_term *) glossary;
     struct wf_tracer *trace;    /* with WEFT_TRACE */
     struct wf_descent *descent; /* if a shrink made the team */
 

@@ -1,5 +1,7 @@
 #include "team/tracing.h"
 
+#include "base/words.h"
+
 #include "base/mac.h"
 #include "base/settings.h"
 #include "team/gpu_clock.h"
@@ -105,6 +107,23 @@ static bool tend(bool exiting)
     return any;
 }
 
+static void reword(const weft_team *team, wf_cover *cover)
+{
+    wf_reword(team->glossary, "rank", cover->rank_word, sizeof cover->rank_word);
+    wf_reword(team->glossary, "channel", cover->channel_word, sizeof cover->channel_word);
+}
+
+void wf_trace_reword(const weft_team *team)
+{
+    if (!team->trace)
+        return;
+    pthread_mutex_lock(&lock);
+    reword(team, &team->trace->sides[0].cover);
+    reword(team, &team->trace->sides[1].cover);
+    publish(team->trace, WF_RUNNING);
+    pthread_mutex_unlock(&lock);
+}
+
 /* Gives the side's book, or -1 if the binder is full. */
 static weft_status open_book(const weft_team *team, bool on_gpu, side *made)
 {
@@ -117,6 +136,7 @@ static weft_status open_book(const weft_team *team, bool on_gpu, side *made)
                         .pid = getpid(),
                         .on_gpu = on_gpu,
                         .capacity = WF_MOST_EVENTS};
+    reword(team, cover);
     gethostname(cover->host, sizeof cover->host - 1);
     snprintf(cover->program, sizeof cover->program, "%s", program_invocation_short_name);
     while (cover->capacity > LEAST_EVENTS && cover->capacity > TEAM_EVENTS / (uint32_t)team->size)

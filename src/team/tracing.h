@@ -13,6 +13,8 @@ typedef struct wf_tracer wf_tracer;
 weft_status wf_trace_join(weft_team *team);
 /* Does nothing without a trace, as do those below. */
 void wf_trace_leave(weft_team *team);
+/* Takes up the team's glossary. */
+void wf_trace_reword(const weft_team *team);
 
 /* For a set of channels, whose memory may outlive the rank. Release `*held` also after a failure,
  * once no kernel can be using the set. */

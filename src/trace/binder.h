@@ -35,6 +35,7 @@ typedef struct wf_cover {
     int rank, size, pid;
     uint32_t on_gpu, fate, capacity;
     char host[72], program[64];
+    char rank_word[16], channel_word[16];
     char failure[WF_MESSAGE_BYTES], abort[WF_MESSAGE_BYTES];
     wf_drift drift; /* from the clock of its events */
 } wf_cover;

@@ -2,6 +2,8 @@
  * threads as it has calls at once, since the slices of a thread must not overlap. */
 #include "trace/timeline.h"
 
+#include "base/words.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <weft/kernel/call.h>
@@ -79,8 +81,10 @@ static uint32_t pid_of(const writer *out, uint32_t sheet)
 static void begin_event(writer *out, char phase, const char *name, uint32_t sheet, uint32_t track,
                         uint64_t time)
 {
-    fprintf(out->file, "%s\n{\"ph\":\"%c\",\"cat\":\"weft\",\"name\":\"%s\",\"pid\":%u,\"tid\":%u",
-            out->begun ? "," : "", phase, name, pid_of(out, sheet), track);
+    fprintf(out->file, "%s\n{\"ph\":\"%c\",\"cat\":\"weft\",\"name\":\"", out->begun ? "," : "",
+            phase);
+    escape(out->file, name, WF_SITE_BYTES);
+    fprintf(out->file, "\",\"pid\":%u,\"tid\":%u", pid_of(out, sheet), track);
     put_micros(out->file, "ts", time - out->zero);
     out->begun = true;
 }
@@ -112,7 +116,9 @@ static void put_sheet(writer *out, uint32_t index)
     uint64_t shift = out->timeline.sheets[sheet->clock].shift;
     if (sheet->rank == index) {
         begin_name(out, true, index, pid_of(out, index));
-        fprintf(file, "team %u rank %d (", sheet->team, cover->rank);
+        fprintf(file, "team %u ", sheet->team);
+        escape(file, cover->rank_word, sizeof cover->rank_word);
+        fprintf(file, " %d (", cover->rank);
         escape(file, cover->program, sizeof cover->program);
         fprintf(file, " %d on ", cover->pid);
         escape(file, cover->host, sizeof cover->host);
@@ -148,10 +154,11 @@ static void put_wait(FILE *file, const wf_slice *slice)
         put_number(file, "seen", op == WEFT_OP_PACKET_WAIT ? slice->seen >> 32 : slice->seen);
 }
 
-static void put_arguments(FILE *file, const wf_sheet *sheet, const wf_slice *slice)
+static void put_arguments(FILE *file, const wf_sheet *sheet, const wf_slice *slice,
+                          const char *place)
 {
     weft_op op = (weft_op)slice->op;
-    uint32_t how = wf_slice_signal(slice), route = slice->how >> 8 & 3, site = slice->how >> 16;
+    uint32_t how = wf_slice_signal(slice), route = slice->how >> 8 & 3;
     bool resets = op == WEFT_OP_SIGNAL_RESET || op == WEFT_OP_COUNTER_RESET;
     fprintf(file, ",\"args\":{\"status\":\"%s\"",
             !(slice->how & WF_IS_OPEN)        ? weft_status_name(wf_slice_status(slice))
@@ -183,8 +190,7 @@ static void put_arguments(FILE *file, const wf_sheet *sheet, const wf_slice *sli
         put_number(file, "block", slice->who >> 32);
     if ((uint32_t)slice->who != WF_WHOLE_BLOCK)
         put_number(file, "thread", (uint32_t)slice->who);
-    if (site && site <= WF_SITES)
-        put_text(file, "line", sheet->sites[site - 1], WF_SITE_BYTES);
+    put_text(file, "line", place, WF_SITE_BYTES);
     fputs("}}", file);
 }
 
@@ -198,10 +204,15 @@ static void put_mark(writer *out, const wf_slice *slice, const char *name, uint6
 
 static void put_slice(writer *out, const wf_slice *slice)
 {
-    begin_event(out, 'X', weft_op_name((weft_op)slice->op), slice->sheet, slice->track,
+    const wf_sheet *sheet = &out->timeline.sheets[slice->sheet];
+    uint32_t site = slice->how >> 16;
+    char place[WF_SITE_BYTES + 1] = "";
+    if (site && site <= WF_SITES)
+        memcpy(place, sheet->sites[site - 1], WF_SITE_BYTES);
+    begin_event(out, 'X', wf_cut_name(place, (weft_op)slice->op), slice->sheet, slice->track,
                 slice->begin);
     put_micros(out->file, "dur", slice->end - slice->begin);
-    put_arguments(out->file, &out->timeline.sheets[slice->sheet], slice);
+    put_arguments(out->file, sheet, slice, place);
     if (slice->signals)
         put_mark(out, slice, "sent", slice->issued + WF_SENT_AFTER);
     if (slice->source)
@@ -254,9 +265,10 @@ static void put_slices(writer *out, turn *turns, lane *lanes)
         if (chosen == count) {
             lanes[count++].track = ++out->tracks;
             begin_name(out, false, slice->sheet, out->tracks);
+            const wf_cover *cover = &timeline->sheets[slice->sheet].cover;
+            escape(out->file, cover->channel_word, sizeof cover->channel_word);
             /* Perfetto puts the track's number after this. */
-            fprintf(out->file,
-                    chosen ? "channel %u (set %u, lane %u)\"}}" : "channel %u (set %u)\"}}",
+            fprintf(out->file, chosen ? " %u (set %u, lane %u)\"}}" : " %u (set %u)\"}}",
                     (unsigned)slice->channel, (unsigned)(slice->channel >> 32), count);
         }
         lanes[chosen].end = slice->end;

@@ -116,6 +116,8 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
                                              kind, team->gpu)
                           : wf_memory_create(memory, kind, team->gpu, plan->bytes[part], traits));
         WF_TRY(wf_offer_part(hold, part));
+        /* Afterwards, since the caller's files need not stay open. */
+        memory->traits |= traits & WF_SPARSE;
     }
     return WEFT_OK;
 }

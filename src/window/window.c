@@ -41,6 +41,7 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     uint64_t *pointers = (uint64_t *)(tables->copy + pointers_offset(region->size, part));
     table->pad = part == WF_DATA ? tables->address + table_offset(region->size, WF_PAD) : 0;
     table->number = region->slot * WF_PARTS + part;
+    table->name = (region->id + 1) * WF_PARTS + part;
     table->least = UINT64_MAX;
     table->multicast = hold->multicast[part];
     table->whole = region->circle == WF_ALL ? wf_part(region, part, hold->rank)->base : 0;
@@ -98,7 +99,7 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
     plan->multicast = options->multicast;
     plan->fabric = options->fabric;
     plan->network_only = options->network_only;
-    plan->sparse = options->sparse && !registered;
+    plan->sparse = options->sparse;
     if (plan->sparse && plan->kind == WEFT_MEMORY_DEFAULT)
         plan->kind = WEFT_MEMORY_HOST;
     /* Registered memory says what it is. */

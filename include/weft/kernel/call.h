@@ -56,7 +56,29 @@ typedef enum wf_rule {
     WF_RULE_REDUCTION,
     WF_RULE_ELEMENT,
     WF_RULE_DECLINED,
-    WF_RULE_AGENT
+    WF_RULE_AGENT,
+    /* Of collectives. */
+    WF_RULE_ARITHMETIC,
+    WF_RULE_OVERLAP,
+    WF_RULE_COUNT,
+    WF_RULE_NORM,
+    WF_RULE_PART,
+    WF_RULE_ALGORITHM,
+    WF_RULE_ORDER,
+    WF_RULE_CAPACITY,
+    WF_RULE_ROWS,
+    WF_RULE_TOKENS,
+    WF_RULE_CHOICE,
+    WF_RULE_GAVE_UP,
+    /* What a peer has another of, in the order in which that is said. */
+    WF_OTHER_KIND,
+    WF_OTHER_TYPE,
+    WF_OTHER_REDUCTION,
+    WF_OTHER_ROOT,
+    WF_OTHER_HIDDEN,
+    WF_OTHER_COUNT,
+    WF_OTHER_ALGORITHM,
+    WF_OTHER_BLOCKS
 } wf_rule;
 
 typedef struct wf_verdict {
@@ -185,6 +207,9 @@ WF_FN wf_range wf_range_of(const wf_call *call, uint32_t which)
     if (which == 1) {
         range.ref = wf_uses_window(op) ? &call->local : WF_NULL;
         range.own = true;
+    } else if (!WF_SIDE && op == WEFT_OP_WAIT_WORD && call->bytes) {
+        /* weft_host_wait_until */
+        range.ref = &call->remote;
     } else if (wf_is_packet(op) || op == WEFT_OP_WAIT_WORD) {
         range.ref = &call->remote;
         range.bytes = wf_is_packet(op)            ? weft_packet_bytes(call->bytes)

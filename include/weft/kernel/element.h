@@ -11,7 +11,9 @@ WF_FN uint32_t wf_type_bytes(uint32_t type)
 {
     if (type == WEFT_U64 || type == WEFT_I64 || type == WEFT_F64)
         return 8;
-    return type <= WEFT_I32 || type == WEFT_F32 ? 4 : type <= WEFT_BF16 ? 2 : 1;
+    if (type <= WEFT_I32 || type == WEFT_F32)
+        return 4;
+    return type <= WEFT_BF16 || type == WEFT_U16 || type == WEFT_I16 ? 2 : 1;
 }
 
 /* Too many for any window, if it would overflow. */
@@ -22,9 +24,10 @@ WF_FN uint64_t wf_bytes_of(uint64_t count, uint32_t type)
 
 WF_FN bool wf_is_float(uint32_t type)
 {
-    return type >= WEFT_F16;
+    return type >= WEFT_F16 && type <= WEFT_F8_E5M2;
 }
 
+/* Of those that multicast has. */
 WF_FN bool wf_is_reduction(uint32_t type, uint32_t op)
 {
     return type <= WEFT_F8_E5M2 && op <= (uint32_t)(wf_is_float(type) ? WEFT_MAX : WEFT_BIT_XOR);

@@ -31,6 +31,8 @@ typedef struct wf_view_table {
     uint64_t least;     /* the smallest rank's bytes */
     uint64_t skew;      /* the bits in which the ranks' bases differ */
     uint64_t whole;     /* this rank's base if every copy is mapped, or else 0 */
+    uint64_t name;      /* the same on every rank, and never 0 */
+    uint64_t unused;
 } wf_view_table;
 
 typedef struct wf_extent {
@@ -173,6 +175,7 @@ typedef struct wf_state {
 typedef struct wf_lookout {
     uint64_t looked_at;
     uint64_t troubled; /* each wait must look for itself */
+    uint64_t closed;   /* by failed collectives: what waits for peers on these channels return */
 } wf_lookout;
 
 /* The words of a descriptor: one operation, for a CPU thread to carry out. */

@@ -280,15 +280,15 @@ WF_FN wf_span wf_span_of(weft_op kind, weft_ref ref, uint64_t at, uint64_t throu
     return span;
 }
 
-/* Only a load-reduce writes to `data`. */
-WF_FN weft_status wf_with_all(weft_op kind, weft_group g, weft_channel ch, weft_ref ref, void *data,
-                              uint64_t bytes, uint32_t type, uint32_t op, weft_signal signal,
-                              weft_flags flags, const char *site)
+/* Only a load-reduce writes to `data`. Without `may_hold`, that is no local variable. */
+WF_FN weft_status wf_with_all(weft_op kind, bool may_hold, weft_group g, weft_channel ch,
+                              weft_ref ref, void *data, uint64_t bytes, uint32_t type, uint32_t op,
+                              weft_signal signal, weft_flags flags, const char *site)
 {
     const bool loads = kind == WEFT_OP_MULTICAST_LOAD_REDUCE;
     const bool reduces = kind == WEFT_OP_MULTICAST_REDUCE;
     /* A lone thread holds this much in registers. */
-    const bool held = wf_alone(g) && data && bytes - 1 < 16 && !(bytes & (bytes - 1));
+    const bool held = may_hold && wf_alone(g) && data && bytes - 1 < 16 && !(bytes & (bytes - 1));
     bool ok = wf_both(wf_is_reduction(type, op), !reduces || wf_is_agent(ref.view, flags));
     ok = wf_both(ok, data ? (uintptr_t)data % wf_type_bytes(type) == 0 : !bytes);
     ok = wf_both(ok, wf_all_take(ch, signal, flags));
@@ -356,24 +356,24 @@ WF_FN weft_status wf_multicast_store(weft_group g, weft_channel ch, weft_ref to,
                                      uint64_t bytes, weft_signal signal, weft_flags flags,
                                      const char *site)
 {
-    return wf_with_all(WEFT_OP_MULTICAST_STORE, g, ch, to, (void *)data, bytes, WF_RAW, WEFT_SUM,
-                       signal, flags, site);
+    return wf_with_all(WEFT_OP_MULTICAST_STORE, true, g, ch, to, (void *)data, bytes, WF_RAW,
+                       WEFT_SUM, signal, flags, site);
 }
 
 WF_FN weft_status wf_multicast_reduce(weft_group g, weft_channel ch, weft_ref to, const void *data,
                                       uint64_t count, weft_type type, weft_reduction op,
                                       weft_signal signal, weft_flags flags, const char *site)
 {
-    return wf_with_all(WEFT_OP_MULTICAST_REDUCE, g, ch, to, (void *)data, wf_bytes_of(count, type),
-                       type, op, signal, flags, site);
+    return wf_with_all(WEFT_OP_MULTICAST_REDUCE, true, g, ch, to, (void *)data,
+                       wf_bytes_of(count, type), type, op, signal, flags, site);
 }
 
 WF_FN weft_status wf_multicast_load_reduce(weft_group g, weft_channel ch, void *data, weft_ref from,
                                            uint64_t count, weft_type type, weft_reduction op,
                                            weft_flags flags, const char *site)
 {
-    return wf_with_all(WEFT_OP_MULTICAST_LOAD_REDUCE, g, ch, from, data, wf_bytes_of(count, type),
-                       type, op, weft_no_signal(), flags, site);
+    return wf_with_all(WEFT_OP_MULTICAST_LOAD_REDUCE, true, g, ch, from, data,
+                       wf_bytes_of(count, type), type, op, weft_no_signal(), flags, site);
 }
 
 WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal signal,

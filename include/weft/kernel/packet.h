@@ -41,12 +41,23 @@ WF_FN wf_call wf_packet_call(weft_op op, weft_channel ch, int peer, weft_ref ref
     return call;
 }
 
+/* As wf_is_plain. */
+WF_FN bool wf_are_plain(const wf_call *call)
+{
+    bool ok = wf_both(wf_reaches(call->ch.id, call->peer), wf_flags_fit(call->ch, call->flags));
+    return wf_reach_from(call->ch, 1, weft_bytes(call->remote.view, call->peer), call->remote,
+                         weft_packet_bytes(call->bytes), 8, ok && call->value && call->expected);
+}
+
 WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
 {
     uint64_t bytes = call.bytes, stamp = call.value << 32, offset = call.remote.offset;
-    weft_status status = wf_admit_group(g, call).status;
-    if (status == WEFT_OK)
-        wf_observe(g, call, WEFT_ROUTE_PROXY);
+    weft_group_sync(g);
+    /* These two take the call where it is, since each copy adds to a kernel's stack. */
+    weft_status status =
+        wf_agree(g, wf_leads(g) && !wf_are_plain(&call) ? wf_admit(&call).status : WEFT_OK);
+    if (status == WEFT_OK && wf_leads(g))
+        wf_observe_posting(&call);
     call.bytes = 8;
     WF_NO_UNROLL
     for (uint64_t i = 4 * (uint64_t)weft_group_rank(g); data && i < bytes && status == WEFT_OK;

@@ -6,6 +6,7 @@
  *   wf_either       `at`, or `other` if that is 0
  *   wf_load, wf_store, wf_add, wf_fetch_add   whole words, with no order promised
  *   wf_load_pair    two aligned words, of which the second is no older than the first
+ *   wf_store_pair   two aligned words, each of them whole; this and wf_load_pair also have an _if
  *   wf_load_own, wf_store_own      a word that only the calling group uses; these may be cached
  *   wf_acquire, wf_release, wf_add_release
  *   wf_acquire_small, wf_store_small   1, 2, 4 or 8 aligned bytes
@@ -13,11 +14,14 @@
  *   wf_compare_swap_small
  *   wf_fence_release, wf_fence_full
  *   wf_store_if     wf_fence_release if `fence`, and then wf_store if `store`
- *   wf_now, wf_relax, wf_idle
+ *   wf_now, wf_relax, wf_idle, wf_prefetch
  *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
- *   wf_read, wf_write              plain accesses of up to 16 aligned bytes
- *   wf_sum_f32, wf_sum_f64, wf_f32_of_f16   on the floats' bits; they keep subnormals
- * what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h has.
+ *   wf_read, wf_write              plain accesses of up to 16 aligned bytes; with _any, in any
+ * space wf_sum_f32, wf_product_f32, wf_quotient_f32, the same for f64, and wf_f32_of_f16 on the
+ * floats' bits; each rounds by itself, and keeps subnormals wf_halves       with WF_ROUNDS_HALVES:
+ * two f32 as a pair of f16 or bf16 wf_across       a value from the lane whose number differs in
+ * these bits, among 32 what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h
+ * has.
  */
 #ifndef WEFT_KERNEL_PLATFORM_H
 #define WEFT_KERNEL_PLATFORM_H
@@ -36,6 +40,32 @@
 
 #if !defined(WF_MULTIMEM)
 #include "platform_switchless.h"
+#endif
+
+/* Where the library's kernels can start before the one ahead of them has ended. */
+#if !defined(WF_OVERLAPS)
+#define WF_OVERLAPS 0
+WF_FN void wf_await_kernel_ahead(void)
+{
+}
+
+WF_FN void wf_admit_next_kernel(void)
+{
+}
+#endif
+
+#if !defined(WF_HAS_SPACES)
+#define wf_read_any wf_read
+#define wf_write_any wf_write
+WF_FN bool wf_is_global(uint64_t at)
+{
+    (void)at;
+    return true;
+}
+#endif
+
+#if !defined(WF_ROUNDS_HALVES)
+#define WF_ROUNDS_HALVES 0
 #endif
 
 /* HIP has no named barriers, so code built for it cannot have weft_warps. */

@@ -148,19 +148,31 @@ WF_FN uint64_t wf_compare_swap_small(uint64_t at, uint32_t bytes, uint64_t expec
     return bytes == 1 ? byte : pair;
 }
 
-#define WF_DEFINE_SUM(name, bits, real) \
-    WF_FN bits name(bits a, bits b)     \
-    {                                   \
-        real x, y;                      \
-        WF_MEMCPY(&x, &a, sizeof x);    \
-        WF_MEMCPY(&y, &b, sizeof y);    \
-        x += y;                         \
-        WF_MEMCPY(&a, &x, sizeof a);    \
-        return a;                       \
+/* Keeps a product from being fused with the sum that follows. */
+#if defined(WF_HIP)
+#define WF_ROUNDED(bits) __asm__("" : "+v"(bits))
+#else
+#define WF_ROUNDED(bits) __asm__("" : "+r"(bits))
+#endif
+
+#define WF_DEFINE_ARITHMETIC(name, bits, real, result, then) \
+    WF_FN bits name(bits a, bits b)                          \
+    {                                                        \
+        real x, y;                                           \
+        WF_MEMCPY(&x, &a, sizeof x);                         \
+        WF_MEMCPY(&y, &b, sizeof y);                         \
+        x = result;                                          \
+        WF_MEMCPY(&a, &x, sizeof a);                         \
+        then(a);                                             \
+        return a;                                            \
     }
 
-WF_DEFINE_SUM(wf_sum_f32, uint32_t, float)
-WF_DEFINE_SUM(wf_sum_f64, uint64_t, double)
+WF_DEFINE_ARITHMETIC(wf_sum_f32, uint32_t, float, x + y, (void))
+WF_DEFINE_ARITHMETIC(wf_sum_f64, uint64_t, double, x + y, (void))
+WF_DEFINE_ARITHMETIC(wf_product_f32, uint32_t, float, (x * y), WF_ROUNDED)
+WF_DEFINE_ARITHMETIC(wf_product_f64, uint64_t, double, (x * y), WF_ROUNDED)
+WF_DEFINE_ARITHMETIC(wf_quotient_f32, uint32_t, float, x / y, (void))
+WF_DEFINE_ARITHMETIC(wf_quotient_f64, uint64_t, double, x / y, (void))
 
 WF_FN uint32_t wf_f32_of_f16(uint32_t half)
 {
@@ -182,6 +194,29 @@ WF_FN wf_wide wf_load_pair(uint64_t at)
     wf_wide pair = {wf_acquire(at), 0};
     pair.high = wf_load(at + 8);
     return pair;
+}
+
+WF_FN void wf_store_pair(uint64_t at, wf_wide pair)
+{
+    wf_store(at, pair.low);
+    wf_store(at + 8, pair.high);
+}
+
+WF_FN void wf_store_pair_if(uint64_t at, wf_wide pair, bool store)
+{
+    if (store)
+        wf_store_pair(at, pair);
+}
+
+WF_FN wf_wide wf_load_pair_if(uint64_t at, wf_wide otherwise, bool load)
+{
+    return load ? wf_load_pair(at) : otherwise;
+}
+
+WF_FN void wf_prefetch(uint64_t at, uint32_t bytes)
+{
+    (void)at;
+    (void)bytes;
 }
 
 /* Two variables, so that a whole one can stay in registers. */

@@ -51,6 +51,12 @@ WF_FN uint32_t wf_from_first_lane(weft_group g, uint32_t value)
     return value;
 }
 
+WF_FN uint32_t wf_across(uint32_t value, uint32_t bits)
+{
+    (void)bits;
+    return value;
+}
+
 #define WF_MEMMOVE __builtin_memmove
 
 #endif

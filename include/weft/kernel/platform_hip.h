@@ -50,4 +50,9 @@ WF_FN uint32_t wf_from_first_lane(weft_group, uint32_t value)
     return (uint32_t)__builtin_amdgcn_readfirstlane((int)value);
 }
 
+WF_FN uint32_t wf_across(uint32_t value, uint32_t bits)
+{
+    return (uint32_t)__shfl_xor((int)value, (int)bits, 32);
+}
+
 #endif

@@ -215,18 +215,35 @@ WF_FN uint64_t wf_compare_swap_small(uint64_t at, uint32_t bytes, uint64_t expec
     return word >> shift & mask;
 }
 
-/* Assembly, so that fast-math cannot flush subnormals. */
-WF_FN uint32_t wf_sum_f32(uint32_t a, uint32_t b)
-{
-    __asm__("add.rn.f32 %0, %0, %1;" : "+r"(a) : "r"(b));
-    return a;
-}
+/* Assembly, so that fast-math cannot flush subnormals, nor fuse two of them. */
+#define WF_DEFINE_ARITHMETIC(name, instruction)                        \
+    WF_FN uint32_t name##_f32(uint32_t a, uint32_t b)                  \
+    {                                                                  \
+        __asm__(instruction ".rn.f32 %0, %0, %1;" : "+r"(a) : "r"(b)); \
+        return a;                                                      \
+    }                                                                  \
+                                                                       \
+    WF_FN uint64_t name##_f64(uint64_t a, uint64_t b)                  \
+    {                                                                  \
+        __asm__(instruction ".rn.f64 %0, %0, %1;" : "+l"(a) : "l"(b)); \
+        return a;                                                      \
+    }
 
-WF_FN uint64_t wf_sum_f64(uint64_t a, uint64_t b)
+WF_DEFINE_ARITHMETIC(wf_sum, "add")
+WF_DEFINE_ARITHMETIC(wf_product, "mul")
+WF_DEFINE_ARITHMETIC(wf_quotient, "div")
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+#define WF_ROUNDS_HALVES 1
+WF_FN uint32_t wf_halves(uint32_t low, uint32_t high, uint32_t type)
 {
-    __asm__("add.rn.f64 %0, %0, %1;" : "+l"(a) : "l"(b));
-    return a;
+    if (type == WEFT_BF16)
+        __asm__("cvt.rn.bf16x2.f32 %0, %1, %0;" : "+r"(low) : "r"(high));
+    else
+        __asm__("cvt.rn.f16x2.f32 %0, %1, %0;" : "+r"(low) : "r"(high));
+    return low;
 }
+#endif
 
 WF_FN uint32_t wf_f32_of_f16(uint32_t half)
 {
@@ -270,6 +287,33 @@ WF_FN void wf_idle(const wf_channel_table *table, uint64_t waited)
     uint32_t nap = waited < 128000 ? (uint32_t)waited / 64 : 2000;
     (void)table;
     __asm__ volatile("nanosleep.u32 %0;" : : "r"(nap));
+}
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+#define WF_OVERLAPS 1
+WF_FN void wf_await_kernel_ahead(void)
+{
+    __asm__ volatile("griddepcontrol.wait;" ::: "memory");
+}
+
+WF_FN void wf_admit_next_kernel(void)
+{
+    __asm__ volatile("griddepcontrol.launch_dependents;");
+}
+#endif
+
+/* Aligned units of 16 bytes of this GPU's memory, towards its cache. */
+WF_FN void wf_prefetch(uint64_t at, uint32_t bytes)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900 && defined(__CUDACC_VER_MAJOR__)
+    __asm__ volatile(
+        "{ .reg .pred p; isspacep.global p, %0; @p cp.async.bulk.prefetch.L2.global [%0], %1; }"
+        :
+        : "l"(at), "r"(bytes));
+#else
+    (void)at;
+    (void)bytes;
+#endif
 }
 
 WF_FN void wf_relax(void)
@@ -344,6 +388,12 @@ WF_FN uint32_t wf_from_first_lane(weft_group g, uint32_t value)
     return value;
 }
 
+WF_FN uint32_t wf_across(uint32_t value, uint32_t bits)
+{
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, 0xffffffff;" : "+r"(value) : "r"(bits));
+    return value;
+}
+
 /* The lanes that are here now with the same two keys: at most `most`, a power of two. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
 {
@@ -394,29 +444,72 @@ WF_FN wf_wide wf_load_pair(uint64_t at)
     return pair;
 }
 
-/* 1, 2, 4, 8 or 16 aligned bytes of a bulk copy. */
-WF_FN wf_wide wf_read(uint64_t at, uint32_t bytes)
+WF_FN void wf_store_pair(uint64_t at, wf_wide pair)
 {
-    wf_wide value = {0, 0};
-    if (bytes == 16)
-        __asm__ volatile("ld.global.v2.u64 {%0, %1}, [%2];"
-                         : "=l"(value.low), "=l"(value.high)
-                         : "l"(at)
-                         : "memory");
-    else
-        WF_PTX_SIZED(WF_PTX_LOAD, "ld.global", bytes, value.low, at);
-    return value;
+    __asm__ volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};"
+                     :
+                     : "l"(at), "l"(pair.low), "l"(pair.high)
+                     : "memory");
 }
 
-WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
+/* These two have no branch. */
+WF_FN void wf_store_pair_if(uint64_t at, wf_wide pair, bool store)
 {
-    if (bytes == 16)
-        __asm__ volatile("st.global.v2.u64 [%0], {%1, %2};"
-                         :
-                         : "l"(at), "l"(value.low), "l"(value.high)
-                         : "memory");
-    else
-        WF_PTX_SIZED(WF_PTX_STORE, "st.global", bytes, at, value.low);
+    __asm__ volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p st.relaxed.sys.global.v2.u64 [%0], {%1, %2}; }"
+        :
+        : "l"(at), "l"(pair.low), "l"(pair.high), "r"((uint32_t)store)
+        : "memory");
+}
+
+WF_FN wf_wide wf_load_pair_if(uint64_t at, wf_wide otherwise, bool load)
+{
+    __asm__ volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %3, 0; @p ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2]; }"
+        : "+l"(otherwise.low), "+l"(otherwise.high)
+        : "l"(at), "r"((uint32_t)load)
+        : "memory");
+    return otherwise;
+}
+
+/* Defines the read and the write of 1, 2, 4, 8 or 16 aligned bytes of a bulk copy. */
+#define WF_PTX_BULK(read, write, space)                                   \
+    WF_FN wf_wide read(uint64_t at, uint32_t bytes)                       \
+    {                                                                     \
+        wf_wide value = {0, 0};                                           \
+        if (bytes == 16)                                                  \
+            __asm__ volatile("ld" space ".v2.u64 {%0, %1}, [%2];"         \
+                             : "=l"(value.low), "=l"(value.high)          \
+                             : "l"(at)                                    \
+                             : "memory");                                 \
+        else                                                              \
+            WF_PTX_SIZED(WF_PTX_LOAD, "ld" space, bytes, value.low, at);  \
+        return value;                                                     \
+    }                                                                     \
+    WF_FN void write(uint64_t at, uint32_t bytes, wf_wide value)          \
+    {                                                                     \
+        if (bytes == 16)                                                  \
+            __asm__ volatile("st" space ".v2.u64 [%0], {%1, %2};"         \
+                             :                                            \
+                             : "l"(at), "l"(value.low), "l"(value.high)   \
+                             : "memory");                                 \
+        else                                                              \
+            WF_PTX_SIZED(WF_PTX_STORE, "st" space, bytes, at, value.low); \
+    }
+
+WF_PTX_BULK(wf_read, wf_write, ".global")
+
+/* A caller's buffer may be in shared or local memory. */
+#define WF_HAS_SPACES 1
+WF_PTX_BULK(wf_read_any, wf_write_any, "")
+
+WF_FN bool wf_is_global(uint64_t at)
+{
+    uint32_t global;
+    __asm__("{ .reg .pred p; isspacep.global p, %1; selp.u32 %0, 1, 0, p; }"
+            : "=r"(global)
+            : "l"(at));
+    return global;
 }
 
 /* Sums of halves in f32 need PTX 8.2. clang does not tell which PTX it writes, so there the user

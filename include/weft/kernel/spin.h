@@ -62,6 +62,10 @@ typedef struct wf_vigil {
     uint32_t open;  /* its place among the open waits */
     uint64_t place; /* of a window's word */
     uint64_t began;
+#if !WF_SIDE
+    int (*holds)(void *context, uint64_t *seen); /* in place of `word`, or null */
+    void *context;
+#endif
 } wf_vigil;
 
 WF_FN void wf_vigil_begin(wf_vigil *vigil, weft_channel ch, uint64_t word, uint64_t what,
@@ -74,6 +78,9 @@ WF_FN void wf_vigil_begin(wf_vigil *vigil, weft_channel ch, uint64_t word, uint6
     vigil->word = word;
     vigil->flags = flags;
     vigil->waited = 0;
+#if !WF_SIDE
+    vigil->holds = WF_NULL;
+#endif
 }
 
 /* Fills the record `shown` if it is free, and otherwise makes `shown` 0. */
@@ -213,6 +220,13 @@ WF_FN weft_status wf_find_absentee(wf_vigil *vigil)
     return WEFT_OK;
 }
 
+WF_FN weft_status wf_closure(const wf_vigil *vigil)
+{
+    return wf_what_op(vigil->what) == WEFT_OP_QUEUE
+               ? WEFT_OK
+               : (weft_status)wf_load(vigil->table->lookout + WF_FIELD(wf_lookout, closed));
+}
+
 WF_FN void wf_look_for_trouble(wf_vigil *vigil)
 {
     uint64_t now = wf_now(vigil->table);
@@ -221,7 +235,9 @@ WF_FN void wf_look_for_trouble(wf_vigil *vigil)
     if ((int64_t)(now - vigil->start) > (int64_t)vigil->waited)
         vigil->waited = now - vigil->start;
     bool looked = wf_look_out(vigil->table, now);
-    if (wf_load(vigil->table->lookout + WF_FIELD(wf_lookout, troubled))) {
+    vigil->status = wf_closure(vigil);
+    if (wf_load(vigil->table->lookout + WF_FIELD(wf_lookout, troubled)) &&
+        vigil->status == WEFT_OK) {
         vigil->status = wf_trouble(vigil->table, wf_what_peer(vigil->what));
         if (vigil->status == WEFT_OK && wf_meets(wf_what_op(vigil->what)))
             vigil->status = wf_find_absentee(vigil);
@@ -237,6 +253,10 @@ WF_FN void wf_look_for_trouble(wf_vigil *vigil)
 /* Planes are read one by one, so a sum may be a value that never was. Two in a row are not. */
 WF_FN bool wf_has_come(wf_vigil *vigil)
 {
+#if !WF_SIDE
+    if (vigil->holds)
+        return vigil->holds(vigil->context, &vigil->seen);
+#endif
     bool summed = wf_waits_on_cell(wf_what_op(vigil->what)) && vigil->table->planes > 1;
     if (summed && vigil->table->planes == 2) {
         /* The usual case. These two loads overlap. */
@@ -322,7 +342,8 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
         wf_observe_wait(vigil);
     if (vigil->shown)
         wf_add(vigil->shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
-    if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN) {
+    /* A closure is no news, and no peer's fault. */
+    if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN && wf_closure(vigil) == WEFT_OK) {
         if (vigil->absentee >= 0)
             vigil->what = (uint32_t)vigil->what | (uint64_t)vigil->absentee << 32;
         wf_show_failure(vigil);

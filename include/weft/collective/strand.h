@@ -1,0 +1,206 @@
+/* A strand's handle, and its share of the scratch window. WEFT_LAYOUT versions this too. */
+#ifndef WEFT_COLLECTIVE_STRAND_H
+#define WEFT_COLLECTIVE_STRAND_H
+
+#include "../kernel.h"
+#include "types.h"
+
+/* A large step. A GPU needs it inline: what it takes would be in local memory, which each acquire
+ * drops from the cache. Elsewhere all calls share one copy. */
+#if defined(WF_PTX) || defined(WF_HIP)
+#define WF_STAGE WF_FN
+#else
+#define WF_STAGE WF_COLD
+#endif
+
+/* The scratch begins with what a set's strands share. */
+#define WF_SHARED_SUMS 2048U
+typedef struct wf_commons {
+    uint64_t failure; /* 0, or the status, and above it the rank to blame */
+    uint64_t unused[63];
+    uint64_t sums[WF_SHARED_SUMS]; /* packets between the blocks that share a row of a norm */
+} wf_commons;
+
+/* Each strand then has this, which only its own group uses. */
+#define WF_SUMS 256U
+typedef struct wf_strand_state {
+    uint64_t calls;
+    uint64_t turns;  /* which half of the inbox is next: a bit for each class of peers */
+    uint64_t closed; /* the peers have been told of the failure */
+    uint64_t norms;  /* equal in all strands between kernels */
+    uint64_t target; /* a list of one address, always 0 */
+    uint64_t unused[11];
+    uint32_t sums[WF_SUMS];
+} wf_strand_state;
+
+/* Then come lists, with a word for each rank. */
+enum {
+    WF_LIST_FROM,      /* its buffers' addresses, if they are mapped */
+    WF_LIST_TO,        /* the same */
+    WF_LIST_TO_OFFSET, /* in their window */
+    WF_LIST_PIECES,    /* where the pieces that are being combined are */
+    WF_LIST_STARTS,    /* where its share of an uneven all-to-all goes */
+    WF_LIST_FAREWELLS, /* its failure word */
+    /* Four words for each rank, out and in. */
+    WF_LIST_NOTES,
+    WF_LIST_HEARD = 10,
+    WF_LISTS = 14
+};
+
+/* And then, for each rank: headers, two rows of packets, and two of the inbox; and a spare row. */
+#define WF_HEADERS 4U
+#define WF_HEADER_BYTES 128U
+#define WF_GRAIN 512U
+
+/* A thread's loads in flight. */
+#define WF_AT_A_TIME 8U
+
+WF_FN uint64_t wf_round_to(uint64_t bytes, uint64_t grain)
+{
+    return (bytes + grain - 1) / grain * grain;
+}
+
+WF_FN uint64_t wf_least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* What `total` has from `start` on, up to `most`. */
+WF_FN uint64_t wf_rest(uint64_t total, uint64_t start, uint64_t most)
+{
+    return start < total ? wf_least(total - start, most) : 0;
+}
+
+WF_FN uint32_t wf_ranks(const weft_strand *s)
+{
+    return (uint32_t)weft_size(s->ch);
+}
+
+WF_FN uint32_t wf_me(const weft_strand *s)
+{
+    return (uint32_t)weft_rank(s->ch);
+}
+
+/* Of the first strand, once it has its channel, its rows and its traits. */
+WF_FN void wf_lay_out(weft_strand *s)
+{
+    const uint64_t ranks = wf_ranks(s);
+    s->offset = sizeof(wf_commons);
+    s->headers = (uint32_t)wf_round_to(sizeof(wf_strand_state) + ranks * 8 * WF_LISTS, WF_GRAIN);
+    s->packets = s->headers + (uint32_t)ranks * WF_HEADERS * WF_HEADER_BYTES;
+    s->inbox = s->packets + (uint32_t)ranks * 4 * s->packet_row;
+    s->stride = s->inbox + (2 * ranks + 1) * s->row;
+}
+
+/* These are offsets in the window. */
+WF_FN uint64_t wf_strand_offset(const weft_strand *s)
+{
+    return s->offset;
+}
+
+WF_FN uint64_t wf_header_offset(const weft_strand *s, uint64_t call, uint32_t sender)
+{
+    return wf_strand_offset(s) +
+           (uint32_t)(s->headers +
+                      ((uint32_t)call % WF_HEADERS * wf_ranks(s) + sender) * WF_HEADER_BYTES);
+}
+
+WF_FN uint64_t wf_packets_offset(const weft_strand *s, uint64_t call, uint32_t sender)
+{
+    return wf_strand_offset(s) +
+           (uint32_t)(s->packets + ((uint32_t)call % 2 * wf_ranks(s) + sender) * 2 * s->packet_row);
+}
+
+WF_FN uint64_t wf_inbox_offset(const weft_strand *s, uint32_t half, uint32_t sender)
+{
+    return wf_strand_offset(s) + s->inbox + (uint64_t)(half * wf_ranks(s) + sender) * s->row;
+}
+
+WF_FN uint64_t wf_spare_offset(const weft_strand *s)
+{
+    return wf_inbox_offset(s, 2, 0);
+}
+
+/* In the depot, a strand has headers and packets as here, the two halves of an inbox, and an
+ * outbox. */
+#define WF_OUTBOX 2U
+
+WF_FN uint64_t wf_depot_start(const weft_strand *s, uint32_t index)
+{
+    return index * (s->inbox + 3 * (uint64_t)wf_ranks(s) * s->row);
+}
+
+WF_FN uint64_t wf_depot_offset(const weft_strand *s, uint32_t third, uint32_t row)
+{
+    return wf_depot_start(s, s->index) + s->inbox + (uint64_t)(third * wf_ranks(s) + row) * s->row;
+}
+
+/* The place in the depot that stands for a header's or a packet's in the scratch. */
+WF_FN weft_ref wf_in_depot(const weft_strand *s, uint64_t offset)
+{
+    return weft_at(s->depot, offset - s->offset + wf_depot_start(s, s->index));
+}
+
+/* And these are addresses on this rank. */
+#define WF_STATE(s, field) ((s)->base + wf_strand_offset(s) + WF_FIELD(wf_strand_state, field))
+
+WF_FN uint64_t wf_list(const weft_strand *s, uint32_t list, uint32_t word)
+{
+    return s->base + wf_strand_offset(s) + sizeof(wf_strand_state) +
+           8 * (uint64_t)(list * wf_ranks(s) + word);
+}
+
+/* Whether data for that rank's copy of a window goes through a pointer. */
+WF_FN bool wf_is_beside(weft_channel ch, uint32_t traits, weft_view view, uint32_t rank)
+{
+    return !(traits & WF_FAR) ||
+           (!(ch.id & WF_ID_CHECKED) && weft_route_to(ch, view, (int)rank) == WEFT_ROUTE_DIRECT);
+}
+
+WF_COLD void wf_note_slowly(weft_channel ch, weft_op op, uint32_t peer, uint64_t bytes,
+                            const char *site)
+{
+    const wf_call call = wf_call_at(op, ch, (int)peer, wf_nowhere(0), bytes, 0, site);
+    wf_observe_call(&call, WEFT_ROUTE_DIRECT, 0);
+}
+
+/* What goes through a pointer counts in the statistics and the timeline as the operation would. */
+WF_FN void wf_note_move(weft_group g, weft_channel ch, weft_op op, uint32_t peer, uint64_t bytes,
+                        const char *site)
+{
+    if (WF_UNLIKELY(ch.id & WF_ID_OBSERVED) && bytes && (int)peer != weft_rank(ch) && wf_leads(g))
+        wf_note_slowly(ch, op, peer, bytes, site);
+}
+
+WF_FN uint32_t weft_strand_count(weft_strand strand)
+{
+    return strand.count;
+}
+
+/* For weft_rank and weft_size. Its signals are the collectives'. */
+WF_FN weft_channel weft_strand_channel(weft_strand strand)
+{
+    return strand.ch;
+}
+
+/* Another strand of the same set, or the null handle. */
+WF_FN weft_strand weft_strand_at(weft_strand strand, uint32_t index)
+{
+    uint64_t steps = (uint64_t)index - strand.index;
+    uint64_t table = (uint64_t)strand.ch.table + steps * wf_channel_stride(wf_ranks(&strand));
+    strand.ch.table = (const void *)table;
+    strand.ch.id = index < strand.count ? strand.ch.id : 0;
+    strand.offset += steps * strand.stride;
+    strand.index = index;
+    return strand;
+}
+
+/* The same strand, for calls that need not copy what lies in these windows. Either may be null. */
+WF_FN weft_strand weft_strand_with(weft_strand strand, weft_view to, weft_view from)
+{
+    strand.to = to;
+    strand.from = from;
+    return strand;
+}
+
+#endif
