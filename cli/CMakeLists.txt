@@ -4,3 +4,4 @@ set_target_properties(weft-cli PROPERTIES OUTPUT_NAME weft)
 target_link_libraries(weft-cli PRIVATE weft_base weft_trace)
 
 add_subdirectory(doctor)
+add_subdirectory(wrappers)

@@ -69,3 +69,5 @@ target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_
 # Exit handlers and threads' destructors point into the library.
 target_link_options(weft PRIVATE LINKER:-z,nodelete)
 target_link_options(weft PRIVATE LINKER:--gc-sections)
+
+add_subdirectory(shmem)
