@@ -1,8 +1,10 @@
 add_executable(weft-bench main.c buffer.c cpu.c measure.c options.c report.c start.c svg.c sweep.c
-                          team.c)
+                          team.c collective/cpu_runner.c collective/experts.c collective/norm.c
+                          collective/routing.c collective/stage.c collective/standard.c
+                          collective/timing.c)
 target_link_libraries(weft-bench PRIVATE weft Threads::Threads m)
 if(WEFT_HAVE_CUDA)
-  weft_cuda_sources(weft-bench echo.cu gpu.cu)
+  weft_cuda_sources(weft-bench echo.cu gpu.cu collective/gpu_runner.cu)
   target_compile_definitions(weft-bench PRIVATE BENCH_GPU)
 endif()
 

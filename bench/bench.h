@@ -2,6 +2,7 @@
 #ifndef BENCH_BENCH_H
 #define BENCH_BENCH_H
 
+#include "cells.h"
 #include "options.h"
 
 #include <weft/weft.h>
@@ -21,9 +22,11 @@ typedef struct device {
     double (*run)(loop which, job work, int blocks, int threads, void *to, const void *from);
     /* Runs a part of a sweep, with blocks of `threads`. Returns false after printing why. */
     bool (*drive)(task which, traffic t, uint32_t threads);
+    const struct runner *runner; /* for the collectives */
 } device;
 
 extern const device cpu_device, gpu_device;
+extern const struct runner cpu_runner, gpu_runner;
 
 typedef struct series {
     double *values; /* microseconds */
@@ -31,6 +34,8 @@ typedef struct series {
 } series;
 
 void series_add(series *samples, double microseconds);
+/* Sorts the samples, of which there must be some. */
+double median_of(series *samples, double *p99);
 void report_begin(bool json);
 /* With `bytes`, also gives a rate. With a `peer`, which was reported before, also the ratio of the
  * medians. Returns the median, and empties the series. */
@@ -64,6 +69,9 @@ sentence describe(const setup *s);
 /* A sample is the time of one operation. Prints nothing if there is none. */
 void report_point(const setup *s, operation op, uint64_t bytes, series *samples);
 void report_idle(const setup *s, double seconds, double cores);
+/* The `setting` is for JSON; a table has it in its title. */
+void report_cells(sentence title, const table_cell *setting, size_t settings,
+                  const table_cell *cells, size_t count);
 
 /* The first and the last return false after printing why. Without the first, the others do nothing.
  */
@@ -77,6 +85,7 @@ typedef struct rank {
     outcome *out;
     const options *chosen;
     int ranks_here; /* in this process */
+    const char *benchmark;
 } rank;
 
 /* Prints the library's error, if there was one. */
@@ -95,6 +104,9 @@ bool measure_latency(const rank *self);
 bool measure_bandwidth(const rank *self);
 bool measure_rate(const rank *self);
 bool measure_idle(const rank *self);
+bool measure_collective(const rank *self);
+bool measure_norm(const rank *self);
+bool measure_experts(const rank *self);
 
 /* Times `weft run -n 2` of this program with this argument. */
 #define JOIN_AND_LEAVE "--join-and-leave"

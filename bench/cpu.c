@@ -91,4 +91,4 @@ static bool drive(task which, traffic t, uint32_t threads)
     return true;
 }
 
-const device cpu_device = {"cpu", open_cpu, close_cpu, run, drive};
+const device cpu_device = {"cpu", open_cpu, close_cpu, run, drive, &cpu_runner};

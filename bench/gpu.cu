@@ -111,4 +111,4 @@ static bool drive(task which, traffic t, uint32_t threads)
     return no_cuda_error();
 }
 
-const device gpu_device = {"gpu", open_gpu, close_gpu, run, drive};
+const device gpu_device = {"gpu", open_gpu, close_gpu, run, drive, &gpu_runner};

@@ -8,35 +8,41 @@
 #include <string.h>
 
 #define MOST_RANKS 8
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
 
 enum {
     SPINS = 1,    /* its peer never yields */
     ANY_SIZE = 2, /* it takes all the ranks of a job */
-    SWEEPS = 4,   /* it draws curves */
-    TUNABLE = 8,  /* it takes the options of sweeps */
-    BY_NAME = 16  /* it runs only when named */
+    BY_NAME = 4   /* it runs only when named */
 };
 
 typedef struct benchmark {
     const char *name;
     int ranks; /* 0 if it starts its own */
-    unsigned traits;
+    unsigned traits, families;
     bool (*measure)(const rank *self);
 } benchmark;
 
 static const benchmark benchmarks[] = {
-    {"signal", 2, SPINS, measure_signal},
-    {"packet", 2, SPINS, measure_packet},
-    {"put", 2, 0, measure_put},
-    {"barrier", MOST_RANKS, ANY_SIZE, measure_barrier},
-    {"multicast", MOST_RANKS, 0, measure_multicast},
-    {"buffer", 1, 0, measure_buffer},
-    {"start", 0, 0, NULL},
-    {"latency", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_latency},
-    {"bandwidth", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_bandwidth},
-    {"rate", 2, ANY_SIZE | SWEEPS | TUNABLE, measure_rate},
-    {"idle", 2, ANY_SIZE | TUNABLE | BY_NAME, measure_idle}};
+    {"signal", 2, SPINS, 0, measure_signal},
+    {"packet", 2, SPINS, 0, measure_packet},
+    {"put", 2, 0, 0, measure_put},
+    {"barrier", MOST_RANKS, ANY_SIZE, 0, measure_barrier},
+    {"multicast", MOST_RANKS, 0, 0, measure_multicast},
+    {"buffer", 1, 0, 0, measure_buffer},
+    {"start", 0, 0, 0, NULL},
+    {"latency", 2, ANY_SIZE, SWEEPS, measure_latency},
+    {"bandwidth", 2, ANY_SIZE, SWEEPS, measure_bandwidth},
+    {"rate", 2, ANY_SIZE, SWEEPS, measure_rate},
+    {"idle", 2, ANY_SIZE | BY_NAME, IDLE, measure_idle},
+    {"all_reduce", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS, measure_collective},
+    {"reduce_scatter", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS, measure_collective},
+    {"all_gather", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
+    {"broadcast", 2, ANY_SIZE | BY_NAME, COLLECTIVES | ROOTED, measure_collective},
+    {"reduce", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS | ROOTED, measure_collective},
+    {"all_to_all", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
+    {"all_to_all_v", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
+    {"norm", 2, ANY_SIZE | BY_NAME, NORM, measure_norm},
+    {"experts", 2, ANY_SIZE | BY_NAME, EXPERTS, measure_experts}};
 
 static options chosen;
 /* The launcher's ranks, without their GPUs. Null if this process is alone. */
@@ -80,6 +86,11 @@ static bool take_part(const benchmark *what, const rank *self)
     return false;
 }
 
+static int threads_of(const benchmark *what)
+{
+    return what->families & ANY_COLLECTIVE && chosen.ranks ? (int)chosen.ranks : what->ranks;
+}
+
 typedef struct worker {
     pthread_t thread;
     const benchmark *what;
@@ -91,10 +102,11 @@ typedef struct worker {
 static void *work(void *argument)
 {
     worker *me = argument;
-    rank self = {me->on, NULL, me->on->open(me->number), &chosen, me->what->ranks};
+    rank self = {me->on,        NULL, me->on->open(me->number), &chosen, threads_of(me->what),
+                 me->what->name};
     weft_team_options wanted = options_for(me->on);
     me->passed =
-        fine(weft_team_join_key("bench", me->number, me->what->ranks, &wanted, &self.team)) &&
+        fine(weft_team_join_key("bench", me->number, self.ranks_here, &wanted, &self.team)) &&
         take_part(me->what, &self);
     weft_team_leave(self.team);
     if (self.out)
@@ -106,14 +118,14 @@ static bool run_on_threads(const benchmark *what, const device *on)
 {
     if (!what->ranks)
         return on != &cpu_device || measure_start();
-    worker workers[MOST_RANKS];
+    worker workers[MOST_THREADS];
     int started = 0;
-    for (; started < what->ranks; started++) {
+    for (; started < threads_of(what); started++) {
         workers[started] = (worker){.what = what, .on = on, .number = started};
         if (pthread_create(&workers[started].thread, NULL, work, &workers[started]) != 0)
             break;
     }
-    bool passed = started == what->ranks;
+    bool passed = started == threads_of(what);
     while (started-- > 0) {
         pthread_join(workers[started].thread, NULL);
         passed &= workers[started].passed;
@@ -126,6 +138,7 @@ static bool run_in_job(const benchmark *what, rank self)
 {
     weft_team *all = self.team;
     int me = weft_team_rank(all), size = weft_team_size(all);
+    self.benchmark = what->name;
     if (what->traits & ANY_SIZE)
         return take_part(what, &self);
     if (!what->ranks)
@@ -148,7 +161,7 @@ static bool has_two_cores(void)
 
 static bool run_all(const device *on)
 {
-    rank self = {on, NULL, everyone ? on->open(own_gpu()) : NULL, &chosen, 1};
+    rank self = {on, NULL, everyone ? on->open(own_gpu()) : NULL, &chosen, 1, NULL};
     weft_team_options wanted = options_for(on);
     bool passed = !everyone || fine(weft_team_join(&wanted, &self.team));
     /* A job cannot go on after a failure, and threads can. */
@@ -218,34 +231,39 @@ static int join_and_leave(void)
     return !joined;
 }
 
-static unsigned benchmark_named(const char *name)
+static unsigned benchmark_named(const char *name, unsigned *families)
 {
     for (size_t i = 0; i < COUNT(benchmarks); i++)
-        if (strcmp(name, benchmarks[i].name) == 0)
+        if (strcmp(name, benchmarks[i].name) == 0) {
+            *families |= benchmarks[i].families;
             return 1U << i;
+        }
     return 0;
 }
 
-static unsigned benchmarks_with(unsigned trait)
+static unsigned default_benchmarks(void)
 {
+    bool only_sweeps = everyone || chosen.sweeping || chosen.route != UNSET;
     unsigned bits = 0;
     for (size_t i = 0; i < COUNT(benchmarks); i++)
-        bits |= benchmarks[i].traits & trait ? 1U << i : 0;
+        if (only_sweeps ? benchmarks[i].families & SWEEPS : !(benchmarks[i].traits & BY_NAME))
+            bits |= 1U << i;
     return bits;
 }
 
-/* An option that none of the benchmarks named would heed is a mistake. */
-static bool options_apply(void)
+static bool ranks_suit_options(void)
 {
-    const char *unheeded = NULL;
-    if (chosen.benchmarks && !(chosen.benchmarks & benchmarks_with(TUNABLE)))
-        unheeded = chosen.sweeping;
-    if (chosen.benchmarks && !(chosen.benchmarks & benchmarks_with(SWEEPS)) && chosen.svg)
-        unheeded = "--svg";
-    if (unheeded)
-        fprintf(stderr, "weft bench: %s is for latency, bandwidth and rate; name one of them\n",
-                unheeded);
-    return !unheeded;
+    uint32_t ranks = everyone       ? (uint32_t)weft_team_size(everyone)
+                     : chosen.ranks ? chosen.ranks
+                                    : 2;
+    if (everyone && chosen.ranks) {
+        if (speaks())
+            fprintf(stderr, "weft bench: the launcher has given the ranks; leave out -t\n");
+        return false;
+    }
+    if (chosen.root >= ranks && speaks())
+        fprintf(stderr, "weft bench: -r %u is not one of the %u ranks\n", chosen.root, ranks);
+    return chosen.root < ranks;
 }
 
 int main(int argc, char **argv)
@@ -256,8 +274,6 @@ int main(int argc, char **argv)
         return 2;
     if (chosen.help)
         return fputs(usage, stdout) < 0;
-    if (!options_apply())
-        return 2;
     if (chosen.route == ROUTE_RING)
         unsetenv("WEFT_ROUTE");
     else if (chosen.route != UNSET)
@@ -270,10 +286,8 @@ int main(int argc, char **argv)
         everyone = NULL;
     }
     if (!chosen.benchmarks)
-        chosen.benchmarks = everyone || chosen.sweeping || chosen.route != UNSET
-                                ? benchmarks_with(SWEEPS)
-                                : ~benchmarks_with(BY_NAME);
-    bool passed = run_on_devices();
+        chosen.benchmarks = default_benchmarks();
+    int status = ranks_suit_options() ? !run_on_devices() : 2;
     weft_team_leave(everyone);
-    return !passed;
+    return status;
 }

@@ -57,7 +57,7 @@ static void close_row(void)
     rows++;
 }
 
-static double median_of(series *samples, double *p99)
+double median_of(series *samples, double *p99)
 {
     qsort(samples->values, samples->count, sizeof *samples->values, ascending);
     *p99 = samples->values[(samples->count * 99 + 99) / 100 - 1];
@@ -179,6 +179,69 @@ void report_idle(const setup *s, double seconds, double cores)
     } else {
         begins_sweep(s);
         printf("%.3f%% of a core a rank, over %g s", cores * 100, seconds);
+    }
+    close_row();
+}
+
+static void print_headings(const table_cell *cells, size_t count)
+{
+    int column = printf("#"), wanted = 1;
+    for (size_t i = 0; i < count; i++) {
+        if (cells[i].group)
+            column += printf("%*s%s", wanted + 2 - column, "", cells[i].group);
+        wanted += cells[i].heading ? cells[i].width + 1 : 0;
+    }
+    for (int line = 0; line < 2; line++) {
+        printf("\n#");
+        int owed = 0;
+        for (size_t i = 0; i < count; i++) {
+            const char *text = cells[i].heading;
+            if (!text)
+                continue;
+            size_t length = strcspn(text, " ");
+            owed += cells[i].width + 1;
+            if (line == 1 && !text[length])
+                continue;
+            printf("%*.*s", owed, line ? -1 : (int)length, line ? text + length + 1 : text);
+            owed = 0;
+        }
+    }
+    printf("\n");
+}
+
+static void print_member(table_cell c, const char *before)
+{
+    printf("%s\"%s\": ", before, c.key);
+    if (c.word)
+        printf("\"%s\"", c.word);
+    else if (!isfinite(c.number))
+        printf("null");
+    else
+        printf("%.*g", c.decimals ? 6 : 17, c.number);
+}
+
+static void print_column(table_cell c)
+{
+    if (c.word || !isfinite(c.number))
+        printf(" %*s", c.width, c.word ? c.word : "N/A");
+    else
+        printf(" %*.*f", c.width, c.decimals, c.number);
+}
+
+void report_cells(sentence title, const table_cell *setting, size_t settings,
+                  const table_cell *cells, size_t count)
+{
+    if (as_json) {
+        printf("%s\n  ", rows ? "," : "");
+        for (size_t i = 0; i < settings + count; i++)
+            print_member(i < settings ? setting[i] : cells[i - settings], i ? ", " : "{");
+    } else {
+        if (begins_part(title))
+            print_headings(cells, count);
+        printf(" ");
+        for (size_t i = 0; i < count; i++)
+            if (cells[i].heading)
+                print_column(cells[i]);
     }
     close_row();
 }

@@ -5,84 +5,11 @@
 set -uo pipefail
 export LC_ALL=C
 all_rows=(latency rate bandwidth descriptors scatter kernel idle)
-usage="usage: $0 [--repeats N] [--pack DIR] BUILD_DIR [ROW...]
-The rows are: ${all_rows[*]}.
---pack puts the programs and this script in DIR, for a host that cannot build them. There, run
-DIR/network.sh DIR [ROW...]"
-
-refuse() {
-    printf 'network.sh: %s\n%s\n' "$1" "$usage" >&2
-    exit 2
-}
-
-repeats=5 pack=
-while [[ ${1-} == -* ]]; do
-    case $1 in
-    --repeats) repeats=${2-} ;;
-    --pack) pack=${2-} ;;
-    -h | --help) echo "$usage" && exit ;;
-    *) refuse "there is no option $1" ;;
-    esac
-    shift 2 || refuse "$1 needs a value"
-done
-[[ $repeats =~ ^[1-9][0-9]{0,2}$ ]] || refuse "--repeats takes a number from 1 to 999"
-[[ -x ${1-}/libexec/weft/weft-bench && -x $1/bin/weft ]] || refuse "name a folder with a build of Weft"
-build=$(realpath "$1")
-shift
-rows=("$@")
-(($#)) || rows=("${all_rows[@]}")
-for row in "${rows[@]}"; do
-    [[ $row != *' '* && " ${all_rows[*]} " == *" $row "* ]] || refuse "there is no row $row"
-done
-self=$(realpath "$0")
-here=$(dirname "$self")
-weft=$build/bin/weft
-peers=$build/peers
-
-# NCCL is the toolkit's or the system's, or else the Python package's.
-find_nccl() {
-    nccl=$(python3 -c 'import nvidia.nccl as n; print(n.__path__[0])' 2>/dev/null) ||
-        nccl=$(dirname "$(realpath "$(command -v nvcc || echo /usr/bin/nvcc)")")/..
-    nccl_path=$nccl/lib:$nccl/lib64${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-}
-
-# Builds a peer if its source is here. If it cannot, $peers/NAME.log says why.
-make_peer() {
-    local name=$1 flags=(-O2 -D_GNU_SOURCE -o "$peers/$1" "$here/$1.c")
-    [[ $here/$name.c -nt $peers/$name || $here/pair.h -nt $peers/$name ]] || return 0
-    mkdir -p "$peers" && rm -f "$peers/$name"
-    case $name in
-    fabric) "${CC:-cc}" "${flags[@]}" -lfabric ;;
-    shmem) OSHMEM_CC=${CC:-cc} oshcc "${flags[@]}" ;;
-    nccl) nvcc "${flags[@]}" -I"$nccl/include" -L"$nccl/lib" -l:libnccl.so.2 ;;
-    esac >"$peers/$name.log" 2>&1
-}
-
-if [[ $pack ]]; then
-    find_nccl
-    mkdir -p "$pack"/{bin,lib,libexec/weft,peers} || exit
-    for name in fabric shmem nccl; do
-        make_peer "$name" && cp "$peers/$name" "$pack/peers" || echo "without $name: see $peers/$name.log"
-    done
-    cp "$weft" "$pack/bin" && cp -P "$build"/lib/libweft.so* "$pack/lib" &&
-        cp "$build/libexec/weft/weft-bench" "$pack/libexec/weft" && cp "$self" "$pack"
-    exit
-fi
-
-# Ranks are processes, whose kernels run at once only under MPS.
-no_gpu=
-if ! nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
-    no_gpu="there is no GPU"
-elif [[ ! ${CUDA_MPS_PIPE_DIRECTORY-} && " ${rows[*]} " =~ \ (descriptors|scatter|kernel|idle)\  ]]; then
-    command -v nvidia-cuda-mps-control >/dev/null &&
-        exec "$weft" run -n 1 --mps -- env -u WEFT_JOB -u WEFT_RANK -u WEFT_SIZE \
-            "$self" --repeats "$repeats" "$build" "${rows[@]}"
-    no_gpu="there is no MPS"
-fi
-
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-failed=0
+gpu_rows="descriptors|scatter|kernel|idle"
+all_peers=(fabric shmem nccl)
+repeats=5
+# shellcheck source=common.bash
+source "$(dirname "$(realpath "$0")")/common.bash"
 
 # ours KEY ROUTE ARGS...: one figure of `weft bench`, which must have taken that route.
 ours() {
@@ -103,20 +30,7 @@ peer_shmem() {
         --mca oob_tcp_if_include lo -x UCX_TLS -x UCX_NET_DEVICES "$peers/shmem"
 }
 
-peer_nccl() { LD_LIBRARY_PATH=$nccl_path timeout 120 "$peers/nccl"; }
-
-# Prints why a peer cannot run, if it cannot.
-lack_of() {
-    make_peer "$1"
-    if [[ ! -x $peers/$1 ]]; then
-        echo "the peer is not built: see $peers/$1.log"
-    elif [[ $1 == shmem ]] && ! command -v oshrun >/dev/null; then
-        echo "the peer needs oshrun"
-    else
-        LD_LIBRARY_PATH=${nccl_path-${LD_LIBRARY_PATH-}} ldd "$peers/$1" |
-            awk '/not found/ { print "the peer needs " $1; exit }'
-    fi
-}
+peer_nccl() { LD_LIBRARY_PATH=$library_path timeout 120 "$peers/nccl"; }
 
 # sample SIDE COMMAND...: adds a run's figure to that side's, or shows why there is none.
 sample() {
@@ -211,7 +125,6 @@ row_scatter() {
 }
 
 row_kernel() {
-    [[ $no_gpu ]] || find_nccl
     compare "kernel-to-kernel put + signal, one way" us "<" 0.5 nccl \
         median_us proxy --gpu latency --op signal --bytes 8 --group thread
 }

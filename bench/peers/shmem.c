@@ -1,8 +1,7 @@
 /* Millions of 8 B puts a second with OpenSHMEM, from one rank to the other, with the data checked.
  */
 #include "pair.h"
-
-#include <shmem.h>
+#include "vendor.h"
 
 #define PUTS 32768
 #define RUNS 5
@@ -37,9 +36,8 @@ int main(void)
     need(!shmem_ptr(target, !me), "the ranks share memory, and would not use the network");
     double blocking = rate(target, source, true), other = rate(target, source, false);
     if (me == 0)
-        printf("figure %.4f\nwith Open MPI %d.%d's OpenSHMEM\n",
-               blocking > other ? blocking : other, OSHMEM_MAJOR_VERSION, OSHMEM_MINOR_VERSION);
-    fflush(stdout);
+        printf("figure %.4f\n", blocking > other ? blocking : other);
+    name_the_library();
     shmem_finalize();
     return 0;
 }

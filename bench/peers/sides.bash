@@ -1,0 +1,63 @@
+# Samples of Weft and its peers by key, and their verdicts. It follows common.bash.
+# shellcheck disable=SC2034,SC2154
+
+# A side is a file of lines, each with a key and microseconds, or `with` and the peer's name.
+# $note says why some of a row's figures are missing.
+begin() {
+    rm -f "$work"/*.side
+    note=$1
+}
+
+# sample SIDE COMMAND...: adds a run's lines to the side, or shows why there are none.
+sample() {
+    if "${@:2}" >"$work/out" 2>"$work/err" </dev/null; then
+        cat "$work/out" >>"$work/$1.side"
+        return
+    fi
+    head -n 20 "$work/err" "$work/out" | grep -v '^==>\|^$' >&2
+    return 1
+}
+
+# must_sample SIDE COMMAND...
+must_sample() {
+    sample "$@" && return
+    note="a run of $1 failed" failed=1
+    rm -f "$work/$1.side"
+    return 1
+}
+
+# figure SIDE KEY: the median, or nothing.
+figure() {
+    awk -v key="$2" '$1 == key { print $2 }' "$work/$1.side" 2>/dev/null | sort -g |
+        awk '{ v[NR] = $1 } END { if (NR) print v[int(NR / 2) + 1] }'
+}
+
+# best SIDE KEY CASE...: the least figure of the keys KEY/CASE, and its case.
+best() {
+    local each
+    for each in "${@:3}"; do echo "$(figure "$1" "$2/$each") $each"; done | grep -v '^ ' | sort -g | sed -n 1p
+}
+
+peer_name() { grep -sm1 '^with ' "$work/$1.side"; }
+
+line='%-40s %9s %9s %7s %18s  %s\n'
+
+# judge TITLE OURS THEIRS RELATION TARGET [REMARK]: >= is for speed over the peer's; < and <=, time.
+judge() {
+    awk -v line="$line" -v title="$1" -v ours="$2" -v theirs="$3" -v relation="$4" -v target="$5" \
+        -v remark="${6-}" -v note="${note:-there is no figure}" '
+        function shown(x) { return x == "" ? "-" : sprintf(x < 1000 ? "%.4g" : "%.0f", x) }
+        BEGIN {
+            if (ours != "" && theirs != "") ratio = relation == ">=" ? theirs / ours : ours / theirs
+            met = relation == "<" ? ratio < target : relation == "<=" ? ratio <= target : ratio >= target
+            printf line, title, shown(ours), shown(theirs), shown(ratio),
+                relation " " target (relation == ">=" ? "x as fast" : "x the time"),
+                ratio == "" ? note : (met ? "met" : "MISSED") (remark != "" ? ", " remark : "")
+        }'
+}
+
+# on_two_cores COMMAND...: the first two that this process may use.
+on_two_cores() (
+    cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")') &&
+        taskset -pc "$cores" "$BASHPID" >/dev/null && "$@"
+)
