@@ -90,6 +90,15 @@ expect_no_leftovers() {
     done
 }
 
+need_network() {
+    # An endpoint that closes leaks the connections that are half open.
+    echo leak:libfabric.so >leaks
+    export LSAN_OPTIONS=suppressions=$PWD/leaks:print_suppressions=0
+    weft bench --cpu --route proxy rate --op notify --seconds 0.0001
+    ! grep -qE 'this Weft has no network|the network needs libfabric' err ||
+        skip "this build has no network, or this host no libfabric"
+}
+
 run_one() {
     background=
     # `timeout` passes this on to weft.

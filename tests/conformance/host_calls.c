@@ -175,7 +175,7 @@ static void mistakes(const bed *b)
                 "host_multicast_store: the data is null");
     CHECK_FAILS(weft_host_multicast_reduce(b->when, b->ch, start, b->by.scratch, 1, WEFT_F16,
                                            WEFT_BIT_OR, none, 0),
-                WEFT_INVALID, "floats sum, min and max");
+                WEFT_INVALID, "floats have sum, min and max");
     CHECK_FAILS(weft_host_multicast_load_reduce(b->when, b->ch, (char *)b->by.scratch + 4, start, 1,
                                                 WEFT_F64, WEFT_SUM, 0),
                 WEFT_MISALIGNED, "aligned to its elements, of 8 bytes");

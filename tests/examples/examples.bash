@@ -71,12 +71,3 @@ for r in rows:
     assert math.isclose(r["gb_per_s"] * 1e3, r["million_per_s"] * r["bytes"], rel_tol=1e-4)
 END
 }
-
-need_network() {
-    # An endpoint that closes leaks the connections that are half open.
-    echo leak:libfabric.so >leaks
-    export LSAN_OPTIONS=suppressions=$PWD/leaks:print_suppressions=0
-    weft bench --cpu --route proxy rate --op notify --seconds 0.0001
-    ! grep -qE 'this Weft has no network|the network needs libfabric' err ||
-        skip "this build has no network, or this host no libfabric"
-}

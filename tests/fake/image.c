@@ -1,7 +1,8 @@
 /* Takes the place of src/gpu/image.c, so that a build without nvcc has kernels on the fake too. */
 #include "gpu/gpu.h"
 
-const void *wf_kernel_image(void)
+const void *wf_kernel_image(int index)
 {
+    (void)index;
     return "the library's kernels";
 }

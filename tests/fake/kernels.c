@@ -1,6 +1,7 @@
 /* The library's own kernels, compiled as C for the fake's platform layer. */
 #define WF_PLATFORM "../../../tests/fake/platform.h"
 
+#include "collective/parts.h"
 #include "inside.h"
 #include "route/command.h"
 
@@ -10,6 +11,8 @@
     X(1, wf_multicast_kernel, wf_command)                         \
     X(4, wf_trial_kernel, uint64_t, uint64_t, uint64_t, uint64_t) \
     X(2, wf_clock_kernel, uint64_t, uint64_t)                     \
+    X(1, wf_collective_kernel, wf_assignment)                     \
+    X(1, wf_experts_kernel, wf_routing)                           \
     X(3, wf_bulk_kernel, uint64_t, uint64_t, uint64_t)
 
 /* C has no `extern "C"`, so `extern "C" __global__` becomes an assertion with that message. */
@@ -23,6 +26,7 @@
 #define blockDim ((fake_dim){1, 1, 1})
 #define blockIdx (fake_this_block()->at)
 #define gridDim (fake_this_block()->grid)
+#include "collective/kernels.cu"
 #include "route/kernels.cu"
 #undef extern
 #pragma GCC diagnostic pop

@@ -13,6 +13,7 @@ foreach(topic bad_calls bad_joins exits faults hosts launcher lifetimes register
   target_link_libraries(test-${topic} PRIVATE host-support)
 endforeach()
 add_dependencies(test-launcher weft-cli)
+weft_test(libraries libraries.c)
 weft_test(waiting waiting.c)
 weft_test(sockets sockets.c)
 weft_test(wires wires.c)

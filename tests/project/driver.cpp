@@ -37,6 +37,16 @@ SAME_FIELD(cu_multicast, devices, CUmulticastObjectProp, numDevices);
 SAME_FIELD(cu_multicast, bytes, CUmulticastObjectProp, size);
 SAME_FIELD(cu_multicast, handle_types, CUmulticastObjectProp, handleTypes);
 SAME_FIELD(cu_multicast, flags, CUmulticastObjectProp, flags);
+SAME_SIZE(cu_launch_attribute, CUlaunchAttribute);
+SAME_FIELD(cu_launch_attribute, value, CUlaunchAttribute,
+           value.programmaticStreamSerializationAllowed);
+SAME_SIZE(cu_launch, CUlaunchConfig);
+SAME_FIELD(cu_launch, shared_bytes, CUlaunchConfig, sharedMemBytes);
+/* NOLINTBEGIN(bugprone-sizeof-expression): the size of a pointer is what is meant. */
+SAME_FIELD(cu_launch, stream, CUlaunchConfig, hStream);
+SAME_FIELD(cu_launch, attributes, CUlaunchConfig, attrs);
+/* NOLINTEND(bugprone-sizeof-expression) */
+SAME_FIELD(cu_launch, attribute_count, CUlaunchConfig, numAttrs);
 
 /* Does not compile if the numbers of parameters differ. */
 template <typename... Ours, typename... Theirs>
@@ -54,6 +64,7 @@ constexpr bool same_widths(int (*)(Ours...), CUresult (*)(Theirs...))
     static_assert(same_widths(decltype(wf_driver::name)(), decltype (&cu##name)()), "cu" #name);
 WF_CU_FUNCTIONS(SAME_PARAMETERS)
 WF_CU_RECENT_FUNCTIONS(SAME_PARAMETERS)
+WF_CU_OPTIONAL_FUNCTIONS(SAME_PARAMETERS)
 
 #define QUOTE(x) #x
 #define EXPANDED(x) QUOTE(x)
@@ -63,7 +74,8 @@ int main()
 {
     static const struct {
         const char *plain, *ours, *theirs;
-    } symbols[] = {WF_CU_FUNCTIONS(SYMBOL) WF_CU_RECENT_FUNCTIONS(SYMBOL)};
+    } symbols[] = {WF_CU_FUNCTIONS(SYMBOL) WF_CU_RECENT_FUNCTIONS(SYMBOL)
+                       WF_CU_OPTIONAL_FUNCTIONS(SYMBOL)};
     for (const auto &symbol : symbols) {
         /* cuda.h picks a version with a macro. An older one may not pick the newest yet. */
         if (strcmp(symbol.theirs, symbol.plain) != 0 && strcmp(symbol.theirs, symbol.ours) != 0) {

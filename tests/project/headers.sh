@@ -2,15 +2,18 @@
 # The public headers compile everywhere that they promise to, and to the PTX that they promise.
 source "$(dirname "$0")/harness.bash"
 every=$here/operations.c
+collectives=$here/collectives.c
 nvptx=(--target=nvptx64-nvidia-cuda -march=sm_80 -Xclang -target-feature -Xclang +ptx70 -O2)
 
 # compiles COMPILER LANGUAGE STANDARD
 compiles() {
     need "$1"
-    local level
+    local level file
     for level in -O0 -O2; do
-        must "$1" -x "$2" "-std=$3" "$level" "${strict[@]}" -c "$every" -o out.o
-        expect_none "it needs the library" "$(nm -u out.o | grep -E 'weft_|wf_')"
+        for file in "$every" "$collectives"; do
+            must "$1" -x "$2" "-std=$3" "$level" "${strict[@]}" -c "$file" -o out.o
+            expect_none "it needs the library" "$(nm -u out.o | grep -E 'weft_|wf_')"
+        done
     done
 }
 
@@ -52,7 +55,7 @@ test_every_operation_is_used() {
     grep -rhoP '^(#define|WF_FN) [^(]*\b\Kweft_\w+(?=\()' "$root/include/weft" >names
     expect_match names '^weft_put$'
     while read -r name; do
-        grep -qF "$name(" "$every" || fail "operations.c does not use $name"
+        grep -qF "$name(" "$every" "$collectives" || fail "nothing here uses $name"
     done <names
 }
 
@@ -81,20 +84,50 @@ test_library_kernels() {
     expect_none "over 1 KiB of stack" "$(grep -E '[0-9]{4} bytes cumulative stack' log)"
 }
 
-test_nvrtc() {
+# These spill, but a larger stack than 1 KiB would make a launch wait for running kernels.
+test_collective_kernels() {
+    need cuobjdump
+    need_cuda
+    local image=$build/src/collective.fatbin
+    must cuobjdump -ptx "$image"
+    mv log out.ptx
+    expect_sound_ptx out.ptx
+    must cuobjdump -res-usage "$image"
+    expect_match log 'STACK:'
+    expect_none "over 1 KiB of stack" "$(grep -E 'STACK:[0-9]{4}' log)"
+}
+
+# with_nvrtc FILE
+with_nvrtc() {
     need_cuda
     [[ -e $cuda/include/nvrtc.h ]] || skip "the CUDA toolkit has no NVRTC"
     must cc -std=c11 "${strict[@]}" -isystem "$cuda/include" "$here/nvrtc.c" -o nvrtc \
         "-L$cuda_lib" "-Wl,--disable-new-dtags,-rpath,$cuda_lib" -lnvrtc
-    must ./nvrtc "-I$root/include" "-I$here" -arch=sm_90
+    must ./nvrtc "-I$root/include" "-I$here" -arch=sm_90 "-DSOURCE=<$1>"
     mv log out.ptx
     expect_sound_ptx out.ptx
 }
+
+test_nvrtc() { with_nvrtc operations.c; }
+test_nvrtc_collectives() { with_nvrtc collectives.c; }
 
 test_hipcc() {
     need hipcc
     export HIP_PLATFORM=amd
     must hipcc -x hip --offload-arch=gfx90a -O2 "${strict[@]}" -c "$every" -o out.o
+}
+
+test_hipcc_collectives() {
+    need hipcc
+    export HIP_PLATFORM=amd
+    must hipcc -x hip --offload-arch=gfx90a -O2 "${strict[@]}" -c "$collectives" -o out.o
+}
+
+test_nvptx_collectives() {
+    need clang
+    must clang "${nvptx[@]}" -x c -std=c11 -ffreestanding -nostdlibinc "${strict[@]}" -S \
+        "$collectives" -o out.ptx
+    expect_sound_ptx out.ptx
 }
 
 # As Triton gets it. Only clang's own freestanding headers are in reach.

@@ -14,7 +14,7 @@ test_needs_libc_alone() {
 
 test_exports_what_the_header_declares() {
     need nm
-    grep -hzoP '\nWEFT_API [^(;]*\b\Kweft_\w+(?=\()' "$root"/include/weft/*.h |
+    grep -hzoP '\nWEFT_API [^(;]*\b\Kweft_\w+(?=\()' "$root"/include/weft/{,collective/}*.h |
         tr '\0' '\n' | sort >declared
     exports "$library" >exported
     expect_match declared '^weft_version$'
@@ -23,17 +23,26 @@ test_exports_what_the_header_declares() {
 }
 
 # Removing the section from the middle of a segment would leave a hole, so it is subtracted.
-test_is_under_500_kb() {
+test_is_under_700_kb() {
     need strip size
     must strip -o stripped "$library"
     local kernels bytes
     kernels=$(size -A stripped | awk '$1 == ".weft_kernels" { print $2 }')
     bytes=$(($(stat -c %s stripped) - ${kernels:-0}))
-    ((bytes < 500000)) || fail "it has $bytes bytes"
+    ((bytes < 700000)) || fail "it has $bytes bytes"
+}
+
+# The algorithms are in the public headers. Of the library, their host side has only errors,
+# settings, and a way to launch its kernels.
+test_collectives_stand_on_the_public_api() {
+    expect_none "src/collective reaches inside" "$(
+        grep -rnE '^#include "' "$root/src/collective" |
+            grep -vE '"(collective/.*|base/(rules|settings)|route/grid)\.h"'
+    )"
 }
 
 test_folders_include_only_those_above() {
-    local layers=(base trace gpu net memory team engine check window route) allowed='' folder
+    local layers=(base trace gpu net memory team engine check window route collective shmem) allowed='' folder
     for folder in "$root"/src/*/; do
         folder=$(basename "$folder")
         [[ " ${layers[*]} " == *" $folder "* ]] || fail "src/$folder has no place among the layers"

@@ -93,7 +93,7 @@ test_sm_80_has_none() {
 
 # library ARCHITECTURE KERNEL: disassembles what the build has embedded.
 library() {
-    local image=$build/src/kernels.fatbin
+    local image=$build/src/route.fatbin
     [[ -e $image ]] || skip "the build has no kernels"
     need cuobjdump
     [[ $(cuobjdump --list-elf "$image") == *"sm_$1."* ]] || skip "the build has none for sm_$1"

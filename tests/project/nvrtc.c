@@ -1,4 +1,5 @@
-/* Compiles operations.c to a cubin with NVRTC, and prints its PTX. The arguments are NVRTC's. */
+/* Compiles the file in the macro SOURCE with NVRTC, and prints its PTX. The arguments are NVRTC's.
+ */
 #include <nvrtc.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,7 +28,7 @@ static size_t print(nvrtcProgram program, nvrtcResult (*measure)(nvrtcProgram, s
 int main(int argc, char **argv)
 {
     nvrtcProgram program;
-    check(nvrtcCreateProgram(&program, "#include <operations.c>\n", "main.cu", 0, NULL, NULL));
+    check(nvrtcCreateProgram(&program, "#include SOURCE\n", "main.cu", 0, NULL, NULL));
     nvrtcResult result = nvrtcCompileProgram(program, argc - 1, (const char *const *)argv + 1);
     /* A warning fails too. */
     if (print(program, nvrtcGetProgramLogSize, nvrtcGetProgramLog, stderr) > 0)

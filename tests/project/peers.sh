@@ -1,5 +1,5 @@
 #!/bin/bash
-# bench/peers/network.sh, from a packed folder. It checks what is printed, and no speed.
+# The scripts of bench/peers, from a packed folder. It checks what is printed, and no speed.
 source "$(dirname "$0")/../examples/examples.bash"
 script=$here/../../bench/peers/network.sh
 patience=200
@@ -29,6 +29,44 @@ test_rows_say_what_is_missing() {
     expect_status 0
     expect_match out "^CPU 8 B puts +M/s +[0-9.]+ .* - +- +>= 25x  the peer is not built"
     expect_match out "^kernel-to-kernel .* there is no GPU$"
+}
+
+# Without nvcc, packing skips the slow builds of the GPU's peers.
+pack_without_a_gpu() {
+    local name
+    for name in nvidia-smi nvcc; do
+        printf '#!/bin/sh\nexit 1\n' >"$name"
+        chmod +x "$name"
+    done
+    PATH=$PWD:$PATH
+    run "${script%/*}/collectives.sh" --pack packed "$build"
+    expect_status 0
+}
+
+test_the_cpu_sum_has_its_peer_and_ratio() {
+    command -v oshcc >/dev/null || skip "there is no Open MPI with OpenSHMEM"
+    pack_without_a_gpu
+    run packed/collectives.sh --repeats 1 packed cpu
+    expect_status 0
+    expect_match out "^CPU sum, 2 ranks, 16 MiB .* >= 1.5x as fast  (met|MISSED), with Open MPI"
+    awk 'NR > 1 { error = $8 / $7 / $9 - 1; fine += error * error < 1e-5 && ($9 >= 1.5) == ($14 == "met,") }
+         END { exit !(fine == 2 && NR == 3) }' out || fail "the rows do not add up: $(<out)"
+}
+
+test_openshmem_has_its_peer_and_ratios() {
+    command -v oshcc >/dev/null || skip "there is no Open MPI with OpenSHMEM"
+    run "${script%/*}/openshmem.sh" --repeats 1 "$build" shared
+    expect_status 0
+    expect_equal "$(grep -cE '^shared: .* [0-9.e+-]+ +>= [0-9.]+x as fast  (met|MISSED), with Open MPI' out)" 11
+}
+
+test_the_collectives_gpu_rows_say_what_is_missing() {
+    pack_without_a_gpu
+    run packed/collectives.sh packed kernel norm experts tcp torch
+    expect_status 0
+    expect_empty err
+    expect_equal "$(grep -cv ' - .* there is no GPU$' out)" 1
+    expect_equal "$(cut -c1-8 out | uniq | tr '\n' ';')" "medians,;in-kerne;fused RM;dispatch;all-redu;bf16 all;"
 }
 
 test_bad_usage() {

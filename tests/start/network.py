@@ -5,6 +5,7 @@ network.py record FILE             writes every packet of this namespace to FILE
 
 Each writes the file ready.MODE once it is under way, and ends when the file `stop` exists.
 """
+
 import os
 import random
 import socket
@@ -51,7 +52,7 @@ def record(name):
         while True:
             try:
                 print(tap.recv(1 << 17).hex(), file=file)
-            except socket.timeout:
+            except TimeoutError:
                 if not going():
                     return
 

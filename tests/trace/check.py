@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Reads a trace strictly.
 
-    check.py FILE.json   checks its form, as Perfetto's importer needs it
-    check.py CASE        runs that case's checks on the traces in this folder, and removes it
+check.py FILE.json   checks its form, as Perfetto's importer needs it
+check.py CASE        runs that case's checks on the traces in this folder, and removes it
 """
 
 import collections
@@ -95,7 +95,7 @@ class Trace:
 
     def rank_of(self, event):
         assert self.tracks[event["tid"]][0] == event["pid"], event
-        found = re.match(r"team (\d+) rank (\d+) ", self.names[event["pid"]])
+        found = re.match(r"team (\d+) (?:rank|PE) (\d+) ", self.names[event["pid"]])
         return int(found[1]), int(found[2])
 
     def read_slices(self, events):

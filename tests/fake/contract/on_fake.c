@@ -49,12 +49,6 @@ const void *const plain_image = &image, *const switch_image = &image;
 
 const bool bed_is_real = false;
 
-/* Most ranks here exit with streams alive, for which the thread sanitizer would sleep a second. */
-__attribute__((visibility("default"))) const char *__tsan_default_options(void)
-{
-    return "atexit_sleep_ms=0";
-}
-
 bool bed_start(int index)
 {
     static const fake_machine machines[] = {
