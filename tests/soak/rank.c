@@ -18,6 +18,13 @@ __attribute__((visibility("default"))) int __lsan_is_turned_off(void)
     return 1;
 }
 
+/* A victim's exit may come between any thread's end and its join. No other process is checked at
+ * its exit. */
+__attribute__((visibility("default"))) const char *__tsan_default_options(void)
+{
+    return "report_thread_leaks=0";
+}
+
 static void *exit_later(void *argument)
 {
     test_sleep(((const fault *)argument)->delay);
