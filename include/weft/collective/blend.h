@@ -25,6 +25,8 @@ WF_FN uint64_t wf_entry(uint64_t list, uint32_t index)
     return wf_load_own(list + 8 * (uint64_t)index);
 }
 
+#define WF_MOST_ABREAST 4U
+
 /* Of the whole units of 16 aligned bytes, a thread takes `abreast` at a time from WF_AT_A_TIME /
  * `abreast` sources. With few blocks, the loads in flight set the rate. */
 WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint32_t abreast,
@@ -36,10 +38,13 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
     const uint64_t early = wf_entry(job->targets, 0) & wf_entry(job->targets, WF_AT_A_TIME / 2);
     WF_NO_UNROLL
     for (uint64_t at = 16 * (uint64_t)rank; at < end; at += (uint64_t)abreast * step) {
-        const bool both = abreast > 1 && at + step < end;
+        bool has[WF_MOST_ABREAST];
+        WF_UNROLL
+        for (uint32_t k = 0; k < abreast; k++)
+            has[k] = k == 0 || at + (uint32_t)(k * step) < end;
         wf_elements out;
         WF_EACH_LANE(8, 0x80000000U); /* -0 changes nothing that it is added to */
-        wf_elements sums[2] = {out, out};
+        wf_elements sums[WF_MOST_ABREAST] = {out, out, out, out};
         WF_NO_UNROLL
         for (uint32_t first = 0; first < job->source_count; first += batch) {
             const uint32_t here = job->source_count - first;
@@ -51,7 +56,7 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
             WF_UNROLL
             for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
                 values[i] =
-                    i / abreast < here && (i % abreast == 0 || both)
+                    i / abreast < here && has[i % abreast]
                         ? wf_read_any(from[i / abreast] + (uint32_t)(i % abreast * step), 16)
                         : none;
             values[0].low |= wf_once_loaded(values, WF_AT_A_TIME, from[0] & early);
@@ -61,8 +66,10 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
                     sums[i % abreast] =
                         wf_combine(sums[i % abreast], wf_widen(values[i], type), type, WEFT_SUM);
         }
-        const wf_wide results[2] = {wf_narrow_floats(sums[0], type),
-                                    wf_narrow_floats(sums[1], type)};
+        wf_wide results[WF_MOST_ABREAST];
+        WF_UNROLL
+        for (uint32_t k = 0; k < abreast; k++)
+            results[k] = wf_narrow_floats(sums[k], type);
         WF_NO_UNROLL
         for (uint32_t first = 0; first < job->target_count; first += batch) {
             const uint32_t here = job->target_count - first;
@@ -71,12 +78,10 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
             for (uint32_t i = 0; i < batch; i++)
                 to[i] = wf_entry(job->targets, first + i) + job->target_offset + at;
             WF_UNROLL
-            for (uint32_t i = 0; i < batch; i++) {
-                if (i < here)
-                    wf_write_any(to[i], 16, results[0]);
-                if (i < here && both)
-                    wf_write_any(to[i] + step, 16, results[1]);
-            }
+            for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
+                if (i / abreast < here && has[i % abreast])
+                    wf_write_any(to[i / abreast] + (uint32_t)(i % abreast * step), 16,
+                                 results[i % abreast]);
         }
     }
 }
@@ -85,8 +90,10 @@ WF_FN void wf_sum_any_units(const wf_blend *job, uint32_t rank, uint32_t size, u
 {
     if (job->source_count > WF_AT_A_TIME / 2)
         wf_sum_units(job, rank, size, 1, type);
-    else
+    else if (job->source_count > WF_AT_A_TIME / WF_MOST_ABREAST)
         wf_sum_units(job, rank, size, 2, type);
+    else
+        wf_sum_units(job, rank, size, WF_MOST_ABREAST, type);
 }
 
 /* Any type, reduction and alignment, from byte `start` on. */
@@ -129,7 +136,6 @@ WF_FN void wf_blend_words(const wf_blend *job, uint64_t start, uint32_t rank, ui
 WF_COLD void wf_blend_by_threads(wf_blend job, bool aligned, uint32_t rank, uint32_t size,
                                  uint32_t type, uint32_t op)
 {
-
     bool usual = aligned && op == WEFT_SUM && (wf_is_half(type) || type == WEFT_F32);
     if (usual && type == WEFT_BF16)
         wf_sum_any_units(&job, rank, size, WEFT_BF16);
