@@ -159,11 +159,45 @@ static void a_large_team_gets_the_cause_and_a_tally(void)
     run((layout){.threads = 40, .offline = true}, wait_in_a_long_chain);
 }
 
+static uint64_t ended_waits(const wf_state *state)
+{
+    uint64_t count = 0;
+    for (int i = 0; i < WF_WAIT_RECORDS; i++)
+        count += wf_acquire((uint64_t)&state->waits[0][i].version) / WF_RECORD_STEP;
+    return count;
+}
+
+/* Rank 1 reads the records themselves, since a description is too slow to fall between them. */
+static void time_out_under_watch(seat *s)
+{
+    const wf_state *state = wf_state_of(s->team->home, 0);
+    for (int round = 0; round < 20; round++) {
+        const uint64_t before = ended_waits(state);
+        CHECK_OK(weft_team_meet(s->team));
+        if (s->rank == 0)
+            CHECK_EQ(wait_for(s, 1, 1, weft_within(0.03)), WEFT_TIMEOUT);
+        for (bool failed = false; !failed;) {
+            const bool ended = ended_waits(state) > before;
+            failed =
+                wf_acquire((uint64_t)&state->failure->version) % WF_RECORD_STEP == WF_RECORD_SHOWN;
+            CHECK(failed || !ended);
+        }
+        CHECK_OK(weft_team_meet(s->team));
+        CHECK_OK(weft_team_clear(s->team));
+        CHECK_OK(weft_team_meet(s->team));
+    }
+}
+
+static void a_wait_is_shown_until_its_failure_is(void)
+{
+    run((layout){.threads = 2, .offline = true}, time_out_under_watch);
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {CASE(a_cycle_is_named_with_every_rank_s_wait),
-                                      CASE(a_collective_call_is_part_of_a_cycle),
-                                      CASE(a_rank_that_timed_out_and_left_is_remembered),
-                                      CASE(a_large_team_gets_the_cause_and_a_tally)};
+    static const test_case cases[] = {
+        CASE(a_cycle_is_named_with_every_rank_s_wait), CASE(a_collective_call_is_part_of_a_cycle),
+        CASE(a_rank_that_timed_out_and_left_is_remembered),
+        CASE(a_large_team_gets_the_cause_and_a_tally), CASE(a_wait_is_shown_until_its_failure_is)};
     return failures_main(argc, argv, cases, COUNT(cases));
 }

@@ -340,17 +340,22 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
         wf_end_listening(vigil->table, vigil->listening);
     if (vigil->earlier != WF_NOT_IDLE && vigil->table->tallies && !(vigil->flags & WEFT_TRY))
         wf_observe_wait(vigil);
-    if (vigil->shown)
-        wf_add(vigil->shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
+    const uint64_t shown = vigil->shown;
     /* A closure is no news, and no peer's fault. */
-    if (vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN && wf_closure(vigil) == WEFT_OK) {
+    const bool fails =
+        vigil->status != WEFT_OK && vigil->status != WEFT_AGAIN && wf_closure(vigil) == WEFT_OK;
+    if (fails) {
         if (vigil->absentee >= 0)
             vigil->what = (uint32_t)vigil->what | (uint64_t)vigil->absentee << 32;
         wf_show_failure(vigil);
-        /* One call's own deadline must not end others' waits for what they have posted. */
-        if (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT))
-            wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
+        /* Whoever no longer finds the wait must find its failure. */
+        wf_fence_release();
     }
+    if (shown)
+        wf_add(shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
+    /* One call's own deadline must not end others' waits for what they have posted. */
+    if (fails && (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT)))
+        wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
 }
 
 /* Before a wait, with WF_IS_OPEN, and after it, with 0. */
