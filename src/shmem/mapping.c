@@ -37,6 +37,15 @@ static mapping mappings[SH_SEGMENTS];
 static range constants[MOST_CONSTANTS];
 static uint64_t layout;
 static size_t page;
+static sigset_t mask_of_forker;
+
+static sigset_t block_signals(void)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    return before;
+}
 
 static void note_writable(mapping **last, uintptr_t start, uintptr_t loaded, uintptr_t end)
 {
@@ -191,9 +200,7 @@ static void share(mapping *it)
 static void share_globals(void)
 {
     struct stat file;
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const sigset_t before = block_signals();
     for (mapping *it = mappings + 1; it < mappings + SH_SEGMENTS; it++) {
         if (!it->bytes || has_file(it, &file))
             continue;
@@ -224,11 +231,21 @@ static void take_snapshot(mapping *it)
         copy_pages(it->snapshot + start, it->base + start, (size_t)(end - start));
 }
 
+/* Until the child has its own pages, a signal's handler there would write to the parent's. */
 static void before_fork(void)
 {
+    const sigset_t before = block_signals();
     pthread_mutex_lock(&lock);
+    mask_of_forker = before;
     for (mapping *it = mappings; it < mappings + SH_SEGMENTS; it++)
         take_snapshot(it);
+}
+
+static void end_fork(void)
+{
+    const sigset_t before = mask_of_forker;
+    pthread_mutex_unlock(&lock);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void in_parent(void)
@@ -236,7 +253,7 @@ static void in_parent(void)
     for (mapping *it = mappings; it < mappings + SH_SEGMENTS; it++)
         if (it->snapshot != MAP_FAILED)
             munmap(it->snapshot, it->bytes);
-    pthread_mutex_unlock(&lock);
+    end_fork();
 }
 
 static void in_child(void)
@@ -253,11 +270,12 @@ static void in_child(void)
         sh.stage = SH_FORKED;
         sh.quick_pes = 0;
     }
-    pthread_mutex_unlock(&lock);
+    end_fork();
 }
 
 /* Before the program has threads; but -z initfirst would come ahead of a sanitizer's start. The
- * child's handler then runs ahead of the program's own, which may write to a variable. */
+ * child's handler then runs ahead of all that are registered later, which may write to variables.
+ */
 __attribute__((constructor)) static void set_up(void)
 {
     page = (size_t)sysconf(_SC_PAGESIZE);

@@ -40,6 +40,33 @@ static void a_child_has_its_own_memory(void)
     EXPECT(variable == 3);
 }
 
+static volatile sig_atomic_t signalled;
+
+static void note_signal(int number)
+{
+    signalled = number;
+}
+
+/* The signal mostly comes before the child's first instruction. */
+static void a_signal_to_a_new_child(void)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    sigaddset(&mask, SIGUSR2);
+    EXPECT(signal(SIGUSR1, note_signal) != SIG_ERR && !pthread_sigmask(SIG_BLOCK, &mask, NULL));
+    for (int round = 0; round < 20; round++) {
+        pid_t child = fork();
+        EXPECT(child >= 0 && pthread_sigmask(SIG_BLOCK, NULL, &mask) == 0);
+        EXPECT(sigismember(&mask, SIGUSR2) && !sigismember(&mask, SIGUSR1));
+        if (child == 0) {
+            for (int tries = 0; !signalled && tries < 10000; tries++)
+                doze(1);
+            _exit(!signalled);
+        }
+        EXPECT(kill(child, SIGUSR1) == 0 && status_of(child) == 0 && !signalled);
+    }
+}
+
 static long resident_megabytes(void)
 {
     char line[200];
@@ -170,6 +197,7 @@ static void one_is_slow(void)
 }
 
 const program forking[] = {PROGRAM(a_child_has_its_own_memory),
+                           PROGRAM(a_signal_to_a_new_child),
                            PROGRAM(memory_is_used_as_it_is_touched),
                            PROGRAM(the_heap_has_its_size),
                            PROGRAM(global_exit),

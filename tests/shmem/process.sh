@@ -17,6 +17,11 @@ test_a_child_by_proxy() {
     expect_own_memory
 }
 
+test_a_signal_to_a_new_child() {
+    ! is_sanitized thread || skip "under the thread sanitizer, the child of a process with threads cannot exit"
+    ASAN_OPTIONS=detect_leaks=0 passes 1 a_signal_to_a_new_child
+}
+
 test_memory_is_used_as_it_is_touched() {
     ! is_sanitized thread || skip "the thread sanitizer has too few addresses"
     passes 2 memory_is_used_as_it_is_touched
