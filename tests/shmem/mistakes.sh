@@ -41,22 +41,24 @@ goes() {
     expect_match err "$4"
 }
 
+# expect_goings PATTERN: what the others say of a death.
 expect_goings() {
-    local staying
+    local staying death="on PE [01]: $1"
     for staying in barrier wait poll; do
-        goes killed "$staying" 137 'on PE [01]: PE 2 has died'
-        goes vanishes "$staying" 1 'on PE [01]: PE 2 has died'
+        goes killed "$staying" 137 "$death"
+        goes vanishes "$staying" 1 "$death"
         goes fails "$staying" 7 '^exit on PE 2: it exits with status 7, before shmem_finalize'
     done
     goes leaves barrier 1 '^shmem_barrier_all on PE 0: PE 2 has left early'
     goes leaves finalize 1 '^shmem_finalize on PE 0: PE 2 has left early'
 }
 
-test_a_pe_goes() { expect_goings; }
+test_a_pe_goes() { expect_goings 'PE 2 has died'; }
 
 test_a_pe_goes_by_proxy() {
     by_proxy
-    expect_goings
+    # A send may fail before the death is known.
+    expect_goings '(PE 2 has died|the network lost PE 2)'
 }
 
 test_a_pe_leaves_those_that_wait_for_it() {
