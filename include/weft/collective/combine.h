@@ -8,6 +8,25 @@
 /* What a warp copies with all its loads in flight. Rows are cut so, to keep the warps even. */
 #define WF_TILE_BYTES 4096U
 
+/* An output is read only once, and should leave the cache to its copy, which is read again. */
+WF_FN void wf_copy_output(weft_group g, uint64_t to, uint64_t from, uint64_t bytes)
+{
+    if (!WF_SIDE || (to | from | bytes) % 16 || bytes > 16 * (uint64_t)WF_AT_A_TIME * g.size ||
+        !wf_is_global(from)) {
+        wf_copy_buffer(g, to, from, bytes);
+        return;
+    }
+    wf_wide values[WF_AT_A_TIME], none = {0, 0};
+    WF_UNROLL
+    for (uint32_t i = 0, at = 16 * g.rank; i < WF_AT_A_TIME; i++, at += 16 * g.size)
+        values[i] = at < bytes ? wf_read_passing(from + at) : none;
+    values[0].low |= wf_once_loaded(values, WF_AT_A_TIME, from);
+    WF_UNROLL
+    for (uint32_t i = 0, at = 16 * g.rank; i < WF_AT_A_TIME; i++, at += 16 * g.size)
+        if (at < bytes)
+            wf_write(to + at, 16, values[i]);
+}
+
 WF_STAGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t part,
                                      const void *rows, weft_flags flags, const char *site)
 {
@@ -37,7 +56,7 @@ WF_STAGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t 
             to = wf_base_for(r, debt.rank) + wf_answer_offset(r, turn, part, debt.entry);
             wf_note_move(gang.g, r->ch, WEFT_OP_PUT, debt.rank, here, site);
         }
-        wf_copy_buffer(gang.g, to + start, (uint64_t)rows + debt.row * bytes + start, here);
+        wf_copy_output(gang.g, to + start, (uint64_t)rows + debt.row * bytes + start, here);
     }
     weft_group_sync(g);
     if (WF_UNLIKELY(r->traits & WF_FAR)) {
@@ -71,7 +90,7 @@ WF_FN wf_elements wf_weigh_rows(wf_elements out, uint64_t at, uint32_t stride, u
     WF_UNROLL
     for (uint32_t k = 0; k < WF_AT_A_TIME; k++)
         values[k] = !(kept >> k & 1) ? none
-                    : whole          ? wf_read_any(at + (uint64_t)k * stride, 16)
+                    : whole          ? wf_read_passing(at + (uint64_t)k * stride)
                                      : wf_read_unit(at + (uint64_t)k * stride, left, 16);
     out.lane[0] |= wf_once_loaded(values, WF_AT_A_TIME, at);
     WF_UNROLL
@@ -101,22 +120,19 @@ WF_FN uint32_t wf_weights_of(const wf_weighing *job, uint32_t token, uint32_t fi
     return kept;
 }
 
-/* With `whole`, rows are aligned units, and a token's entries are one batch. */
+/* With `whole`, rows are aligned units, and a token's entries are one batch. The last tokens go
+ * first, since their rows came last and may still be in the cache. */
 WF_FN void wf_weigh_tokens(const wf_weighing *job, wf_gang gang, bool whole, uint32_t type)
 {
     const uint32_t step = 16 * gang.g.size;
     WF_NO_UNROLL
-    for (uint32_t token = gang.first; token < job->tokens; token += gang.step) {
+    for (uint32_t nth = gang.first; nth < job->tokens; nth += gang.step) {
+        const uint32_t token = job->tokens - 1 - nth;
         const uint64_t rows = job->rows + (uint64_t)token * job->top_k * job->bytes;
         const uint64_t to = job->to + (uint64_t)token * job->bytes;
         uint32_t weights[WF_AT_A_TIME], kept = whole ? wf_weights_of(job, token, 0, weights) : 0;
         WF_NO_UNROLL
         for (uint32_t at = 16 * gang.g.rank; at < job->bytes; at += step) {
-            /* Lane k fetches the warp's next units of row k. */
-            const uint32_t lane = gang.g.rank % WF_LANES, next = at + step - 16 * lane;
-            if (whole && next < job->bytes && lane < WF_AT_A_TIME && kept >> lane & 1)
-                wf_prefetch(rows + (uint64_t)lane * job->bytes + next,
-                            (uint32_t)wf_least(job->bytes - next, 16 * (uint64_t)WF_LANES));
             wf_elements out = {{0}};
             WF_NO_UNROLL
             for (uint32_t first = 0; first < (whole ? 1 : job->top_k); first += WF_AT_A_TIME) {

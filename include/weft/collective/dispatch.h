@@ -262,7 +262,7 @@ WF_COLD void wf_fan_out(uint32_t rank, uint32_t size, uint64_t to, uint64_t from
             WF_UNROLL
             for (uint32_t i = 0, mine = at; i < WF_AT_A_TIME; i++, mine += 16 * size)
                 if (mine < bytes)
-                    wf_write_any(to + (uint64_t)row * bytes + mine, 16, values[i]);
+                    wf_write_passing(to + (uint64_t)row * bytes + mine, values[i]);
         }
     }
 }

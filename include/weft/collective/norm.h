@@ -209,7 +209,23 @@ WF_FN bool wf_rows_fit_registers(weft_group g, const wf_order *o)
            (o->to | o->residual | o->new_residual | o->weight) % 16 == 0;
 }
 
-/* Both passes at once, for as many rows as the group holds. The next are fetched meanwhile. */
+/* A lane's part of a warp's segments: the sums, and the residual. */
+typedef struct wf_armful {
+    wf_octet sums[WF_SEGMENTS_AT_ONCE], residual[WF_SEGMENTS_AT_ONCE];
+} wf_armful;
+
+WF_FN void wf_take_armful(wf_armful *taken, const wf_order *o, uint64_t at)
+{
+    WF_UNROLL
+    for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++, at += 2 * (uint64_t)WF_SEGMENT) {
+        taken->sums[i].first = wf_read_any(o->to + at, 16);
+        if (o->residual)
+            taken->residual[i].first = wf_read_passing(o->residual + at);
+    }
+}
+
+/* Both passes at once, for as many rows as the group holds. The next are read meanwhile. It goes
+ * backwards, since the sums that were written last are still in the cache. */
 WF_FN void wf_normalize_held(weft_group g, const weft_strand *s, const wf_order *o,
                              wf_stretch stretch, uint32_t type)
 {
@@ -219,34 +235,34 @@ WF_FN void wf_normalize_held(weft_group g, const weft_strand *s, const wf_order 
                    row_first = first - first % each;
     const uint32_t batch = g.size / WF_WARP_LANES * WF_SEGMENTS_AT_ONCE / each * each * step;
     const uint32_t mine = first * step + 16 * lane, column = mine - row_first * step;
-    const uint64_t end = stretch.start + stretch.bytes;
+    /* A batch ends `left` bytes into the stretch, and this lane's part begins `back` before that.
+     */
+    const uint64_t back = mine < batch ? batch - mine : ~(uint64_t)0;
     wf_octet weights[WF_SEGMENTS_AT_ONCE] = {{{0, 0}, {0, 0}}};
+    wf_armful next = {{{{0, 0}, {0, 0}}}, {{{0, 0}, {0, 0}}}};
     WF_UNROLL
     for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++)
         if (o->weight)
             weights[i].first = wf_read_any(o->weight + (uint32_t)(column + i * step), 16);
+    if (back <= stretch.bytes)
+        wf_take_armful(&next, o, stretch.start + stretch.bytes - back);
     /* Two lists of sums by turns, so that one sync is enough. */
     WF_NO_UNROLL
-    for (uint64_t start = stretch.start, turn = 0; start < end;
-         start += batch, turn ^= WF_SUMS / 2) {
+    for (uint64_t left = stretch.bytes, turn = 0; left; turn ^= WF_SUMS / 2) {
         uint32_t *sums = (uint32_t *)WF_STATE(s, sums) + turn;
-        const uint64_t at = start + mine;
-        const bool works = mine < batch && at < end;
-        wf_octet z[WF_SEGMENTS_AT_ONCE] = {{{0, 0}, {0, 0}}},
-                 more[WF_SEGMENTS_AT_ONCE] = {{{0, 0}, {0, 0}}};
+        const uint64_t at = stretch.start + left - back;
+        const bool works = back <= left;
+        left -= wf_least(left, batch);
+        wf_octet z[WF_SEGMENTS_AT_ONCE] = {{{0, 0}, {0, 0}}};
         if (works) {
             WF_UNROLL
-            for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++) {
-                z[i].first = wf_read_any(o->to + at + (uint32_t)(i * step), 16);
-                if (o->residual)
-                    more[i].first = wf_read_any(o->residual + at + (uint32_t)(i * step), 16);
-            }
-            const uint64_t ahead = lane ? o->residual : o->to;
-            if (lane < 2 && ahead && at + batch < end)
-                wf_prefetch(ahead + at + batch - (uint32_t)(16 * lane), WF_SEGMENTS_AT_ONCE * step);
+            for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++)
+                z[i] = o->residual ? wf_add_octets(next.sums[i], next.residual[i], type)
+                                   : next.sums[i];
+            if (back <= left)
+                wf_take_armful(&next, o, at - batch);
             WF_UNROLL
             for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++) {
-                z[i] = o->residual ? wf_add_octets(z[i], more[i], type) : z[i];
                 const uint32_t sum =
                     wf_sum_warp(wf_sum_squares(wf_widen_octet(z[i], type), 8), WF_NULL);
                 if (!lane)
@@ -255,7 +271,7 @@ WF_FN void wf_normalize_held(weft_group g, const weft_strand *s, const wf_order 
             WF_UNROLL
             for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++)
                 if (o->new_residual)
-                    wf_write_any(o->new_residual + at + (uint32_t)(i * step), 16, z[i].first);
+                    wf_write_passing(o->new_residual + at + (uint32_t)(i * step), z[i].first);
         }
         weft_group_sync(g);
         if (!works)
@@ -267,8 +283,8 @@ WF_FN void wf_normalize_held(weft_group g, const weft_strand *s, const wf_order 
         const uint32_t scale = wf_scale_of(wf_sum_warp(total, WF_NULL), o->per_element, o->epsilon);
         WF_UNROLL
         for (uint32_t i = 0; i < WF_SEGMENTS_AT_ONCE; i++)
-            wf_write_any(o->to + at + (uint32_t)(i * step), 16,
-                         wf_scale_octet(z[i], scale, weights[i], o->weight, type).first);
+            wf_write_passing(o->to + at + (uint32_t)(i * step),
+                             wf_scale_octet(z[i], scale, weights[i], o->weight, type).first);
     }
     weft_group_sync(g);
 }

@@ -16,12 +16,14 @@
  *   wf_store_if     wf_fence_release if `fence`, and then wf_store if `store`
  *   wf_now, wf_relax, wf_idle, wf_prefetch
  *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
- *   wf_read, wf_write              plain accesses of up to 16 aligned bytes; with _any, in any
- * space wf_sum_f32, wf_product_f32, wf_quotient_f32, the same for f64, and wf_f32_of_f16 on the
- * floats' bits; each rounds by itself, and keeps subnormals wf_halves       with WF_ROUNDS_HALVES:
- * two f32 as a pair of f16 or bf16 wf_across       a value from the lane whose number differs in
- * these bits, among 32 what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h
- * has.
+ *   wf_read, wf_write   plain accesses of up to 16 aligned bytes; with _any, in any space
+ *   wf_read_passing, wf_write_passing   16 bytes that need not stay in the cache
+ *   wf_sum_f32, wf_product_f32, wf_quotient_f32, the same for f64, and wf_f32_of_f16
+ *                   on the floats' bits; each rounds by itself, and keeps subnormals
+ *   wf_halves       with WF_ROUNDS_HALVES: two f32 as a pair of f16 or bf16
+ *   wf_across       a value from the lane whose number differs in these bits, among 32
+ *
+ * It also has what group.h needs, and, if it defines WF_MULTIMEM, what platform_multimem.h has.
  */
 #ifndef WEFT_KERNEL_PLATFORM_H
 #define WEFT_KERNEL_PLATFORM_H
@@ -57,6 +59,8 @@ WF_FN void wf_admit_next_kernel(void)
 #if !defined(WF_HAS_SPACES)
 #define wf_read_any wf_read
 #define wf_write_any wf_write
+#define wf_read_passing(at) wf_read(at, 16)
+#define wf_write_passing(at, value) wf_write(at, 16, value)
 WF_FN bool wf_is_global(uint64_t at)
 {
     (void)at;

@@ -503,6 +503,25 @@ WF_PTX_BULK(wf_read, wf_write, ".global")
 #define WF_HAS_SPACES 1
 WF_PTX_BULK(wf_read_any, wf_write_any, "")
 
+/* 16 aligned bytes that the cache should give up first. A read may discard local memory. */
+WF_FN wf_wide wf_read_passing(uint64_t at)
+{
+    wf_wide value;
+    __asm__ volatile("ld.cs.v2.u64 {%0, %1}, [%2];"
+                     : "=l"(value.low), "=l"(value.high)
+                     : "l"(at)
+                     : "memory");
+    return value;
+}
+
+WF_FN void wf_write_passing(uint64_t at, wf_wide value)
+{
+    __asm__ volatile("st.cs.v2.u64 [%0], {%1, %2};"
+                     :
+                     : "l"(at), "l"(value.low), "l"(value.high)
+                     : "memory");
+}
+
 WF_FN bool wf_is_global(uint64_t at)
 {
     uint32_t global;
