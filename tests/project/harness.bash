@@ -4,6 +4,8 @@ source "$(dirname "$0")/../cli/harness.bash"
 root=$(realpath "$here/../..")
 strict=(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wundef -Werror "-I$root/include")
 unset DESTDIR MAKEFLAGS MAKELEVEL
+# Where `make deps` puts what the CUDA toolkit lacks.
+PATH=$PATH:$root/build/tools/bin
 
 need() {
     local tool

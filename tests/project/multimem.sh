@@ -1,7 +1,6 @@
 #!/bin/bash
 # The switch's instructions reach the PTX and the machine code, on the GPUs that have them.
 source "$(dirname "$0")/harness.bash"
-PATH=$PATH:$root/build/tools/bin
 
 # A store and a reduce through the switch are the usual machine instructions, on another address.
 # Only a load-reduce has one of its own.
