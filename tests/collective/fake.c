@@ -93,7 +93,8 @@ static void with_a_switch(void)
 {
     PLAY(WITH_SWITCH(.threads = 8, .trials = 60), RANDOM, large_calls_take_the_switch);
     PLAY(WITH_SWITCH(.processes = 3), RANDOM, the_switch_is_used_when_asked_for,
-         plans_keep_their_promises, a_rank_stalls_between_calls, strands_run_at_once);
+         the_switch_carries_each_byte_once, plans_keep_their_promises, a_rank_stalls_between_calls,
+         strands_run_at_once);
 }
 
 static void without_a_switch(void)

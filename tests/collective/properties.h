@@ -18,6 +18,7 @@ property first_launches_pass_a_spinning_kernel;
 property counts_wrap, stale_packets_are_not_taken;
 /* traffic.c */
 property bytes_match_their_formulas, two_levels_spare_the_network, tokens_cross_once;
+property the_switch_carries_each_byte_once;
 /* experts.c */
 property random_mixtures, a_model_s_mixture, experts_refuse_mistakes,
     experts_keep_to_their_capacity;

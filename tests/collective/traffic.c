@@ -75,6 +75,37 @@ void bytes_match_their_formulas(seat *s)
     }
 }
 
+static uint64_t team_bytes(seat *s, weft_op op)
+{
+    return team_total(
+        s, test_statistics(weft_collectives_channels(s->set), WEFT_ANY, op, WEFT_ANY).bytes);
+}
+
+void the_switch_carries_each_byte_once(seat *s)
+{
+    const uint64_t n = (uint64_t)s->size;
+    const struct {
+        weft_collective kind;
+        uint64_t loads, stores;
+    } formulas[] = {{WEFT_ALL_REDUCE, 1, 1},
+                    {WEFT_REDUCE_SCATTER, n, 0},
+                    {WEFT_ALL_GATHER, 0, n},
+                    {WEFT_BROADCAST, 0, 1}};
+    open_set(s, (weft_collectives_options){.strands = 2, .chunk_bytes = 2048, .statistics = 1});
+    for (size_t i = 0; i < 2 * COUNT(formulas); i++) {
+        trial t = plain_trial(s, formulas[i / 2].kind, WEFT_U32, 1 + roll(&s->dice, 6000));
+        t.algorithm = WEFT_SWITCH;
+        t.placing = i % 2 ? IN_WINDOWS : NO_WINDOWS;
+        run_trials(s, &t, 1);
+        const uint64_t loaded = formulas[i / 2].loads * t.count * 4,
+                       stored = formulas[i / 2].stores * t.count * 4;
+        check_bytes(t.text, team_bytes(s, WEFT_OP_MULTICAST_LOAD_REDUCE), loaded, loaded);
+        check_bytes(t.text, team_bytes(s, WEFT_OP_MULTICAST_STORE), stored, stored);
+        check_bytes(t.text, team_traffic(s, weft_collectives_channels(s->set), WEFT_ANY).copied, 0,
+                    0);
+    }
+}
+
 void two_levels_spare_the_network(seat *s)
 {
     const uint64_t n = (uint64_t)s->size, others = (uint64_t)s->how->hosts - 1;
