@@ -129,14 +129,7 @@ test_gpu_memory_needs_a_gpu() {
 }
 
 test_bad_options() {
-    local words message arguments
-    while IFS='|' read -r words message; do
-        read -ra arguments <<<"$words"
-        weft bench "${arguments[@]}" </dev/null
-        expect_status 2
-        expect_match err "$message"
-        expect_empty out
-    done <<'END'
+    expect_bench_refuses <<'END'
 --op put,|--op takes put, get, .* or cas, not ``
 --bytes|--bytes needs a value
 --bytes 0|takes sizes from 8 to 16T

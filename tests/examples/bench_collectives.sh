@@ -129,14 +129,7 @@ test_a_job_has_its_ranks() {
 }
 
 test_bad_options() {
-    local words message arguments
-    while IFS='|' read -r words message; do
-        read -ra arguments <<<"$words"
-        weft bench "${arguments[@]}" </dev/null
-        expect_status 2
-        expect_match err "$message"
-        expect_empty out
-    done <<'END'
+    expect_bench_refuses <<'END'
 -b 8|-b is for the collectives, or norm; name one of them
 experts -e 8|-e is for the collectives, or norm
 all_gather -o max|-o is for all_reduce, reduce_scatter and reduce

@@ -71,3 +71,15 @@ for r in rows:
     assert math.isclose(r["gb_per_s"] * 1e3, r["million_per_s"] * r["bytes"], rel_tol=1e-4)
 END
 }
+
+# Reads lines of ARGUMENTS|PATTERN: `weft bench` refuses each, with that message.
+expect_bench_refuses() {
+    local words message arguments
+    while IFS='|' read -r words message; do
+        read -ra arguments <<<"$words"
+        weft bench "${arguments[@]}" </dev/null
+        expect_status 2
+        expect_match err "$message"
+        expect_empty out
+    done
+}
