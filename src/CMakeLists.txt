@@ -21,9 +21,6 @@ file(GLOB cold CONFIGURE_DEPENDS */*.c)
 list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector)\\.c$")
 if(NOT WEFT_SANITIZE)
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
-endif()
-
-if(NOT WEFT_SANITIZE)
   set_property(SOURCE collective/vector.c APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize)
 endif()
 # Sums must have the same bits on every machine.

@@ -3,7 +3,6 @@
 
 #include <weft/collective/grid.h>
 
-#define KIB ((uint64_t)1024)
 /* The least that is worth another block. By proxy, each block sends messages of its own. */
 #define PACKET_BYTES_A_BLOCK KIB
 #define BYTES_A_BLOCK (8 * KIB)

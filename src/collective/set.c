@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 
-#define KIB ((uint64_t)1024)
 /* The inboxes of all strands together, unless a row would be too short or too long. */
 #define INBOX_BYTES (32 * KIB * KIB)
 #define SHORTEST_ROW (4 * KIB)

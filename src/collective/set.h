@@ -4,6 +4,8 @@
 
 #include "collective/ground.h"
 
+#define KIB ((uint64_t)1024)
+
 struct weft_collectives {
     wf_ground ground;
     weft_strand strand;

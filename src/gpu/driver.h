@@ -92,7 +92,6 @@ enum {
     WF_CU_CONSTANTS(WF_CU_ENUMERATOR)
 };
 
-/* The function, the suffix of its symbol, and its parameters. */
 typedef struct cu_launch_attribute {
     int id;
     union {
@@ -108,6 +107,7 @@ typedef struct cu_launch {
     unsigned attribute_count;
 } cu_launch;
 
+/* The function, the suffix of its symbol, and its parameters. */
 /* clang-format off */
 #define WF_CU_FUNCTIONS(X) \
     X(Init, "", (unsigned)) \

@@ -20,7 +20,7 @@ static void set_calls(seat *s, uint64_t calls)
     *word = calls;
     for (uint32_t i = 0; i < s->strands; i++) {
         weft_strand strand = weft_strand_at(first, i);
-        wf_strand_state *state = (wf_strand_state *)(strand.base + wf_strand_offset(&strand));
+        wf_strand_state *state = (wf_strand_state *)(strand.base + strand.offset);
         s->on->copy(s->stream, &state->calls, word, sizeof *word);
         s->on->copy(s->stream, &state->norms, word, sizeof *word);
     }

@@ -93,27 +93,22 @@ WF_FN void wf_lay_out(weft_strand *s)
 }
 
 /* These are offsets in the window. */
-WF_FN uint64_t wf_strand_offset(const weft_strand *s)
-{
-    return s->offset;
-}
-
 WF_FN uint64_t wf_header_offset(const weft_strand *s, uint64_t call, uint32_t sender)
 {
-    return wf_strand_offset(s) +
+    return s->offset +
            (uint32_t)(s->headers +
                       ((uint32_t)call % WF_HEADERS * wf_ranks(s) + sender) * WF_HEADER_BYTES);
 }
 
 WF_FN uint64_t wf_packets_offset(const weft_strand *s, uint64_t call, uint32_t sender)
 {
-    return wf_strand_offset(s) +
+    return s->offset +
            (uint32_t)(s->packets + ((uint32_t)call % 2 * wf_ranks(s) + sender) * 2 * s->packet_row);
 }
 
 WF_FN uint64_t wf_inbox_offset(const weft_strand *s, uint32_t half, uint32_t sender)
 {
-    return wf_strand_offset(s) + s->inbox + (uint64_t)(half * wf_ranks(s) + sender) * s->row;
+    return s->offset + s->inbox + (uint64_t)(half * wf_ranks(s) + sender) * s->row;
 }
 
 WF_FN uint64_t wf_spare_offset(const weft_strand *s)
@@ -142,11 +137,11 @@ WF_FN weft_ref wf_in_depot(const weft_strand *s, uint64_t offset)
 }
 
 /* And these are addresses on this rank. */
-#define WF_STATE(s, field) ((s)->base + wf_strand_offset(s) + WF_FIELD(wf_strand_state, field))
+#define WF_STATE(s, field) ((s)->base + (s)->offset + WF_FIELD(wf_strand_state, field))
 
 WF_FN uint64_t wf_list(const weft_strand *s, uint32_t list, uint32_t word)
 {
-    return s->base + wf_strand_offset(s) + sizeof(wf_strand_state) +
+    return s->base + s->offset + sizeof(wf_strand_state) +
            8 * (uint64_t)(list * wf_ranks(s) + word);
 }
 
