@@ -75,7 +75,7 @@ void bytes_match_their_formulas(seat *s)
     }
 }
 
-static uint64_t team_bytes(seat *s, weft_op op)
+static uint64_t team_bytes(seat *s, int op)
 {
     return team_total(
         s, test_statistics(weft_collectives_channels(s->set), WEFT_ANY, op, WEFT_ANY).bytes);
