@@ -29,7 +29,7 @@ struct wf_tracer {
     struct wf_tracer *next;
     weft_team *team; /* until it leaves */
     _Atomic int references;
-    bool troubled;
+    bool troubled, has_failure;
     side sides[2];
     wf_gpu *gpu;
     bool pinned;
@@ -73,8 +73,14 @@ static void note_trouble(wf_tracer *tracer)
     snprintf(before, sizeof before, "%s", weft_last_error());
     if (!cover->abort[0] && wf_check_aborted(tracer->team) != WEFT_OK)
         snprintf(cover->abort, sizeof cover->abort, "%s", weft_last_error());
-    if (!cover->failure[0] && wf_first_failure(tracer->team, false, NULL) != WEFT_OK)
+    /* An abort stands in only until a wait has failed, which says where the rank was. */
+    const bool wait_failed = wf_wait_has_failed(tracer->team);
+    const weft_status status =
+        tracer->has_failure ? WEFT_OK : wf_first_failure(tracer->team, false, NULL);
+    if (status != WEFT_OK) {
         snprintf(cover->failure, sizeof cover->failure, "%s", weft_last_error());
+        tracer->has_failure = status != WEFT_ABORTED || wait_failed;
+    }
     wf_say("%s", before);
 }
 

@@ -14,6 +14,7 @@
     X(the_oldest_teams_make_room)                       \
     X(a_bad_file_is_an_error_at_join)                   \
     X(an_abort_is_written_with_its_names_escaped)       \
+    X(a_wait_that_fails_after_an_abort_is_the_failure)  \
     X(an_exit_without_leaving_is_written)               \
     X(threads_that_exit_at_once_are_written)            \
     X(a_process_ends_with_the_programs_last_thread)     \

@@ -39,10 +39,19 @@ static void abort_the_wait(const test_rank *me)
     static char program[] = "program" NASTY;
     program_invocation_short_name = program;
     traced my = trace_equip(test_join(me, WEFT_GPU_NONE, 0));
+    const bool *is_late = me->argument;
+    if (*is_late)
+        CHECK_OK(weft_team_meet(my.team));
     if (me->rank == 0) {
-        trace_await_wait(my.team, 1);
+        if (*is_late)
+            test_sleep(0.1);
+        else
+            trace_await_wait(my.team, 1);
         CHECK_OK(weft_team_abort(my.team, "reason" NASTY));
     } else {
+        /* Until the clerk has seen the abort alone. */
+        if (*is_late)
+            test_sleep(1);
         CHECK_EQ(wf_wait(weft_thread(), my.ch, WEFT_ANY, 0, WEFT_GE, 1, NULL, 0, "file" NASTY),
                  WEFT_ABORTED);
     }
@@ -52,7 +61,14 @@ static void abort_the_wait(const test_rank *me)
 void an_abort_is_written_with_its_names_escaped(void)
 {
     trace_begin();
-    test_ranks(2, 1, abort_the_wait, NULL);
+    test_ranks(2, 1, abort_the_wait, &(bool){false});
+    trace_check("escaped");
+}
+
+void a_wait_that_fails_after_an_abort_is_the_failure(void)
+{
+    trace_begin();
+    test_ranks(2, 1, abort_the_wait, &(bool){true});
     trace_check("escaped");
 }
 
