@@ -12,6 +12,7 @@ message(STATUS "Weft's GPU code: ${WEFT_HAVE_CUDA}")
 
 set(WEFT_KERNEL_ARCHITECTURES "80;90;100;120" CACHE STRING
     "GPUs that the library's kernels are compiled for; others from sm_75 on use PTX")
+set(WEFT_MLX5_ARCHITECTURES "90" CACHE STRING "The same for their twins with the mlx5 route's code")
 set(WEFT_PROGRAM_ARCHITECTURES "90;100" CACHE STRING
     "The same for the examples, benchmarks and tests")
 

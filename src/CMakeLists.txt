@@ -38,15 +38,17 @@ else()
 endif()
 
 if(WEFT_HAVE_CUDA)
+  set(flags -fatbin -Xfatbin=-compress-all -I${CMAKE_CURRENT_SOURCE_DIR})
   foreach(folder route collective)
-    set(${folder}_image ${CMAKE_CURRENT_BINARY_DIR}/${folder}.fatbin)
-    weft_nvcc(${${folder}_image} ${folder}/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin
-              -Xfatbin=-compress-all -I${CMAKE_CURRENT_SOURCE_DIR})
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    weft_nvcc(${stem}.fatbin ${folder}/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" ${flags})
+    weft_nvcc(${stem}-mlx5.fatbin ${folder}/kernels.cu "${WEFT_MLX5_ARCHITECTURES}" ${flags}
+              -DWEFT_MLX5=1)
+    list(APPEND images ${stem}.fatbin ${stem}-mlx5.fatbin)
   endforeach()
-  target_sources(weft_rest PRIVATE ${route_image} ${collective_image})
+  target_sources(weft_rest PRIVATE ${images})
   set_source_files_properties(gpu/image.c PROPERTIES
-    COMPILE_DEFINITIONS "WF_KERNEL_FILE=\"${route_image}\";WF_COLLECTIVE_FILE=\"${collective_image}\""
-    OBJECT_DEPENDS "${route_image};${collective_image}")
+    COMPILE_DEFINITIONS "WF_IMAGE_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"" OBJECT_DEPENDS "${images}")
 endif()
 
 add_library(weft SHARED)

@@ -43,7 +43,8 @@ static weft_status load_locked(int mode)
     if (missing)
         return wf_fail(WEFT_NO_DRIVER, LIBRARY " lacks %s; update the NVIDIA driver", missing);
     wf_cu.recent = !wf_load_symbols(library, recent, &wf_cu);
-    wf_load_symbols(library, optional, &wf_cu);
+    for (const wf_symbol *one = optional; one->name; one++)
+        wf_load_symbols(library, one, &wf_cu);
     loaded = true;
     return WEFT_OK;
 }

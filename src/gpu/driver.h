@@ -61,6 +61,8 @@ typedef struct cu_multicast {
     X(CU_FLUSH_THIS_CONTEXT, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX, 0)      \
     X(CU_FLUSH_TO_OWNER, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_OWNER, 100)                  \
     X(CU_HAS_STREAM_WRITES, CU_DEVICE_ATTRIBUTE_CAN_USE_64_BIT_STREAM_MEM_OPS, 122)      \
+    X(CU_HAS_DMA_BUF, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                        \
+    X(CU_RANGE_DMA_BUF, CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)                          \
     X(CU_HAS_FABRIC, CU_DEVICE_ATTRIBUTE_HANDLE_TYPE_FABRIC_SUPPORTED, 128)              \
     X(CU_HAS_MULTICAST, CU_DEVICE_ATTRIBUTE_MULTICAST_SUPPORTED, 132)                    \
     X(CU_POINTER_SYNC_MEMOPS, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, 6)                       \
@@ -82,6 +84,7 @@ typedef struct cu_multicast {
     X(CU_GRANULARITY_RECOMMENDED, CU_MEM_ALLOC_GRANULARITY_RECOMMENDED, 1)               \
     X(CU_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                              \
     X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                               \
+    X(CU_REGISTER_IO, CU_MEMHOSTREGISTER_IOMEMORY, 4)                                    \
     X(CU_IPC_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                        \
     X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                        \
     X(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)         \
@@ -178,8 +181,9 @@ typedef struct cu_launch {
     X(MulticastBindMem, "", (uint64_t, size_t, uint64_t, size_t, size_t, uint64_t)) \
     X(MulticastUnbind, "", (uint64_t, int, size_t, size_t))
 
-/* Null if the driver lacks it. */
+/* Each is null if the driver lacks it. */
 #define WF_CU_OPTIONAL_FUNCTIONS(X) \
+    X(MemGetHandleForAddressRange, "", (void *, uint64_t, size_t, int, uint64_t)) \
     X(LaunchKernelEx, "", (const cu_launch *, void *, void **, void **))
 /* clang-format on */
 

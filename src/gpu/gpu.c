@@ -60,23 +60,39 @@ static int numa_node_of(int device)
 }
 
 /* Loading a kernel can wait for every running one, so it is done before any of ours can spin. */
-static weft_status load_kernels(wf_gpu *gpu)
+static weft_status load_kernels(wf_gpu *gpu, bool mlx5)
 {
     static const char *const names[WF_KERNELS] = {
         "wf_command_kernel", "wf_bulk_kernel",       "wf_trial_kernel",  "wf_multicast_kernel",
         "wf_clock_kernel",   "wf_collective_kernel", "wf_experts_kernel"};
-    if (!wf_kernel_image(0))
+    if (!wf_kernel_image(0, mlx5))
         return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
+    void **modules = gpu->modules[mlx5];
     for (int i = 0; i < WF_IMAGES; i++)
-        WF_TRY(WF_CU(ModuleLoadData, &gpu->modules[i], wf_kernel_image(i)));
+        if (!modules[i])
+            WF_TRY(WF_CU(ModuleLoadData, &modules[i], wf_kernel_image(i, mlx5)));
     for (int i = 0; i < WF_KERNELS; i++)
-        WF_TRY(WF_CU(ModuleGetFunction, &gpu->kernels[i], gpu->modules[i >= WF_KERNEL_COLLECTIVE],
-                     names[i]));
+        if (!gpu->kernels[mlx5][i])
+            WF_TRY(WF_CU(ModuleGetFunction, &gpu->kernels[mlx5][i],
+                         modules[i >= WF_KERNEL_COLLECTIVE], names[i]));
+    if (mlx5)
+        return WEFT_OK;
     /* Only code that waits for the kernel ahead has this one. */
     void *mark;
-    gpu->overlaps = wf_cu.LaunchKernelEx &&
-                    wf_cu.ModuleGetFunction(&mark, gpu->modules[1], "wf_overlap_mark") == 0;
+    gpu->overlaps =
+        wf_cu.LaunchKernelEx && wf_cu.ModuleGetFunction(&mark, modules[1], "wf_overlap_mark") == 0;
     return WEFT_OK;
+}
+
+weft_status wf_gpu_load_mlx5_kernels(wf_gpu *gpu)
+{
+    wf_scope scope;
+    WF_TRY(wf_gpu_enter(gpu, &scope));
+    pthread_mutex_lock(&lock);
+    weft_status status = load_kernels(gpu, true);
+    pthread_mutex_unlock(&lock);
+    wf_gpu_leave(&scope);
+    return status;
 }
 
 static void close_locked(wf_gpu *gpu)
@@ -90,9 +106,9 @@ static void close_locked(wf_gpu *gpu)
             wf_cu.MemFree(block->address);
         free(block);
     }
-    for (int i = 0; current && i < WF_IMAGES; i++)
-        if (gpu->modules[i])
-            wf_cu.ModuleUnload(gpu->modules[i]);
+    for (int i = 0; current && i < 2 * WF_IMAGES; i++)
+        if (gpu->modules[i / WF_IMAGES][i % WF_IMAGES])
+            wf_cu.ModuleUnload(gpu->modules[i / WF_IMAGES][i % WF_IMAGES]);
     if (current && gpu->stream)
         wf_cu.StreamDestroy(gpu->stream);
     wf_gpu_leave(&scope);
@@ -120,7 +136,7 @@ static weft_status open_locked(wf_gpu *gpu, int ordinal)
     WF_TRY(wf_gpu_enter(gpu, &scope));
     weft_status status = WF_CU(StreamCreate, &gpu->stream, CU_NON_BLOCKING);
     /* Windows and the user's own kernels work without ours. */
-    if (status == WEFT_OK && load_kernels(gpu) != WEFT_OK) {
+    if (status == WEFT_OK && load_kernels(gpu, false) != WEFT_OK) {
         snprintf(gpu->no_kernels, sizeof gpu->no_kernels, "%s", weft_last_error());
         wf_log(WF_LOG_INFO, "GPU %d has no library kernels: %s", ordinal, gpu->no_kernels);
     }

@@ -29,9 +29,11 @@ typedef struct wf_gpu {
     bool overlaps; /* the small kernels may start before the one ahead of them has ended */
     unsigned char uuid[16];
     void *context;
-    void *stream; /* for set-up; never waits for the user's default stream */
-    void *modules[WF_IMAGES];
-    void *kernels[WF_KERNELS];
+    void *stream;  /* for set-up; never waits for the user's default stream */
+    uint32_t *hdp; /* the register that flushes an AMD GPU's host data path, if it needs that */
+    /* The second of each has the mlx5 route's code, and is loaded only for it. */
+    void *modules[2][WF_IMAGES];
+    void *kernels[2][WF_KERNELS];
     struct wf_block *blocks;
     char no_kernels[160]; /* why they are missing */
 } wf_gpu;
@@ -41,6 +43,9 @@ weft_status wf_gpu_open(int choice, wf_gpu **gpu);
 wf_gpu *wf_gpu_retain(wf_gpu *gpu);
 /* Accepts null. */
 void wf_gpu_release(wf_gpu *gpu);
+
+/* Does nothing if they are loaded. It may wait for running kernels. */
+weft_status wf_gpu_load_mlx5_kernels(wf_gpu *gpu);
 
 /* False too if the driver does not know the attribute. */
 bool wf_gpu_has(const wf_gpu *gpu, int attribute);
@@ -84,6 +89,6 @@ typedef struct wf_pointer {
 wf_pointer wf_gpu_pointer(uint64_t address);
 
 /* A fat binary of the library's kernels, or null in a build without nvcc. */
-const void *wf_kernel_image(int index);
+const void *wf_kernel_image(int index, bool mlx5);
 
 #endif

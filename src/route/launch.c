@@ -46,7 +46,7 @@ void wf_launcher_stop(weft_team *team)
 static weft_status launch(const wf_gpu *gpu, wf_kernel kernel, uint64_t blocks, unsigned threads,
                           void *stream, void **arguments)
 {
-    return WF_CU(LaunchKernel, gpu->kernels[kernel], (unsigned)blocks, 1, 1, threads, 1, 1, 0,
+    return WF_CU(LaunchKernel, gpu->kernels[0][kernel], (unsigned)blocks, 1, 1, threads, 1, 1, 0,
                  stream, arguments, NULL);
 }
 
@@ -230,7 +230,7 @@ static weft_status enqueue_grid(const wf_gpu *gpu, void *stream, const wf_grid *
         return launch(gpu, grid->kernel, grid->blocks, grid->threads, stream, arguments);
     cu_launch_attribute early = {.id = CU_LAUNCH_EARLY, .value = 1};
     cu_launch shape = {{grid->blocks, 1, 1}, {grid->threads, 1, 1}, 0, stream, &early, 1};
-    return WF_CU(LaunchKernelEx, &shape, gpu->kernels[grid->kernel], arguments, NULL);
+    return WF_CU(LaunchKernelEx, &shape, gpu->kernels[0][grid->kernel], arguments, NULL);
 }
 
 static weft_status run_grid_on_lane(weft_team *team, int index, const wf_grid *grid,

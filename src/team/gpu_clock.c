@@ -37,8 +37,8 @@ static void compare(wf_gpu_clock *clock, uint64_t patience)
     wf_sample best = {.error = UINT64_MAX}, next = {0};
     if (wf_gpu_enter(clock->gpu, &scope) == WEFT_OK && wf_cu.StreamQuery(clock->stream) == 0) {
         wf_store(clock->words, ++clock->question);
-        bool launched = wf_cu.LaunchKernel(clock->gpu->kernels[WF_KERNEL_CLOCK], 1, 1, 1, 1, 1, 1,
-                                           0, clock->stream,
+        bool launched = wf_cu.LaunchKernel(clock->gpu->kernels[0][WF_KERNEL_CLOCK], 1, 1, 1, 1, 1,
+                                           1, 0, clock->stream,
                                            (void *[]){&clock->words, &clock->question}, NULL) == 0;
         uint64_t deadline = wf_clock() + patience;
         for (int i = 0; launched && i < QUESTIONS && next.error != UINT64_MAX; i++)

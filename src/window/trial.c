@@ -37,7 +37,7 @@ static weft_status launch(trial *on, uint64_t add)
     wf_store(on->words + 8, 0);
     wf_store(on->words, serial);
     weft_status status =
-        WF_CU(LaunchKernel, gpu->kernels[WF_KERNEL_TRIAL], 1, 1, 1, 1, 1, 1, 0, on->stream,
+        WF_CU(LaunchKernel, gpu->kernels[0][WF_KERNEL_TRIAL], 1, 1, 1, 1, 1, 1, 0, on->stream,
               (void *[]){&on->words, &serial, &on->multicast, &add}, NULL);
     if (status == WEFT_OK)
         status = await_kernel(on);

@@ -1,5 +1,6 @@
 /* The library's own kernels, compiled as C for the fake's platform layer. */
 #define WF_PLATFORM "../../../tests/fake/platform.h"
+#define WEFT_MLX5 1
 
 #include "collective/parts.h"
 #include "inside.h"
