@@ -18,7 +18,7 @@ set_property(SOURCE ${collective} APPEND PROPERTY COMPILE_OPTIONS -fno-optimize-
 
 # All but the ways that data takes is built for size.
 file(GLOB cold CONFIGURE_DEPENDS */*.c)
-list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector)\\.c$")
+list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector|drive)\\.c$")
 if(NOT WEFT_SANITIZE)
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
   set_property(SOURCE collective/vector.c APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize)
@@ -35,6 +35,15 @@ else()
   if(WEFT_NETWORK)
     set_source_files_properties(net/absent.c PROPERTIES COMPILE_DEFINITIONS WF_NO_HEADERS)
   endif()
+endif()
+
+if(WEFT_HAVE_VERBS)
+  file(GLOB mlx5 CONFIGURE_DEPENDS mlx5/*.c)
+  list(FILTER mlx5 EXCLUDE REGEX "/absent\\.c$")
+  target_sources(weft_rest PRIVATE ${mlx5})
+  target_include_directories(weft_rest SYSTEM PRIVATE ${WEFT_VERBS_HEADERS})
+else()
+  target_sources(weft_rest PRIVATE mlx5/absent.c)
 endif()
 
 if(WEFT_HAVE_CUDA)

@@ -3,17 +3,23 @@
  * Every thread of the group `g` makes the call, with the same arguments, and gets the same status.
  * Each operation takes weft_flags as an optional last argument. The operations are macros so that
  * a report can name the line of the call; each argument is evaluated once.
+ * A kernel takes the mlx5 route only if it is compiled with -DWEFT_MLX5=1.
  * Names that begin with wf_ or WF_ are internal.
  */
 #ifndef WEFT_KERNEL_H
 #define WEFT_KERNEL_H
 
 #include "kernel/atomic.h"
+#include "kernel/cache.h"
 #include "kernel/multicast.h"
 #include "kernel/order.h"
 #include "kernel/packet.h"
 #include "kernel/transfer.h"
 #include "kernel/wait.h"
+
+#if WF_SIDE && WEFT_MLX5
+#include "mlx5/drive.h"
+#endif
 
 #define WF_QUOTE(x) #x
 #define WF_LINE(x) WF_QUOTE(x)
@@ -96,5 +102,10 @@
 /* (g, ch, index) */
 #define weft_sync(g, ch, ...) wf_meet(WEFT_OP_SYNC, g, ch, WF_TAIL(__VA_ARGS__))
 #define weft_barrier(g, ch, ...) wf_meet(WEFT_OP_BARRIER, g, ch, WF_TAIL(__VA_ARGS__))
+
+/* Lends the channel `bytes` of shared memory, of which it wants weft_cache_bytes. Until the end,
+ * which must come before the kernel's, only this block may use the channel. */
+#define weft_cache_begin(g, ch, memory, bytes) wf_cache(g, ch, true, memory, bytes, WEFT_SITE)
+#define weft_cache_end(g, ch) wf_cache(g, ch, false, WF_NULL, 0, WEFT_SITE)
 
 #endif

@@ -35,7 +35,8 @@ typedef enum weft_status {
 typedef enum weft_route {
     WEFT_ROUTE_NONE = 0, /* a bad handle or rank */
     WEFT_ROUTE_DIRECT,   /* loads, stores and atomics on mapped memory */
-    WEFT_ROUTE_PROXY     /* descriptors, carried out by a CPU thread */
+    WEFT_ROUTE_PROXY,    /* descriptors, carried out by a CPU thread */
+    WEFT_ROUTE_MLX5      /* work requests, which the caller gives to the NIC itself */
 } weft_route;
 
 /* The operations, as reports and statistics name them. */
@@ -230,15 +231,17 @@ WF_FN uint32_t weft_epoch_next(uint32_t epoch)
     return epoch == 0xffffffffU ? 2 : epoch + 1;
 }
 
-/* A handle's `id`. Its low 51 bits are the same for all handles of one rank, team and side. */
-#define WF_ID_RANK_BITS 17
-#define WF_ID_SERIAL_SHIFT 34
+/* A handle's `id`. WF_ID_OWNER_MASK is the same in all handles of one rank, team and side. */
+#define WF_ID_RANK_BITS 16
+#define WF_ID_SERIAL_SHIFT 32
 #define WF_ID_SERIAL_MASK 0xfffU
+/* Just below the layout, so that a kernel without the mlx5 route's code refuses such a channel. */
+#define WF_ID_NIC ((uint64_t)1 << 45)
 #define WF_ID_LAYOUT_SHIFT 46
 /* Above the three bits of the layout: the checker carries out all operations on this channel. */
 #define WF_ID_CHECKED ((uint64_t)1 << 49)
 #define WF_ID_SIDE_SHIFT 50
-#define WF_ID_OWNER_MASK (((uint64_t)1 << 51) - 1)
+#define WF_ID_OWNER_MASK (((uint64_t)1 << 51) - 1 - WF_ID_NIC)
 /* Tells a handle from a freed one whose table was at the same address. */
 #define WF_ID_GENERATION_SHIFT 51
 #define WF_ID_GENERATION_MASK 0xffU

@@ -57,6 +57,12 @@ typedef struct weft_team_options {
     /* Seconds after which a stopped or unreachable rank is lost, from 0.5; the team takes its
      * ranks' longest. The default is WEFT_SILENCE, or 3/4 of the timeout and at least 5. */
     double silence;
+    /* The mlx5 route in the proxy's place. By default it is declined; but preferred if `nic` or
+     * WEFT_NIC is set, and required by WEFT_ROUTE=mlx5. */
+    weft_need mlx5;
+    /* How: a list, with commas, of "auto", "rc", "dc", "cpu-doorbell", "host-queues" and
+     * "DEVICE[:PORT[:GID]]". The default is WEFT_NIC, or "auto". */
+    const char *nic;
 } weft_team_options;
 
 /* Names a team that is about to form. Holds a secret: carry it as you would a password. */
@@ -279,10 +285,15 @@ typedef struct weft_paths {
     uint32_t has_switch;
     const char *no_switch;
     const char *no_fabric;
-    const char *no_direct; /* why some ranks reach others by the proxy route */
+    const char *no_direct; /* why some ranks reach others by a network route */
     /* These two are this rank's own, and "" if all is direct. */
     const char *network;       /* as `network` in weft_team_options */
     const char *no_gpu_direct; /* why its GPU memory passes through pinned buffers */
+    const char *no_mlx5;       /* why the mlx5 route does not reach it */
+    /* These are this rank's own, and "" or 0 without that route. */
+    const char *nic;      /* "DEVICE:PORT:GID", and how it is driven */
+    uint32_t queue_pairs; /* of a set of channels */
+    uint64_t queue_bytes;
 } weft_paths;
 
 WEFT_API weft_status weft_window_paths(const weft_window *window, weft_paths *paths);

@@ -142,7 +142,7 @@ const char *weft_status_name(weft_status status)
 
 const char *weft_route_name(weft_route route)
 {
-    static const char *const names[] = {"none", "direct", "proxy"};
+    static const char *const names[] = {"none", "direct", "proxy", "mlx5"};
     return (size_t)route < COUNT(names) ? names[route] : "unknown route";
 }
 

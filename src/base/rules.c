@@ -139,6 +139,7 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         [WF_RULE_EPOCH] = "a packet's epoch cannot be 0, which fresh memory holds",
         [WF_RULE_POINTER] = "the data is null",
         [WF_RULE_DECLINED] = "the channel's requirements declined window signals",
+        [WF_RULE_MLX5] = "the channel takes the mlx5 route; compile the kernel with -DWEFT_MLX5=1",
         [WF_RULE_OVERLAP] = "the buffers overlap, but not as they do in place",
         [WF_RULE_AGENT] = ("the team's GPUs are not known to be atomic with each other; make them "
                            "all visible, or use pinned memory, channel signals or "
@@ -174,6 +175,20 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         break;
     case WF_RULE_ELEMENT:
         snprintf(text, room, "the data must be aligned to its elements, of %llu bytes", limit);
+        break;
+    case WF_RULE_MLX5_LAYOUT:
+        snprintf(text, room,
+                 "the kernel has version %llu of the mlx5 route's code, and the library %llu; "
+                 "compile it with the library's headers",
+                 wanted, limit);
+        break;
+    case WF_RULE_CACHE:
+        snprintf(text, room, "the channel's cache needs %llu bytes, aligned to 8, and got %llu",
+                 wanted, limit);
+        break;
+    case WF_RULE_CACHED:
+        snprintf(text, room, "block %lld has the channel in its cache, until weft_cache_end",
+                 (long long)wanted);
         break;
     case WF_RULE_WIDTH:
         snprintf(text, room, "a value has 1 to 8 bytes, and an atomic 4 or 8, not %llu", wanted);

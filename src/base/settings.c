@@ -74,6 +74,7 @@ weft_route wf_forced_route(void)
     return !text                         ? WEFT_ROUTE_NONE
            : strcmp(text, "direct") == 0 ? WEFT_ROUTE_DIRECT
            : strcmp(text, "proxy") == 0  ? WEFT_ROUTE_PROXY
+           : strcmp(text, "mlx5") == 0   ? WEFT_ROUTE_MLX5
                                          : WEFT_ROUTE_NONE;
 }
 
@@ -88,10 +89,60 @@ static weft_status read_route(void)
     const char *text = wf_variable("WEFT_ROUTE");
     if (!text || wf_forced_route() != WEFT_ROUTE_NONE)
         return WEFT_OK;
-    if (strcmp(text, "mlx5") == 0)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "WEFT_ROUTE=mlx5: this library has only the direct and proxy routes");
     return wf_fail(WEFT_INVALID, "WEFT_ROUTE=%.40s is not one of direct, proxy, mlx5", text);
+}
+
+static bool is_word(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && strncmp(text, word, length) == 0;
+}
+
+/* DEVICE[:PORT[:GID]] */
+static bool read_device(const char *text, size_t length, wf_nic_wish *wish)
+{
+    const char *end = text + length;
+    int *numbers[] = {&wish->port, &wish->gid};
+    length = strcspn(text, ":, \t");
+    if (!length || length >= sizeof wish->device || wish->device[0])
+        return false;
+    memcpy(wish->device, text, length);
+    text += length;
+    for (int i = 0; i < 2 && *text == ':'; i++, text += length) {
+        length = strspn(++text, "0123456789");
+        *numbers[i] = length - 1 < 3 ? (int)strtol(text, NULL, 10) : -1;
+        if (*numbers[i] < !i || *numbers[i] > UINT8_MAX)
+            return false;
+    }
+    return text == end;
+}
+
+weft_status wf_read_nic(const char *option, wf_nic_wish *wish)
+{
+    const bool is_option = option && *option;
+    const char *text = is_option ? option : wf_variable("WEFT_NIC");
+    *wish = (wf_nic_wish){.is_set = text, .gid = -1};
+    for (const char *next = text; next; next = *next ? next + 1 : NULL) {
+        const size_t length = strcspn(next, ",");
+        const bool rc = is_word(next, length, "rc"), dc = is_word(next, length, "dc");
+        bool fits = true;
+        if (rc || dc) {
+            fits = wish->transport == WF_BY_SIZE;
+            wish->transport = rc ? WF_RC : WF_DC;
+        } else if (is_word(next, length, "cpu-doorbell")) {
+            wish->cpu_rings = true;
+        } else if (is_word(next, length, "host-queues")) {
+            wish->host_queues = true;
+        } else if (!is_word(next, length, "auto")) {
+            fits = read_device(next, length, wish);
+        }
+        if (!fits)
+            return wf_fail(WEFT_INVALID,
+                           "%s%.80s is not a list, with commas, of auto, rc or dc, cpu-doorbell, "
+                           "host-queues and one DEVICE[:PORT[:GID]]",
+                           is_option ? "the option `nic`: " : "WEFT_NIC=", text);
+        next += length;
+    }
+    return WEFT_OK;
 }
 
 static const char *const features[WF_FEATURES] = {"multicast", "fabric", "gdrcopy"};
@@ -102,8 +153,7 @@ static weft_status read_disabled(unsigned *disabled)
     for (const char *next = wf_variable("WEFT_DISABLE"); next; next = *next ? next + 1 : NULL) {
         size_t length = strcspn(next, ",");
         int found = 0;
-        while (found < WF_FEATURES &&
-               (strlen(features[found]) != length || strncmp(next, features[found], length) != 0))
+        while (found < WF_FEATURES && !is_word(next, length, features[found]))
             found++;
         if (found == WF_FEATURES)
             return wf_fail(WEFT_INVALID,
@@ -151,6 +201,8 @@ weft_status wf_read_environment(uint64_t *timeout)
     WF_TRY(read_log_level());
     WF_TRY(read_time("WEFT_TIMEOUT", timeout));
     WF_TRY(read_route());
+    wf_nic_wish wish;
+    WF_TRY(wf_read_nic(NULL, &wish));
     unsigned disabled;
     WF_TRY(read_disabled(&disabled));
     uint64_t seed;

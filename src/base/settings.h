@@ -19,6 +19,23 @@ weft_status wf_read_seed(uint64_t *seed);
 weft_route wf_forced_route(void);
 /* The team's option, or if that is "", WEFT_NETWORK. */
 const char *wf_network_choice(const char *option);
+
+/* How the user wants the mlx5 route. */
+typedef struct wf_nic_wish {
+    bool is_set;
+    enum {
+        WF_BY_SIZE,
+        WF_RC,
+        WF_DC
+    } transport;
+    bool cpu_rings, host_queues;
+    char device[64]; /* or "" */
+    int port, gid;   /* 0 and -1 for any */
+} wf_nic_wish;
+
+/* The team's option, or if that is null or "", WEFT_NIC. */
+weft_status wf_read_nic(const char *option, wf_nic_wish *wish);
+
 /* What WEFT_DISABLE can name. */
 typedef enum wf_feature {
     WF_MULTICAST,

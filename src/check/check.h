@@ -8,13 +8,6 @@
 /* The tables of so many freed regions stay, so that a late call is reported and does not crash. */
 #define WF_FREED_KEPT 256U
 
-/* Tables for one side. `address` is where that side finds them; for the CPU it is `copy`. */
-typedef struct wf_tables {
-    char *copy;
-    uint64_t address;
-    size_t bytes;
-} wf_tables;
-
 /* What the checker needs of a set of channels. */
 typedef struct wf_set_terms {
     uint32_t channels, signals, counters, barriers;

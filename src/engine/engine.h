@@ -17,6 +17,13 @@ typedef struct wf_shape {
     uint64_t arrivals, consumed, epochs, bytes;
 } wf_shape;
 
+/* Tables for one side. `address` is where that side finds them; for the CPU it is `copy`. */
+typedef struct wf_tables {
+    char *copy;
+    uint64_t address;
+    size_t bytes;
+} wf_tables;
+
 /* Where a set of channels has its rings: by channel, then side. Each side's trays come first. */
 typedef struct wf_rings {
     uint64_t base;

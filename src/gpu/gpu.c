@@ -63,8 +63,8 @@ static int numa_node_of(int device)
 static weft_status load_kernels(wf_gpu *gpu, bool mlx5)
 {
     static const char *const names[WF_KERNELS] = {
-        "wf_command_kernel", "wf_bulk_kernel",       "wf_trial_kernel",  "wf_multicast_kernel",
-        "wf_clock_kernel",   "wf_collective_kernel", "wf_experts_kernel"};
+        "wf_command_kernel", "wf_bulk_kernel", "wf_trial_kernel",      "wf_multicast_kernel",
+        "wf_clock_kernel",   "wf_bell_kernel", "wf_collective_kernel", "wf_experts_kernel"};
     if (!wf_kernel_image(0, mlx5))
         return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
     void **modules = gpu->modules[mlx5];

@@ -13,6 +13,7 @@ typedef enum wf_kernel {
     WF_KERNEL_TRIAL,
     WF_KERNEL_MULTICAST,
     WF_KERNEL_CLOCK,
+    WF_KERNEL_BELL,
     /* These are in the second image. */
     WF_KERNEL_COLLECTIVE,
     WF_KERNEL_EXPERTS,

@@ -30,16 +30,18 @@ static weft_status count_gpus(const weft_team *team, int *most)
 }
 
 /* Agents that are not atomic with each other add to cells of their own: in pinned memory, the CPUs
- * and then each GPU that maps it; in GPU memory, the GPUs and then the owner's engine. */
+ * and then each GPU that maps it; in GPU memory, the GPUs and then the owner's engine. On
+ * the mlx5 route the owner's NIC has the last, and the engine needs none. */
 static uint64_t count_planes(const weft_team *team, const design *made, wf_circle circle)
 {
     weft_memory kind = made->needs.memory;
+    const bool nic = circle != WF_ALL && wf_may_drive(team);
     if (kind == WEFT_MEMORY_HOST)
-        return 1;
+        return 1U + nic;
     uint64_t gpus = (uint64_t)(circle == WF_SELF                         ? 1
                                : circle == WF_ALL && !team->no_domain[0] ? team->gpus
                                                                          : made->gpus_a_host);
-    return kind == WEFT_MEMORY_PINNED ? 1 + gpus
+    return kind == WEFT_MEMORY_PINNED ? 1 + gpus + nic
                                       : (team->gpu_atomics ? 1 : gpus) + (circle != WF_ALL);
 }
 
@@ -106,6 +108,12 @@ static bool is_observed(const weft_channels *channels)
     return channels->needs.statistics || channels->trace;
 }
 
+static wf_channel_table *table_of(const weft_channels *channels, bool on_gpu, uint32_t index)
+{
+    return (wf_channel_table *)(channels->hold.tables[on_gpu].copy +
+                                index * wf_channel_stride((uint64_t)channels->hold.region->size));
+}
+
 static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
 {
     weft_team *team = channels->hold.team;
@@ -113,8 +121,7 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
     const wf_shape *shape = &channels->shape;
     const wf_home *home = team->home;
     uint64_t mine = block_of(channels, index, team->rank);
-    wf_channel_table *table =
-        (wf_channel_table *)(tables->copy + index * wf_channel_stride((uint64_t)team->size));
+    wf_channel_table *table = table_of(channels, on_gpu, index);
     *table = (wf_channel_table){
         .cells = mine,
         .consumed = mine + shape->consumed,
@@ -124,9 +131,11 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .counters = channels->needs.counters,
         .barriers = channels->needs.barriers,
         /* Only the slow path serves the network, and times a wait. */
-        .spin = channels->posts || is_observed(channels) || (team->crowded && !on_gpu) ? 0
-                : on_gpu                                                               ? GPU_SPIN
-                                                                                       : CPU_SPIN,
+        .spin = (channels->posts && !channels->hold.keys) || is_observed(channels) ||
+                        (team->crowded && !on_gpu)
+                    ? 0
+                : on_gpu ? GPU_SPIN
+                         : CPU_SPIN,
         .planes = shape->planes,
         .plane = on_gpu ? channels->plane : 0,
         .index = index,
@@ -212,7 +221,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     channels->rings = (wf_rings){0, count, made->needs.queue_depth};
     bool gpu_posts = wf_side_reaches(hold, true);
     WF_TRY(wf_memory_scratch(&channels->ring_memory, gpu_posts ? team->gpu : NULL,
-                             wf_ring_of(&channels->rings, count, false)));
+                             wf_ring_of(&channels->rings, count, false) +
+                                 (hold->keys ? 2 * wf_sheet_bytes(team) * WF_TRAYS : 0)));
     channels->rings.base = channels->ring_memory.base;
     WF_TRY(wf_trace_hold(team, gpu_posts && !team->checker, &channels->trace));
     for (int side = 0; side < 2; side++) {
@@ -231,6 +241,18 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     if (channels->posts)
         wf_engine_wake(team);
     return gpu_posts || channels->posts ? wf_engine_start(team) : WEFT_OK;
+}
+
+static weft_status wire(wf_hold *hold, const char *step, weft_status status)
+{
+    const weft_channels *channels = (weft_channels *)hold;
+    const wf_wiring_plan plan = {channels->rings, channels->ring_memory.offer.bytes,
+                                 channels->shape, hold->region->kind, hold->keys};
+    WF_TRY(wf_wiring_make(hold->team, step, status, &plan, &hold->wiring));
+    for (int side = 0; side < 2; side++)
+        for (uint32_t index = 0; hold->tables[side].copy && index < plan.rings.channels; index++)
+            wf_wiring_fill(hold->wiring, side, table_of(channels, side, index));
+    return WEFT_OK;
 }
 
 static void undo(wf_hold *hold)
@@ -299,6 +321,7 @@ weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_tea
                     .parts = 1,
                     .hold_bytes = sizeof(weft_channels),
                     .build = build,
+                    .wire = wire,
                     .undo = undo,
                     .context = &made};
     wf_hold *hold = NULL;
@@ -353,7 +376,7 @@ static weft_status handle_of(const weft_channels *channels, uint32_t index, weft
                   (is_observed(channels) ? WF_ID_OBSERVED : 0) |
                   (channels->shape.planes > 1 ? WF_ID_PLANES : 0) |
                   (channels->needs.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
-                  (channels->posts ? WF_ID_POSTS : 0);
+                  (channels->posts ? WF_ID_POSTS : 0) | (channels->hold.wiring ? WF_ID_NIC : 0);
     if (team->checker)
         channel->id = (channel->id & ~WF_ID_OBSERVED) | WF_ID_CHECKED | WF_ID_POSTS;
     return WEFT_OK;

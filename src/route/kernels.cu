@@ -1,6 +1,8 @@
 /* The library's own kernels, embedded in it and launched through the driver. */
 #include "route/command.h"
 
+#include <weft/mlx5/encode.h>
+
 WF_FN void wf_respond(weft_group g, const wf_command *command, weft_status status, uint64_t value)
 {
     weft_group_sync(g);
@@ -68,4 +70,11 @@ extern "C" __global__ void wf_clock_kernel(uint64_t words, uint64_t answered)
         answered = question;
         wf_idle(WF_NULL, 0);
     }
+}
+
+/* The trial of a NIC, by one thread. */
+extern "C" __global__ void wf_bell_kernel(wf_nic_queue queue, uint64_t from, uint64_t bytes,
+                                          uint64_t blocks, uint64_t head)
+{
+    wf_post_encoded(&queue, from, bytes, (uint32_t)blocks, head);
 }

@@ -43,11 +43,11 @@ void wf_launcher_stop(weft_team *team)
     free(team->launcher);
 }
 
-static weft_status launch(const wf_gpu *gpu, wf_kernel kernel, uint64_t blocks, unsigned threads,
-                          void *stream, void **arguments)
+static weft_status launch(const weft_team *team, wf_kernel kernel, uint64_t blocks,
+                          unsigned threads, void *stream, void **arguments)
 {
-    return WF_CU(LaunchKernel, gpu->kernels[0][kernel], (unsigned)blocks, 1, 1, threads, 1, 1, 0,
-                 stream, arguments, NULL);
+    return WF_CU(LaunchKernel, team->gpu->kernels[team->mlx5 != NULL][kernel], (unsigned)blocks, 1,
+                 1, threads, 1, 1, 0, stream, arguments, NULL);
 }
 
 /* Whether a grid can do a multicast's data. No block may fail, since the signal would not know. */
@@ -57,41 +57,41 @@ static bool spreads(const wf_call *call)
            (call->op != WEFT_OP_MULTICAST_REDUCE || wf_is_agent(call->remote.view, call->flags));
 }
 
-static weft_status launch_grid(const wf_gpu *gpu, void *stream, wf_command data_only, uint64_t to,
-                               uint64_t from)
+static weft_status launch_grid(const weft_team *team, void *stream, wf_command data_only,
+                               uint64_t to, uint64_t from)
 {
     wf_call *call = &data_only.call;
     /* A byte of a multicast is work for each rank. */
     uint64_t blocks = call->bytes / (to ? BYTES_A_BLOCK : BYTES_A_BLOCK / 8);
     uint64_t most =
-        (uint64_t)gpu->multiprocessors * (to ? BLOCKS_A_MULTIPROCESSOR : WF_MULTICAST_BLOCKS);
+        (uint64_t)team->gpu->multiprocessors * (to ? BLOCKS_A_MULTIPROCESSOR : WF_MULTICAST_BLOCKS);
     blocks = blocks < most ? blocks : most;
     if (to)
-        return launch(gpu, WF_KERNEL_BULK, blocks, WF_BULK_THREADS, stream,
+        return launch(team, WF_KERNEL_BULK, blocks, WF_BULK_THREADS, stream,
                       (void *[]){&to, &from, &call->bytes});
     data_only.answer = 0;
     call->signal = weft_no_signal();
     call->flags = wf_uncounted(call->flags);
     call->ch.id &= ~WF_ID_OBSERVED;
-    return launch(gpu, WF_KERNEL_MULTICAST, blocks, WF_COMMAND_THREADS, stream,
+    return launch(team, WF_KERNEL_MULTICAST, blocks, WF_COMMAND_THREADS, stream,
                   (void *[]){&data_only});
 }
 
-static weft_status enqueue(const wf_gpu *gpu, void *stream, wf_command *command, uint64_t to,
+static weft_status enqueue(const weft_team *team, void *stream, wf_command *command, uint64_t to,
                            uint64_t from)
 {
     const wf_call *call = &command->call;
     uint64_t bytes = call->bytes;
     if (to && from ? bytes > BULK_BYTES
                    : command->mapped && spreads(call) && bytes > BULK_BYTES / 8) {
-        WF_TRY(launch_grid(gpu, stream, *command, to, from));
+        WF_TRY(launch_grid(team, stream, *command, to, from));
         command->copied = true;
         if (!command->answer && !call->signal.how && !wf_counter_of(call->flags) &&
             !(call->ch.id & WF_ID_OBSERVED))
             return WEFT_OK;
     }
     unsigned threads = bytes > 256 && !command->copied ? WF_COMMAND_THREADS : 32;
-    return launch(gpu, wf_is_multicast(call->op) ? WF_KERNEL_MULTICAST : WF_KERNEL_COMMAND, 1,
+    return launch(team, wf_is_multicast(call->op) ? WF_KERNEL_MULTICAST : WF_KERNEL_COMMAND, 1,
                   threads, stream, (void *[]){command});
 }
 
@@ -153,7 +153,7 @@ static weft_status run_on_lane(weft_team *team, int index, wf_command *command, 
     WF_TRY(open_lane(on));
     command->answer = (uint64_t)shared;
     command->sequence = ++on->sequence;
-    WF_TRY(enqueue(team->gpu, on->stream, command, to, from));
+    WF_TRY(enqueue(team, on->stream, command, to, from));
     WF_TRY(await_answer(team, on, shared, command->call.flags));
     *answer = *shared;
     return WEFT_OK;
@@ -177,7 +177,7 @@ static weft_status run(weft_team *team, weft_when when, wf_command *command, uin
     WF_TRY(check_reachable(team->gpu, command->data, "the data"));
     WF_TRY(check_reachable(team->gpu, command->result, "the result"));
     if (when.ordered)
-        return enqueue(team->gpu, when.stream, command, to, from);
+        return enqueue(team, when.stream, command, to, from);
     int index;
     WF_TRY(take_lane(team, &index));
     weft_status status = run_on_lane(team, index, command, to, from, answer);
@@ -222,12 +222,13 @@ static bool may_follow_early(const void *stream, bool is_early)
     return atomic_exchange(&calm[(uintptr_t)stream % STREAM_PLACES], is_early ? 0 : mark) != mark;
 }
 
-static weft_status enqueue_grid(const wf_gpu *gpu, void *stream, const wf_grid *grid)
+static weft_status enqueue_grid(const weft_team *team, void *stream, const wf_grid *grid)
 {
+    const wf_gpu *gpu = team->gpu;
     void *arguments[] = {grid->argument};
     const bool after_early = may_follow_early(stream, grid->early);
-    if (!gpu->overlaps || (grid->large && after_early))
-        return launch(gpu, grid->kernel, grid->blocks, grid->threads, stream, arguments);
+    if (!gpu->overlaps || team->mlx5 || (grid->large && after_early))
+        return launch(team, grid->kernel, grid->blocks, grid->threads, stream, arguments);
     cu_launch_attribute early = {.id = CU_LAUNCH_EARLY, .value = 1};
     cu_launch shape = {{grid->blocks, 1, 1}, {grid->threads, 1, 1}, 0, stream, &early, 1};
     return WF_CU(LaunchKernelEx, &shape, gpu->kernels[0][grid->kernel], arguments, NULL);
@@ -240,7 +241,7 @@ static weft_status run_grid_on_lane(weft_team *team, int index, const wf_grid *g
     WF_TRY(open_lane(on));
     *grid->answer = (uint64_t)&wf_answers_of(team->home, team->rank)[index].status;
     wf_store(*grid->answer, WEFT_OK);
-    WF_TRY(enqueue_grid(team->gpu, on->stream, grid));
+    WF_TRY(enqueue_grid(team, on->stream, grid));
     WF_TRY(await_answer(team, on, NULL, grid->flags));
     *outcome = (weft_status)wf_acquire(*grid->answer);
     return WEFT_OK;
@@ -253,7 +254,7 @@ weft_status wf_launch_grid(weft_team *team, weft_when when, const wf_grid *grid,
     int index;
     WF_TRY(enter(team->gpu, &scope));
     weft_status status =
-        when.ordered ? enqueue_grid(team->gpu, when.stream, grid) : take_lane(team, &index);
+        when.ordered ? enqueue_grid(team, when.stream, grid) : take_lane(team, &index);
     if (!when.ordered && status == WEFT_OK) {
         status = run_grid_on_lane(team, index, grid, outcome);
         team->launcher->lanes[index].taken = false;

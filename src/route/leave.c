@@ -8,11 +8,12 @@ void weft_team_leave(weft_team *team)
     /* A shrink may give up on its new team before that has a board. */
     if (team->home)
         wf_regions_retire(team);
-    if (team->networked || team->checker) {
+    if (wf_serves_peers(team)) {
         wf_team_withdraw(team);
         wf_regions_outstay(team);
     }
     wf_checker_stop(team);
+    wf_mlx5_stop(team);
     wf_engine_stop(team);
     wf_launcher_stop(team);
     /* First, since unpinning the courier's word waits for kernels, which may wait for this rank. */

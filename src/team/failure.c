@@ -59,10 +59,14 @@ void wf_explain(const weft_team *team, const weft_report *report, uint32_t rule)
 void wf_note_loss(weft_team *team, int peer, const char *reason)
 {
     wf_log(WF_LOG_INFO, "rank %d: %s", team->rank, reason);
+    /* The engine and the mlx5 route's warden may both have one. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
     if (!team->first_lost) {
         snprintf(team->loss, sizeof team->loss, "%s", reason);
         team->first_lost = peer + 1;
     }
+    pthread_mutex_unlock(&lock);
     wf_latch_loss(team, peer);
 }
 

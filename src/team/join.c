@@ -29,7 +29,26 @@ typedef struct joining {
     wf_meeting meeting;
     weft_team_options options;
     wf_job *job;
+    wf_nic_wish nic;
 } joining;
+
+/* WEFT_ROUTE decides, unless the program cannot do with that. */
+static weft_status read_mlx5(joining *join)
+{
+    weft_need *need = &join->options.mlx5;
+    const weft_route forced = wf_forced_route();
+    WF_TRY(wf_check_need("mlx5", *need));
+    WF_TRY(wf_read_nic(join->options.nic, &join->nic));
+    if (forced && *need == (forced == WEFT_ROUTE_MLX5 ? WEFT_NEED_DECLINED : WEFT_NEED_REQUIRED))
+        return wf_fail(WEFT_UNSUPPORTED, "the option `mlx5` is %s, but WEFT_ROUTE is %s",
+                       *need == WEFT_NEED_REQUIRED ? "required" : "declined",
+                       weft_route_name(forced));
+    if (forced)
+        *need = forced == WEFT_ROUTE_MLX5 ? WEFT_NEED_REQUIRED : WEFT_NEED_DECLINED;
+    else if (*need == WEFT_NEED_DEFAULT)
+        *need = join->nic.is_set ? WEFT_NEED_PREFERRED : WEFT_NEED_DECLINED;
+    return WEFT_OK;
+}
 
 /* Random, since processes in different containers can have one pid; and new after a fork. */
 static weft_status this_process(wf_name *name)
@@ -66,6 +85,7 @@ static joining begin(const weft_team_options *options, weft_team **team)
         wf_hello_note(hello,
                       wf_fail(WEFT_INVALID, "the option `network` has more than %d characters",
                               WF_NETWORK_BYTES - 1));
+    wf_hello_note(hello, read_mlx5(&join));
     wf_hello_note(hello, this_process(&hello->member.process));
     wf_hello_note(hello, wf_job_open(hello->patience, &join.job));
     return join;
@@ -92,6 +112,10 @@ static weft_status finish(joining *join, weft_status found, int rank, int size, 
     }
     if (status == WEFT_OK && join->options.network)
         snprintf((*team)->network, sizeof(*team)->network, "%s", join->options.network);
+    if (status == WEFT_OK) {
+        (*team)->nic = join->nic;
+        (*team)->mlx5_need = join->options.mlx5;
+    }
     wf_job_close(join->job);
     return status;
 }

@@ -105,6 +105,8 @@ weft_status wf_team_beget(const weft_team *parent, wf_member *member, weft_team 
     member->silence = parent->home->silence;
     (*made)->crowded = parent->crowded;
     memcpy((*made)->network, parent->network, sizeof parent->network);
+    (*made)->nic = parent->nic;
+    (*made)->mlx5_need = parent->mlx5_need;
     return parent->hosts > 1 ? wf_team_listen(*made, member) : WEFT_OK;
 }
 

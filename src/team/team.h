@@ -2,6 +2,7 @@
 #ifndef WF_TEAM_TEAM_H
 #define WF_TEAM_TEAM_H
 
+#include "base/settings.h"
 #include "memory/memory.h"
 #include "team/rendezvous.h"
 
@@ -55,6 +56,10 @@ struct weft_team {
     char mail_message[WF_MESSAGE_BYTES];
 
     char network[WF_NETWORK_BYTES]; /* the option */
+    wf_nic_wish nic;
+    weft_need mlx5_need;            /* never the default */
+    _Atomic bool has_no_mlx5;       /* it was preferred, and could not be opened */
+    char no_mlx5[WF_MESSAGE_BYTES]; /* why */
     _Atomic bool networked;         /* it has opened the network */
     _Atomic bool superseded;        /* by one that a shrink made */
     bool inherited;                 /* this is a forked child's copy */
@@ -68,6 +73,7 @@ struct weft_team {
 
     /* The upper layers'. */
     _Atomic(struct wf_engine *) engine;
+    _Atomic(struct wf_mlx5 *) mlx5;
     struct wf_launcher *launcher;
     struct wf_checker *checker;
     void (*pause)(weft_team *team); /* the checker's, for the end of a collective call */
@@ -126,6 +132,18 @@ weft_status wf_check_rank(const weft_team *team, int rank);
 static inline bool wf_is_local(const weft_team *team, int rank)
 {
     return team->places[rank].process == team->places[team->rank].process;
+}
+
+/* Whether peers may need the rank after it has finished. */
+static inline bool wf_serves_peers(const weft_team *team)
+{
+    return team->networked || team->mlx5 || team->checker;
+}
+
+/* Whether the team has the mlx5 route, or will try to open it. */
+static inline bool wf_may_drive(const weft_team *team)
+{
+    return team->mlx5_need != WEFT_NEED_DECLINED && !team->seed && !team->has_no_mlx5;
 }
 
 static inline bool wf_leads_process(const weft_team *team)
@@ -190,7 +208,7 @@ void wf_take_tidings(weft_team *team);
 /* Makes the rank's waits on `peer` return WEFT_PEER_LOST. */
 void wf_latch_loss(const weft_team *team, int peer);
 bool wf_loss_is_latched(const weft_team *team, int peer);
-/* The same, and keeps the first reason. One thread at a time. */
+/* The same, and keeps the first reason. */
 void wf_note_loss(weft_team *team, int peer, const char *reason);
 /* As weft_team_status. `with_waits` adds wf_say_waits to a timeout. */
 weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out);

@@ -173,10 +173,12 @@ static weft_status describe(const weft_team *team, int rank, weft_peer *out)
     WF_TRY(wf_check_rank(team, rank));
     const wf_member *member = member_of(team, rank);
     const wf_place *at = &team->places[rank];
-    bool direct = wf_forced_route() == WEFT_ROUTE_PROXY
+    bool direct = wf_forced_route() >= WEFT_ROUTE_PROXY
                       ? rank == team->rank
                       : is_near(team, rank) || !team->no_domain[0];
-    weft_peer peer = {.route = direct ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY,
+    weft_peer peer = {.route = direct               ? WEFT_ROUTE_DIRECT
+                               : wf_may_drive(team) ? WEFT_ROUTE_MLX5
+                                                    : WEFT_ROUTE_PROXY,
                       .host = at->host,
                       .process = at->process,
                       .gpu = at->gpu,

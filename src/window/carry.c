@@ -28,7 +28,7 @@ static weft_status void_tables(wf_hold *hold)
             /* A wait that has yet to end would add its first plane to itself. */
             table->planes = 1;
             table->signals = table->counters = table->barriers = 0;
-            table->inbox = 0; /* it goes with the network */
+            table->inbox = table->nic = 0; /* they go with the network */
             memset(table + 1, 0, stride - sizeof *table);
         }
     }
@@ -100,7 +100,7 @@ static wf_hold *deliver(const struct wf_crate *crate)
 static weft_status set_off(wf_hold *hold, const weft_team *to)
 {
     wf_checker_retire(hold->team, hold->region->id, false);
-    wf_area_suspend(hold->area, true);
+    wf_hold_suspend(hold);
     WF_TRY(void_tables(hold));
     return renew((weft_window *)hold, to);
 }
@@ -205,6 +205,7 @@ static bool may_unmap(const weft_team *old, const weft_team *next)
 weft_status wf_cargo_load(wf_cargo *cargo, weft_team *old, weft_team *next)
 {
     *cargo = (wf_cargo){.crates = calloc(WF_SLOTS, sizeof *cargo->crates)};
+    wf_mlx5_halt(old);
     wf_engine_halt(old);
     wf_checker_halt(old);
     /* After its first vote, no survivor's engine writes to the old pages. */

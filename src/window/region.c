@@ -158,9 +158,16 @@ wf_layout wf_layout_of(const wf_hold *hold)
                        .circle = region->circle};
 }
 
+void wf_hold_suspend(const wf_hold *hold)
+{
+    wf_area_suspend(hold->area, true);
+    wf_keys_revoke(hold->keys);
+}
+
 weft_status wf_region_conclude(weft_team *team, const char *step, weft_status status, wf_hold *hold)
 {
-    if (hold->region->circle != WF_ALL && hold->region->parts == WF_PARTS && !team->seed)
+    if (hold->region->circle != WF_ALL && hold->region->parts == WF_PARTS && !team->seed &&
+        !hold->keys)
         return wf_area_expose(team, step, status, hold->area);
     return wf_vote(team, step, status, NULL, 0);
 }
@@ -175,6 +182,29 @@ static weft_status connect_network(weft_team *team, const char *step, const wf_h
     /* The checker is a network of its own. */
     return team->seed ? wf_vote(team, step, status, NULL, 0)
                       : wf_engine_connect(team, step, status);
+}
+
+/* Collective. A window may go by proxy instead. Channels cannot, since some windows' atomics need
+ * the NIC. */
+static weft_status seek_keys(wf_hold *hold, const wf_plan *plan)
+{
+    weft_team *team = hold->team;
+    if (!team->mlx5) {
+        note(hold->no_mlx5, team->has_no_mlx5                       ? team->no_mlx5
+                            : team->mlx5_need == WEFT_NEED_DECLINED ? "`mlx5` was not asked for"
+                                                                    : "the checker has no NIC");
+        return WEFT_OK;
+    }
+    const wf_layout layout = wf_layout_of(hold);
+    weft_status status = wf_keys_exchange(team, plan->step, &layout, &hold->keys);
+    if (status == WEFT_OK || plan->wire || team->mlx5_need == WEFT_NEED_REQUIRED)
+        return status;
+    note(hold->no_mlx5, weft_last_error());
+    WF_TRY(wf_check_broken(team));
+    wf_log(WF_LOG_INFO, "%s: the mlx5 route does not reach it: %s", plan->step, hold->no_mlx5);
+    wf_keys_free(hold->keys);
+    hold->keys = NULL;
+    return WEFT_OK;
 }
 
 static weft_sharing sharing_of(const weft_team *team, const wf_way *way)
@@ -202,13 +232,17 @@ static weft_status fill(weft_team *team, const wf_plan *plan, const wf_way *way,
 
     wf_region_mark(team->home, hold->region, team->rank, WF_LIVE);
     WF_TRY(seek_switch(hold, plan));
-    if (way->circle != WF_ALL)
+    WF_TRY(seek_keys(hold, plan));
+    /* The mlx5 route's channels have not opened the proxy's network. */
+    if (!hold->keys && (way->circle != WF_ALL || team->mlx5))
         WF_TRY(connect_network(team, plan->step, hold));
     status = wf_switch_clear(hold);
     if (status == WEFT_OK && team->seed)
         status = wf_checker_start(team, plan->parts == 1 && wf_side_reaches(hold, true));
     if (status == WEFT_OK)
         status = plan->build(hold, plan);
+    if (hold->keys && plan->wire)
+        status = plan->wire(hold, plan->step, status);
     if (status == WEFT_OK)
         status = wf_tables_upload(hold);
     return wf_region_conclude(team, plan->step, status, hold);

@@ -5,6 +5,7 @@
 
 #include "check/check.h"
 #include "memory/multicast.h"
+#include "mlx5/mlx5.h"
 
 #define WF_TERMS 12
 
@@ -24,7 +25,10 @@ typedef struct wf_hold {
     uint64_t first_word;          /* what the trial found there */
     uint64_t multicast[WF_PARTS]; /* the switch's address of each part, or 0 */
     char no_switch[WF_MESSAGE_BYTES], no_fabric[WF_MESSAGE_BYTES], no_direct[WF_MESSAGE_BYTES];
+    char no_mlx5[WF_MESSAGE_BYTES];
     wf_area *area;
+    wf_keys *keys;     /* if the mlx5 route reaches it */
+    wf_wiring *wiring; /* and it is a set of channels */
 } wf_hold;
 
 typedef struct wf_region {
@@ -70,6 +74,8 @@ typedef struct wf_plan {
     size_t hold_bytes;
     /* Builds the rank's tables once all memory is mapped. */
     weft_status (*build)(wf_hold *hold, const struct wf_plan *plan);
+    /* Collective, and null for a window: gives the tables the mlx5 route's queues. */
+    weft_status (*wire)(wf_hold *hold, const char *step, weft_status status);
     void (*undo)(wf_hold *hold);
     const void *context;
 } wf_plan;
@@ -80,6 +86,8 @@ weft_status wf_region_create(weft_team *team, const wf_plan *plan, weft_status s
 
 /* What a region is, for a set of channels to add to and publish. */
 wf_layout wf_layout_of(const wf_hold *hold);
+/* From here until it is shared again, nothing that comes from a network reaches the memory. */
+void wf_hold_suspend(const wf_hold *hold);
 /* The last vote on a region, in which NICs get to reach a window that needs them. */
 weft_status wf_region_conclude(weft_team *team, const char *step, weft_status status,
                                wf_hold *hold);
@@ -133,6 +141,13 @@ static inline uint64_t wf_direct_base(const wf_hold *hold, uint32_t part, int ra
     return wf_in_circle(hold->team, hold->region->circle, rank)
                ? wf_part(hold->region, part, rank)->base
                : 0;
+}
+
+static inline weft_route wf_route_in(const wf_hold *hold, int rank)
+{
+    return wf_direct_base(hold, 0, rank) ? WEFT_ROUTE_DIRECT
+           : hold->keys                  ? WEFT_ROUTE_MLX5
+                                         : WEFT_ROUTE_PROXY;
 }
 
 /* A rank's hold, if it is made and not retired. Needs the home's lock. */

@@ -46,12 +46,20 @@ static void mark_retired(void *hold)
     wf_region_mark(retired->team->home, retired->region, retired->rank, WF_RETIRED);
 }
 
+static void retire_area(void *hold)
+{
+    wf_area_retire(((wf_hold *)hold)->area, mark_retired, hold);
+}
+
 void wf_region_retire(wf_hold *hold)
 {
     if (atomic_exchange(&hold->retired, true) || hold->team->inherited)
         return;
     wf_checker_retire(hold->team, hold->region->id, false);
-    wf_area_retire(hold->area, mark_retired, hold);
+    if (hold->keys)
+        wf_keys_retire(hold->keys, retire_area, hold);
+    else
+        retire_area(hold);
 }
 
 void wf_regions_retire(weft_team *team)
@@ -82,8 +90,11 @@ static void mark_unmapped(const wf_home *home, const wf_region *region)
 static void empty(wf_home *home, wf_region *region)
 {
     for (int rank = 0; rank < region->size; rank++)
-        if (region->holds[rank])
+        if (region->holds[rank]) {
+            wf_wiring_free(region->holds[rank]->wiring);
+            wf_keys_free(region->holds[rank]->keys);
             wf_area_withdraw(region->holds[rank]->area);
+        }
     wf_multicast_release(&region->multicast);
     for (size_t i = 0; i < region->parts * (size_t)region->size; i++)
         wf_memory_release(&region->memory[i]);
@@ -191,10 +202,11 @@ void wf_regions_outstay(weft_team *team)
     bool finished = false, failed = wf_wait_has_failed(team);
     wf_stopwatch watch = {0};
     for (uint64_t waited = wf_lap(&watch);
-         (team->networked || team->checker) && is_needed(team, waited >= WF_MILLISECOND) &&
+         wf_serves_peers(team) && is_needed(team, waited >= WF_MILLISECOND) &&
          !wf_is_aborted(team->home) && !has_stayed_enough(team->home, failed, waited);
          waited = wf_lap(&watch)) {
-        if (!finished && waited >= WF_MILLISECOND && (finished = wf_engine_debtor(team) < 0))
+        if (!finished && waited >= WF_MILLISECOND &&
+            (finished = wf_engine_debtor(team) < 0 && wf_mlx5_is_idle(team)))
             wf_team_finish(team, WF_FINISHED);
         wf_engine_idle(team, waited);
     }

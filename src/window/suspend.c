@@ -113,7 +113,7 @@ static void mark(const batch *work, size_t count, bool suspended)
 static weft_status vacate(const batch *work, size_t count)
 {
     for (size_t i = 0; i < count; i++)
-        wf_area_suspend(work->holds[i]->area, true);
+        wf_hold_suspend(work->holds[i]);
     for (size_t i = 0; wf_leads_process(work->team) && i < count; i++) {
         wf_region *region = work->holds[i]->region;
         wf_multicast_vacate(&region->multicast);
@@ -157,6 +157,7 @@ static weft_status check_suspend(weft_team *team, weft_contents contents)
     if (wf_kernel_waits(team->home, team->rank))
         return wf_fail(WEFT_INVALID, "a kernel is still waiting on the team; let it finish first");
     wf_checker_settle(team);
+    WF_TRY(wf_mlx5_settle(team));
     return wf_engine_settle(team);
 }
 
@@ -206,7 +207,9 @@ static weft_status restore(wf_hold *hold, const char *step)
     /* Before a vote, after which peers may send. */
     wf_area_suspend(hold->area, status != WEFT_OK);
     WF_TRY(wf_region_share(hold->team, step, hold->sharing, status, hold->region, 0));
-
+    const wf_layout layout = wf_layout_of(hold);
+    if (hold->keys)
+        WF_TRY(wf_keys_exchange(hold->team, step, &layout, &hold->keys));
     if (hold->region->circle != WF_ALL)
         return wf_region_conclude(hold->team, step, WEFT_OK, hold);
     /* Kernels may hold the multicast address, so software cannot take over now. */

@@ -31,8 +31,12 @@ weft_status wf_describe_paths(const wf_hold *hold, const char *name, weft_paths 
                        .no_switch = hold->no_switch,
                        .no_fabric = hold->no_fabric,
                        .no_direct = hold->no_direct,
-                       .network = hold->no_direct[0] ? wf_engine_network(hold->team) : "",
-                       .no_gpu_direct = wf_area_no_gpu_direct(hold->area)};
+                       .network =
+                           hold->no_direct[0] && !hold->keys ? wf_engine_network(hold->team) : "",
+                       .no_gpu_direct = wf_area_no_gpu_direct(hold->area),
+                       .no_mlx5 = hold->no_mlx5,
+                       .nic = hold->keys ? wf_mlx5_describe(hold->team) : ""};
+    wf_wiring_measure(hold->wiring, &ours.queue_pairs, &ours.queue_bytes);
     return wf_struct_out("weft_paths", paths, &ours, sizeof ours);
 }
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#define COMMON_TERMS 3
+#define COMMON_TERMS 4
 
 typedef struct proposal {
     weft_memory kind;
@@ -14,7 +14,7 @@ typedef struct proposal {
 
 bool wf_is_network_only(const wf_plan *plan)
 {
-    return plan->network_only || wf_forced_route() == WEFT_ROUTE_PROXY;
+    return plan->network_only || wf_forced_route() >= WEFT_ROUTE_PROXY;
 }
 
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind)
@@ -52,7 +52,8 @@ static weft_status agree(weft_team *team, const wf_plan *plan, weft_status statu
     wf_term terms[WF_TERMS + COMMON_TERMS] = {
         {"as `multicast`", plan->multicast},
         {"as `fabric`", plan->fabric},
-        {"as `network_only` or WEFT_ROUTE=proxy", wf_is_network_only(plan)}};
+        {"as `network_only` or WEFT_ROUTE=proxy", wf_is_network_only(plan)},
+        {"as the team's `mlx5`, or by WEFT_NIC or WEFT_ROUTE", team->mlx5_need}};
     proposal mine = {.kind = plan->kind};
     memcpy(terms + COMMON_TERMS, plan->terms, sizeof plan->terms);
     for (int i = 0; i < WF_TERMS + COMMON_TERMS; i++)
@@ -146,11 +147,33 @@ static weft_status by_proxy(weft_team *team, const wf_plan *plan, wf_way *way, w
     return wf_fail(status, "%s; and by proxy, %s", first, last);
 }
 
+/* Collective. What is required is tried again by the next call. */
+static weft_status seek_mlx5(weft_team *team, const char *step)
+{
+    if (team->mlx5 || !wf_may_drive(team))
+        return WEFT_OK;
+    weft_status status = wf_mlx5_open(team, step);
+    if (status == WEFT_OK)
+        return status;
+    char reason[WF_MESSAGE_BYTES];
+    if (!may_go_on(team, true, reason))
+        return wf_check_broken(team);
+    if (team->mlx5_need == WEFT_NEED_REQUIRED)
+        return wf_fail(status, "the mlx5 route is required, but %s", reason);
+    snprintf(team->no_mlx5, sizeof team->no_mlx5, "%s", reason);
+    team->has_no_mlx5 = true;
+    wf_log(WF_LOG_INFO, "%s: no mlx5 route: %s", step, team->no_mlx5);
+    return WEFT_OK;
+}
+
 static weft_status create(weft_team *team, const wf_plan *plan, weft_status status, wf_hold **made)
 {
     WF_TRY(agree(team, plan, status));
+    WF_TRY(seek_mlx5(team, plan->step));
     if (wf_is_network_only(plan) && team->size > 1) {
-        const char *why = plan->network_only ? "`network_only` is set" : "WEFT_ROUTE is proxy";
+        const char *why = plan->network_only                      ? "`network_only` is set"
+                          : team->mlx5_need == WEFT_NEED_REQUIRED ? "WEFT_ROUTE is mlx5"
+                                                                  : "WEFT_ROUTE is proxy";
         return wf_region_attempt(team, plan, &(wf_way){WF_SELF, false, why, why}, made);
     }
     char no_fabric[WF_MESSAGE_BYTES];

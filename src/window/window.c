@@ -17,7 +17,13 @@ static size_t pointers_offset(int size, uint32_t part)
 }
 
 /* The window's one agent for atomics is the CPU in host memory, and the GPUs in theirs; but if some
- * rank reaches GPU memory by proxy, each copy's agent is its owner's engine. */
+ * rank reaches GPU memory by proxy, each copy's agent is its owner's engine. If any rank
+ * reaches any memory by the mlx5 route, it is its owner's NIC. */
+static bool is_for_nics(const wf_hold *hold)
+{
+    return hold->keys && hold->region->circle != WF_ALL;
+}
+
 static bool is_for_gpus(const wf_hold *hold)
 {
     return hold->region->kind == WEFT_MEMORY_GPU && hold->region->circle == WF_ALL;
@@ -30,7 +36,7 @@ static bool has_agent(const wf_hold *hold)
 
 static bool is_agent(const wf_hold *hold, bool on_gpu)
 {
-    return has_agent(hold) && on_gpu == is_for_gpus(hold);
+    return has_agent(hold) && !is_for_nics(hold) && on_gpu == is_for_gpus(hold);
 }
 
 static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
@@ -42,6 +48,7 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     table->pad = part == WF_DATA ? tables->address + table_offset(region->size, WF_PAD) : 0;
     table->number = region->slot * WF_PARTS + part;
     table->name = (region->id + 1) * WF_PARTS + part;
+    table->places = wf_keys_places(hold->keys, part, tables != hold->tables);
     table->least = UINT64_MAX;
     table->multicast = hold->multicast[part];
     table->whole = region->circle == WF_ALL ? wf_part(region, part, hold->rank)->base : 0;
@@ -70,7 +77,7 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         WF_TRY(wf_tables_make(hold, side, pointers_offset(hold->region->size, WF_PARTS)));
         fill(hold, &hold->tables[side], WF_DATA);
         fill(hold, &hold->tables[side], WF_PAD);
-        if (has_agent(hold) && !is_agent(hold, side))
+        if (has_agent(hold) && !is_agent(hold, side) && !is_for_nics(hold))
             wf_engine_wake(hold->team);
     }
     return hold->team->checker ? wf_checker_publish(hold->team, &layout, hold->tables, NULL)
@@ -219,7 +226,7 @@ static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *o
     void *payload = theirs ? theirs->options.payload : NULL;
     pthread_rwlock_unlock(&hold->team->home->lock);
     void *pointer = (void *)wf_direct_base(hold, WF_DATA, rank);
-    weft_window_peer peer = {.route = pointer ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY,
+    weft_window_peer peer = {.route = wf_route_in(hold, rank),
                              .pointer = pointer,
                              .pad = (void *)wf_direct_base(hold, WF_PAD, rank),
                              .bytes = wf_part(region, WF_DATA, rank)->offer.bytes,

@@ -7,13 +7,14 @@
 #include "route/command.h"
 
 /* One line for each kernel of kernels.cu: its number of parameters, its name and their types. */
-#define KERNELS(X)                                                \
-    X(1, wf_command_kernel, wf_command)                           \
-    X(1, wf_multicast_kernel, wf_command)                         \
-    X(4, wf_trial_kernel, uint64_t, uint64_t, uint64_t, uint64_t) \
-    X(2, wf_clock_kernel, uint64_t, uint64_t)                     \
-    X(1, wf_collective_kernel, wf_assignment)                     \
-    X(1, wf_experts_kernel, wf_routing)                           \
+#define KERNELS(X)                                                             \
+    X(1, wf_command_kernel, wf_command)                                        \
+    X(1, wf_multicast_kernel, wf_command)                                      \
+    X(4, wf_trial_kernel, uint64_t, uint64_t, uint64_t, uint64_t)              \
+    X(2, wf_clock_kernel, uint64_t, uint64_t)                                  \
+    X(5, wf_bell_kernel, wf_nic_queue, uint64_t, uint64_t, uint64_t, uint64_t) \
+    X(1, wf_collective_kernel, wf_assignment)                                  \
+    X(1, wf_experts_kernel, wf_routing)                                        \
     X(3, wf_bulk_kernel, uint64_t, uint64_t, uint64_t)
 
 /* C has no `extern "C"`, so `extern "C" __global__` becomes an assertion with that message. */

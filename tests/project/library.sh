@@ -42,7 +42,7 @@ test_collectives_stand_on_the_public_api() {
 }
 
 test_folders_include_only_those_above() {
-    local layers=(base trace gpu net memory team engine check window route collective shmem) allowed='' folder
+    local layers=(base trace gpu net memory team engine mlx5 check window route collective shmem) allowed='' folder
     for folder in "$root"/src/*/; do
         folder=$(basename "$folder")
         [[ " ${layers[*]} " == *" $folder "* ]] || fail "src/$folder has no place among the layers"

@@ -251,7 +251,7 @@ WF_FN weft_status wf_begin_half(weft_group g, const weft_router *r, uint32_t par
                                 uint32_t tokens, weft_flags flags, const char *site)
 {
     if (WF_UNLIKELY(!wf_usable(wf_unchecked(r->ch).id)))
-        return WEFT_INVALID;
+        return wf_unusable(r->ch);
     const wf_verdict verdict = wf_check_half(r, part, present, tokens, flags);
     weft_group_sync(g);
     return verdict.rule == WF_RULE_NONE ? WEFT_OK : wf_turn_down(g, r->ch, verdict, 0, site);

@@ -58,7 +58,7 @@ WF_FN weft_status wf_run_part(weft_group g, weft_strand strand, wf_order order, 
 WF_STAGE weft_status wf_run_alone(weft_group g, weft_strand strand, wf_order order)
 {
     if (WF_UNLIKELY(!wf_usable(wf_unchecked(strand.ch).id)))
-        return WEFT_INVALID;
+        return wf_unusable(strand.ch);
     const wf_verdict verdict = wf_check_order(&strand, &order);
     if (WF_UNLIKELY(verdict.rule != WF_RULE_NONE))
         return wf_turn_down(g, strand.ch, verdict, order.root, order.site);

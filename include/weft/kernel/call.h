@@ -57,6 +57,10 @@ typedef enum wf_rule {
     WF_RULE_ELEMENT,
     WF_RULE_DECLINED,
     WF_RULE_AGENT,
+    WF_RULE_MLX5,
+    WF_RULE_MLX5_LAYOUT,
+    WF_RULE_CACHE,
+    WF_RULE_CACHED,
     /* Of collectives. */
     WF_RULE_ARITHMETIC,
     WF_RULE_OVERLAP,
@@ -95,8 +99,10 @@ WF_FN weft_status wf_status_of(wf_rule rule)
         return WEFT_BAD_RANK;
     if (rule == WF_RULE_ALIGNMENT || rule == WF_RULE_ELEMENT)
         return WEFT_MISALIGNED;
-    if (rule == WF_RULE_DECLINED || rule == WF_RULE_AGENT)
+    if (rule == WF_RULE_DECLINED || rule == WF_RULE_AGENT || rule == WF_RULE_MLX5)
         return WEFT_UNSUPPORTED;
+    if (rule == WF_RULE_MLX5_LAYOUT)
+        return WEFT_BAD_VERSION;
     return rule >= WF_RULE_WINDOW && rule <= WF_RULE_BARRIER ? WEFT_OUT_OF_BOUNDS : WEFT_INVALID;
 }
 
@@ -155,6 +161,7 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
     const wf_channel_table *table = wf_table(call->ch);
     weft_op op = call->op;
     uint64_t how = call->signal.how;
+    wf_require(verdict, WF_DRIVES || !(call->ch.id & WF_ID_NIC), WF_RULE_MLX5, 0, 0);
     wf_require(verdict, !(call->flags & WF_FLAGS_UNKNOWN), WF_RULE_FLAGS, call->flags, 0);
     wf_require(verdict,
                wf_is_rank(call->ch.id, call->peer) || (call->peer == WEFT_ANY && wf_takes_any(op)),
@@ -275,6 +282,28 @@ WF_FN wf_verdict wf_check_any(const wf_call *call)
     return wf_is_multicast(call->op) ? wf_check_multicast(call) : wf_check(call);
 }
 
+WF_FN bool wf_has_nic(weft_channel ch)
+{
+    return WF_DRIVES && ch.id & WF_ID_NIC && wf_table(ch)->nic;
+}
+
+/* Each copy's agent is its owner's NIC if that reaches the window, and not all ranks map it. */
+WF_FN bool wf_nic_is_agent(weft_view view)
+{
+    return wf_places_of(view) && !((const wf_view_table *)view.table)->whole;
+}
+
+/* Whether the mlx5 route takes a checked call's data. */
+WF_FN bool wf_goes_by_nic(const wf_call *call)
+{
+    if (!wf_has_nic(call->ch))
+        return false;
+    if (call->op == WEFT_OP_ATOMIC || call->op == WEFT_OP_MULTICAST_REDUCE)
+        return wf_nic_is_agent(call->remote.view);
+    return (!call->remote.view.table || wf_places_of(call->remote.view)) &&
+           (!wf_uses_window(call->op) || wf_places_of(call->local.view));
+}
+
 /* Records what is wrong with a call. */
 WF_FN weft_status wf_pronounce(const wf_call *call, wf_verdict verdict)
 {
@@ -300,15 +329,16 @@ WF_COLD wf_result wf_admit(const wf_call *call)
 {
     if (wf_is_checked(call->ch.id))
         return wf_ask_checker(call, WF_STAGE_CALL);
-    return wf_result_of(wf_usable(call->ch.id) ? wf_pronounce(call, wf_check(call)) : WEFT_INVALID,
-                        0);
+    return wf_result_of(
+        wf_usable(call->ch.id & ~WF_ID_NIC) ? wf_pronounce(call, wf_check(call)) : WEFT_INVALID, 0);
 }
 
 WF_COLD weft_status wf_admit_multicast(const wf_call *call)
 {
     if (wf_is_checked(call->ch.id))
         return wf_ask_checker(call, WF_STAGE_CALL).status;
-    return wf_usable(call->ch.id) ? wf_pronounce(call, wf_check_multicast(call)) : WEFT_INVALID;
+    return wf_usable(call->ch.id & ~WF_ID_NIC) ? wf_pronounce(call, wf_check_multicast(call))
+                                               : WEFT_INVALID;
 }
 
 /* The value is the leader's. */
@@ -325,6 +355,12 @@ WF_FN weft_status wf_hand_out(weft_group g, wf_result result, uint64_t *value)
     if (value && result.status == WEFT_OK)
         *value = wf_share(g, result.value);
     return result.status;
+}
+
+/* Of a call that cannot use its channel at all. */
+WF_FN weft_status wf_unusable(weft_channel ch)
+{
+    return wf_usable(wf_plain(ch).id) ? WEFT_UNSUPPORTED : WEFT_INVALID;
 }
 
 WF_FN weft_status wf_refusal(weft_channel ch, weft_status admitted)

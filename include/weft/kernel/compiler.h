@@ -72,6 +72,12 @@ typedef unsigned long uintptr_t;
 #define WF_NO_UNROLL
 #endif
 
+/* A kernel has the mlx5 route's code only on request. A CPU calls the library's. */
+#if !defined(WEFT_MLX5)
+#define WEFT_MLX5 0
+#endif
+#define WF_DRIVES (!WF_SIDE || WEFT_MLX5)
+
 #if defined(__CUDACC__) && !defined(__clang__)
 #define WF_MEMCPY memcpy
 #if !defined(__CUDACC_RTC__)

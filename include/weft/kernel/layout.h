@@ -21,7 +21,7 @@
 /* Nanoseconds. A CPU's wait that takes longer for one turn was stopped, and counts only this. */
 #define WF_LONGEST_TURN 500000000U
 #define WF_OPS ((unsigned)WEFT_OP_QUEUE + 1)
-#define WF_ROUTES ((unsigned)WEFT_ROUTE_PROXY + 1)
+#define WF_ROUTES ((unsigned)WEFT_ROUTE_MLX5 + 1)
 
 /* A window's table: this, then a wf_extent per rank. */
 typedef struct wf_view_table {
@@ -32,7 +32,7 @@ typedef struct wf_view_table {
     uint64_t skew;      /* the bits in which the ranks' bases differ */
     uint64_t whole;     /* this rank's base if every copy is mapped, or else 0 */
     uint64_t name;      /* the same on every rank, and never 0 */
-    uint64_t unused;
+    uint64_t places;    /* for the mlx5 route, or 0 if it does not reach the window */
 } wf_view_table;
 
 typedef struct wf_extent {
@@ -76,6 +76,8 @@ typedef struct wf_channel_table {
     uint64_t tallies; /* wf_tallies, in this side's own memory; 0 without statistics */
     uint64_t journal; /* wf_journal, in this side's own memory; 0 without a timeline */
     uint64_t set;     /* names the set of channels there */
+    uint64_t nic;     /* wf_nic, in this side's own memory; 0 without the mlx5 route */
+    uint64_t twin;    /* the rank's CPU and its GPU both post on this channel */
 
     /* GPU only, under the checker. */
     uint64_t office; /* wf_office */
@@ -83,11 +85,11 @@ typedef struct wf_channel_table {
     uint64_t turns;
 
     /* CPU only. */
-    uint64_t twin; /* the rank's GPU posts on this channel too */
     uint64_t (*clock)(void);
     void (*idle)(void *context, uint64_t waited);
     void (*posted)(void *context, uint32_t haste);
     weft_status (*consult)(void *context, const void *call, uint32_t stage, uint64_t *value);
+    weft_status (*drive)(const void *call, uint32_t errand, uint64_t *value);
     void *context;
 } wf_channel_table;
 
@@ -217,7 +219,8 @@ typedef struct wf_ring {
     uint64_t flushed; /* their sources are free, and their gets have landed */
     uint64_t done;    /* they are visible at their targets */
     uint64_t lost;    /* 0, or 1 + a rank that some could not reach */
-    uint64_t unused[28];
+    uint64_t unused[27];
+    uint64_t sink; /* for what a NIC fetches and nobody wants */
     wf_reply replies[WF_REPLIES];
 } wf_ring;
 

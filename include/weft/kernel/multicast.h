@@ -229,7 +229,9 @@ WF_FN weft_status wf_run_errand(weft_group g, wf_errand *errand, bool loads)
         if (!loads)
             wf_copy_tray(errand, weft_group_rank(g), weft_group_size(g));
         weft_group_sync(g);
-        status = wf_agree(g, wf_leads(g) ? wf_ask(call).status : WEFT_OK);
+        if (wf_leads(g))
+            status = (wf_goes_by_nic(call) ? wf_drive(call, WF_DRIVE_TRAY) : wf_ask(call)).status;
+        status = wf_agree(g, status);
         if (loads && status == WEFT_OK)
             wf_copy_tray(errand, weft_group_rank(g), weft_group_size(g));
         errand->left -= call->bytes;
@@ -384,7 +386,7 @@ WF_FN weft_status wf_multicast_notify(weft_group g, weft_channel ch, weft_signal
     if (WF_UNLIKELY(!wf_usable(ch.id) || !wf_all_take(ch, signal, flags)))
         return wf_refuse_multicast(g, call);
     wf_observe(g, call,
-               wf_signals_by_ring(ch, signal, flags) ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT);
+               wf_signals_by_ring(ch, signal, flags) ? wf_far_route(&call) : WEFT_ROUTE_DIRECT);
     return wf_conclude_all(g, ch, false, signal, flags, site);
 }
 

@@ -83,11 +83,17 @@ WF_FN void wf_observe(weft_group g, wf_call call, weft_route route)
     wf_observe_since(g, call, route, 0);
 }
 
-/* The same, by one thread of a slow path. */
+/* The route of a call that is not direct. */
+WF_FN weft_route wf_far_route(const wf_call *call)
+{
+    return wf_goes_by_nic(call) ? WEFT_ROUTE_MLX5 : WEFT_ROUTE_PROXY;
+}
+
+/* As wf_observe, by one thread of a slow path. */
 WF_FN void wf_observe_posting(const wf_call *call)
 {
     if (call->ch.id & WF_ID_OBSERVED)
-        wf_observe_apart(call, WEFT_ROUTE_PROXY, 0);
+        wf_observe_apart(call, wf_far_route(call), 0);
 }
 
 #endif

@@ -105,8 +105,10 @@ WF_COLD weft_status wf_post_arrivals(wf_call *call)
     WF_NO_UNROLL
     for (; call->peer < weft_size(call->ch) && status == WEFT_OK; call->peer += (int)call->bytes)
         if (!wf_lane_to(call->ch, call->peer).arrivals)
-            status = wf_post(call, (uint32_t)call->op).status;
-    wf_hasten(call, WF_AT_ONCE);
+            status = wf_has_nic(call->ch) ? wf_drive(call, WF_DRIVE_WORD).status
+                                          : wf_post(call, (uint32_t)call->op).status;
+    if (!wf_has_nic(call->ch))
+        wf_hasten(call, WF_AT_ONCE);
     return status;
 }
 
@@ -131,7 +133,7 @@ WF_FN weft_status wf_meet(weft_op op, weft_group g, weft_channel ch, uint32_t in
         call.slot = index;
         if (!epochs)
             return wf_refuse(g, call);
-        wf_observe(g, call, ch.id & WF_ID_POSTS ? WEFT_ROUTE_PROXY : WEFT_ROUTE_DIRECT);
+        wf_observe(g, call, ch.id & WF_ID_POSTS ? wf_far_route(&call) : WEFT_ROUTE_DIRECT);
         if (op == WEFT_OP_BARRIER &&
             (status = wf_settle(op, g, ch, weft_rank(ch), flags, site)) != WEFT_OK)
             return status;

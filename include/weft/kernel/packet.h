@@ -68,9 +68,12 @@ WF_FN weft_status wf_post_packets(weft_group g, wf_call call, const void *data)
     }
     if ((status = wf_agree(g, status)) != WEFT_OK)
         return status;
-    wf_hasten(&call, WF_AT_ONCE);
+    const bool by_nic = wf_goes_by_nic(&call);
+    if (!by_nic)
+        wf_hasten(&call, WF_AT_ONCE);
     /* As in wf_send. */
-    if (wf_lane_to(call.ch, call.peer).cells || wf_has_twin(&call) || call.ch.id & WF_ID_CHECKED)
+    if (wf_lane_to(call.ch, call.peer).cells || wf_has_twin(&call) || call.ch.id & WF_ID_CHECKED ||
+        (wf_has_nic(call.ch) && !by_nic))
         status = wf_agree(g, wf_leads(g) ? wf_drain(&call, WF_FIELD(wf_ring, done)) : WEFT_OK);
     if (status == WEFT_OK && wf_leads(g))
         wf_count_directly(call.ch, call.flags);

@@ -12,7 +12,10 @@
  *   wf_acquire_small, wf_store_small   1, 2, 4 or 8 aligned bytes
  *   wf_update       any atomic; acquires if `fetch`
  *   wf_compare_swap_small
- *   wf_fence_release, wf_fence_full
+ *   wf_fence_release, wf_fence_acquire_release, wf_fence_full
+ *   wf_near_load, wf_near_release, wf_near_fetch_add, wf_near_compare_swap, wf_near_fence
+ *                   for words that only this side uses, in any space; the compare-swap acquires
+ *   wf_fence_device, wf_push_to_device   before and after a store to a device's register
  *   wf_store_if     wf_fence_release if `fence`, and then wf_store if `store`
  *   wf_now, wf_relax, wf_idle, wf_prefetch
  *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
@@ -59,6 +62,11 @@ WF_FN void wf_admit_next_kernel(void)
 #if !defined(WF_HAS_SPACES)
 #define wf_read_any wf_read
 #define wf_write_any wf_write
+#define wf_near_load wf_load
+#define wf_near_release wf_release
+#define wf_near_fetch_add wf_fetch_add
+#define wf_near_compare_swap(at, old, value) wf_update(at, 8, WF_COMPARE_SWAP, old, value, true)
+#define wf_near_fence wf_fence_acquire_release
 #define wf_read_passing(at) wf_read(at, 16)
 #define wf_write_passing(at, value) wf_write(at, 16, value)
 WF_FN bool wf_is_global(uint64_t at)
@@ -66,6 +74,12 @@ WF_FN bool wf_is_global(uint64_t at)
     (void)at;
     return true;
 }
+#endif
+
+/* A CPU rings only from within the library, which has its own. */
+#if !defined(WF_HAS_DEVICE_FENCES)
+#define wf_fence_device wf_fence_acquire_release
+#define wf_push_to_device() ((void)0)
 #endif
 
 #if !defined(WF_ROUNDS_HALVES)

@@ -236,6 +236,8 @@ WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
     __builtin_memcpy((void *)at, &value, bytes);
 }
 
+typedef uint32_t wf_lanes;
+
 /* Each thread is a crowd of its own. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
 {
@@ -276,6 +278,13 @@ WF_FN void wf_fence_release(void)
 {
 #if !defined(__SANITIZE_THREAD__)
     __atomic_thread_fence(__ATOMIC_RELEASE);
+#endif
+}
+
+WF_FN void wf_fence_acquire_release(void)
+{
+#if !defined(__SANITIZE_THREAD__)
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
 #endif
 }
 

@@ -257,6 +257,8 @@ WF_FN void wf_fence_release(void)
     __asm__ volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+#define wf_fence_acquire_release wf_fence_release
+
 /* Has no branch: each that a wait's slow path nests takes one of its kernel's few convergence
  * barriers, which the fast paths then have to spill. */
 WF_FN void wf_store_if(uint64_t at, uint64_t value, bool store, bool fence)
@@ -394,6 +396,8 @@ WF_FN uint32_t wf_across(uint32_t value, uint32_t bits)
     return value;
 }
 
+typedef uint32_t wf_lanes;
+
 /* The lanes that are here now with the same two keys: at most `most`, a power of two. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
 {
@@ -502,6 +506,41 @@ WF_PTX_BULK(wf_read, wf_write, ".global")
 /* A caller's buffer may be in shared or local memory. */
 #define WF_HAS_SPACES 1
 WF_PTX_BULK(wf_read_any, wf_write_any, "")
+
+WF_FN uint64_t wf_near_load(uint64_t at)
+{
+    uint64_t value;
+    WF_PTX_LOAD("ld.relaxed.gpu.u64", value, at);
+    return value;
+}
+
+WF_FN void wf_near_release(uint64_t at, uint64_t value)
+{
+    WF_PTX_STORE("st.release.gpu.u64", at, value);
+}
+
+WF_FN uint64_t wf_near_fetch_add(uint64_t at, uint64_t value)
+{
+    __asm__ volatile("atom.relaxed.gpu.add.u64 %0, [%1], %0;"
+                     : "+l"(value)
+                     : "l"(wf_unshared(at))
+                     : "memory");
+    return value;
+}
+
+WF_FN uint64_t wf_near_compare_swap(uint64_t at, uint64_t expected, uint64_t value)
+{
+    __asm__ volatile("atom.acquire.gpu.cas.b64 %0, [%1], %2, %0;"
+                     : "+l"(value)
+                     : "l"(at), "l"(expected)
+                     : "memory");
+    return value;
+}
+
+WF_FN void wf_near_fence(void)
+{
+    __asm__ volatile("fence.acq_rel.gpu;" ::: "memory");
+}
 
 /* 16 aligned bytes that the cache should give up first. A read may discard local memory. */
 WF_FN wf_wide wf_read_passing(uint64_t at)

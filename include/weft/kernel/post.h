@@ -6,6 +6,33 @@
 
 #define WF_TRY_MICROS ((weft_flags)1000)
 
+/* What the mlx5 route does in the ring's place. */
+enum {
+    WF_DRIVE_SEND,
+    WF_DRIVE_ASK,
+    WF_DRIVE_WORD,
+    WF_DRIVE_TRAY,
+    WF_DRIVE_DRAIN
+};
+
+#if WF_SIDE && WEFT_MLX5
+WF_FN wf_result wf_drive_here(const wf_call *call, uint32_t errand);
+#endif
+
+WF_FN wf_result wf_drive(const wf_call *call, uint32_t errand)
+{
+    wf_result result = wf_result_of(WEFT_INVALID, 0);
+#if !WF_SIDE
+    result.status = wf_table(call->ch)->drive(call, errand, &result.value);
+#elif WEFT_MLX5
+    result = wf_drive_here(call, errand);
+#else
+    (void)call;
+    (void)errand;
+#endif
+    return result;
+}
+
 /* Waits for a word of the ring. The queue has a latch of its own, after the last rank's. */
 WF_FN wf_result wf_await_ring(const wf_call *call, uint64_t word, uint32_t compare, uint64_t wanted,
                               weft_flags flags)
@@ -134,6 +161,8 @@ WF_COLD weft_status wf_post_apart(const wf_call *call)
 {
     if (call->ch.id & WF_ID_CHECKED)
         return wf_ask_checker(call, WF_STAGE_PART).status;
+    if (wf_goes_by_nic(call))
+        return wf_drive(call, WF_DRIVE_WORD).status;
     return wf_post(call, wf_control_of(call)).status;
 }
 
@@ -161,13 +190,13 @@ WF_FN wf_result wf_hold_one(const wf_call *call, uint64_t held, uint32_t count, 
     return wf_result_of(WEFT_OK, one);
 }
 
-/* Fails if the ring has dropped something for the call's peer, or with `any`, for any rank; until
- * that rank's latch is cleared. */
-WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
+/* Fails if the channel has dropped something for that rank, which may be WEFT_ANY; until its latch
+ * is cleared. */
+WF_FN weft_status wf_check_loss_of(const wf_call *call, int peer)
 {
     const wf_channel_table *table = wf_table(call->ch);
     int lost = (int)wf_acquire(table->ring + WF_FIELD(wf_ring, lost)) - 1;
-    lost = any || lost < 0 ? lost : call->peer;
+    lost = peer == WEFT_ANY || lost < 0 ? lost : peer;
     if (lost < 0 || wf_acquire_small(wf_latch_of(table, lost), 4) != WEFT_PEER_LOST)
         return WEFT_OK;
     wf_vigil failure;
@@ -176,6 +205,20 @@ WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
     failure.status = WEFT_PEER_LOST;
     wf_show_failure(&failure);
     return failure.status;
+}
+
+WF_FN weft_status wf_check_loss(const wf_call *call, bool any)
+{
+    return wf_check_loss_of(call, any ? WEFT_ANY : call->peer);
+}
+
+/* Waits until what was posted, up to this count, is done. */
+WF_FN weft_status wf_await_done(const wf_call *call, uint64_t count)
+{
+    weft_status status =
+        wf_await_ring(call, wf_table(call->ch)->ring + WF_FIELD(wf_ring, done), WEFT_GE, count, 0)
+            .status;
+    return status != WEFT_OK ? status : wf_check_loss(call, false);
 }
 
 /* Posts a checked call, and waits for its reply. Once it is posted it will be carried out, so a
@@ -202,28 +245,41 @@ WF_COLD wf_result wf_ask(const wf_call *call)
     return reply;
 }
 
-/* Waits until a count of the ring has passed everything posted so far. */
+/* A try gives peers time to answer, or other groups' traffic could fail every one. */
+WF_FN weft_flags wf_drain_deadline(const wf_call *call)
+{
+    return call->op == WEFT_OP_BARRIER && call->flags & WEFT_TRY
+               ? WEFT_TRY | WF_TRY_MICROS << WF_DEADLINE_SHIFT
+               : wf_deadline_of(call);
+}
+
+WF_FN bool wf_drains_all(const wf_call *call)
+{
+    return call->op != WEFT_OP_FENCE && call->op != WEFT_OP_PACKET_PUT;
+}
+
+/* Waits until a count of the ring has passed everything posted so far, and so have the NIC's. */
 WF_COLD weft_status wf_drain(const wf_call *call, uint64_t count)
 {
     if (call->ch.id & WF_ID_CHECKED)
         return wf_ask_checker(call, WF_STAGE_END).status;
     wf_result posted =
         wf_result_of(WEFT_OK, wf_load(wf_local_word(call, WF_FIELD(wf_local, head))));
-    if (wf_has_twin(call) ||
-        !wf_satisfies(wf_acquire(wf_table(call->ch)->ring + count), WEFT_GE, posted.value)) {
+    if (wf_has_nic(call->ch))
+        posted.status = wf_drive(call, WF_DRIVE_DRAIN).status;
+    const bool follows = wf_has_twin(call) && !wf_has_nic(call->ch);
+    const bool unused = wf_has_nic(call->ch) && !posted.value;
+    if (posted.status == WEFT_OK && !unused &&
+        (follows ||
+         !wf_satisfies(wf_acquire(wf_table(call->ch)->ring + count), WEFT_GE, posted.value))) {
         /* Peers say what has arrived only now and then, unless they are asked. */
-        if (count == WF_FIELD(wf_ring, done) || wf_has_twin(call))
+        if (count == WF_FIELD(wf_ring, done) || follows)
             posted = wf_post(call, (uint32_t)WEFT_OP_QUIET | WF_AWAITED);
-        /* A try gives them time for that, or other groups' traffic could fail every one. */
-        bool tries = call->op == WEFT_OP_BARRIER && call->flags & WEFT_TRY;
         if (posted.status == WEFT_OK)
             posted = wf_await_ring(call, wf_table(call->ch)->ring + count, WEFT_GE, posted.value,
-                                   tries ? WEFT_TRY | WF_TRY_MICROS << WF_DEADLINE_SHIFT
-                                         : wf_deadline_of(call));
+                                   wf_drain_deadline(call));
     }
-    return posted.status != WEFT_OK
-               ? posted.status
-               : wf_check_loss(call, call->op != WEFT_OP_FENCE && call->op != WEFT_OP_PACKET_PUT);
+    return posted.status != WEFT_OK ? posted.status : wf_check_loss(call, wf_drains_all(call));
 }
 
 #endif

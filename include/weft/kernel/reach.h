@@ -18,8 +18,10 @@ WF_FN bool wf_both(bool a, bool b)
 /* Not null, of this layout, and for the side that this code runs on. */
 WF_FN bool wf_usable(uint64_t id)
 {
-    return (id & WF_ID_OWNER_MASK) >> WF_ID_LAYOUT_SHIFT ==
-           (WEFT_LAYOUT | WF_SIDE << (WF_ID_SIDE_SHIFT - WF_ID_LAYOUT_SHIFT));
+    const uint32_t shift = WF_ID_LAYOUT_SHIFT - !WF_DRIVES;
+    return (id & (WF_ID_OWNER_MASK | WF_ID_NIC)) >> shift ==
+           ((uint64_t)WEFT_LAYOUT << WF_ID_LAYOUT_SHIFT | (uint64_t)WF_SIDE << WF_ID_SIDE_SHIFT) >>
+               shift;
 }
 
 WF_FN bool wf_is_checked(uint64_t id)
@@ -31,6 +33,13 @@ WF_FN bool wf_is_checked(uint64_t id)
 WF_FN weft_channel wf_unchecked(weft_channel ch)
 {
     ch.id &= ~WF_ID_CHECKED;
+    return ch;
+}
+
+/* For look-ups that the mlx5 route has no part in either. */
+WF_FN weft_channel wf_plain(weft_channel ch)
+{
+    ch.id &= ~(WF_ID_CHECKED | WF_ID_NIC);
     return ch;
 }
 
@@ -91,25 +100,31 @@ WF_FN weft_view weft_pad(weft_view view)
 /* Another channel of the same set, or the null handle. */
 WF_FN weft_channel weft_channel_at(weft_channel ch, uint32_t index)
 {
-    uint64_t steps = index - WF_CHANNEL(wf_unchecked(ch), index);
+    uint64_t steps = index - WF_CHANNEL(wf_plain(ch), index);
     uint64_t table = (uint64_t)ch.table + steps * wf_channel_stride((uint64_t)weft_size(ch));
-    bool ok = index < WF_CHANNEL(wf_unchecked(ch), count);
+    bool ok = index < WF_CHANNEL(wf_plain(ch), count);
     weft_channel other = {(const void *)(ok ? table : 0), ok ? ch.id : 0};
     return other;
 }
 
 WF_FN uint32_t weft_channel_count(weft_channel ch)
 {
-    return (uint32_t)WF_CHANNEL(wf_unchecked(ch), count);
+    return (uint32_t)WF_CHANNEL(wf_plain(ch), count);
+}
+
+WF_FN uint64_t wf_places_of(weft_view view)
+{
+    return wf_fixed((uint64_t)view.table + WF_FIELD(wf_view_table, places), wf_usable(view.id));
 }
 
 /* How this channel reaches a rank's copy of the window. */
 WF_FN weft_route weft_route_to(weft_channel ch, weft_view view, int peer)
 {
-    ch = wf_unchecked(ch);
+    ch = wf_plain(ch);
     if (!wf_reaches(ch.id, peer) || !wf_belongs(ch, view))
         return WEFT_ROUTE_NONE;
     return wf_lane_to(ch, peer).cells && weft_pointer(view, peer) ? WEFT_ROUTE_DIRECT
+           : wf_places_of(view)                                   ? WEFT_ROUTE_MLX5
                                                                   : WEFT_ROUTE_PROXY;
 }
 

@@ -55,12 +55,26 @@ WF_FN bool wf_is_awaited(const wf_call *call)
 /* Whether the engine adds to the call's counter. */
 WF_FN bool wf_is_counted_there(const wf_call *call)
 {
-    return wf_uses_window(call->op) && !wf_is_awaited(call);
+    return wf_uses_window(call->op) && !wf_is_awaited(call) && !wf_has_nic(call->ch);
+}
+
+/* Raises the call's signal, if that is this side's to do. */
+WF_FN bool wf_raise_own(const wf_call *call)
+{
+    uint64_t word = wf_own_signal(call);
+    weft_signal signal = call->signal;
+    if (word && signal.how == WF_SIGNAL_SET)
+        signal.value = wf_set_among_planes(wf_table(call->ch), word, signal.value);
+    if (word)
+        wf_raise(word, signal, true);
+    return word;
 }
 
 /* Sends a checked call that needs no reply. */
 WF_FN weft_status wf_deliver(wf_call *call)
 {
+    if (wf_has_nic(call->ch))
+        return wf_drive(call, WF_DRIVE_SEND).status;
     wf_result result =
         wf_post(call, wf_control_of(call) | (wf_is_awaited(call) ? WF_AWAITED : 0) |
                           (wf_own_signal(call) ? 0 : (uint32_t)call->signal.how << 12) |
@@ -69,17 +83,9 @@ WF_FN weft_status wf_deliver(wf_call *call)
         wf_hasten(call, call->signal.how ? WF_SIGNALLED : WF_WITH_OTHERS);
         return result.status;
     }
-    result = wf_await_ring(call, wf_table(call->ch)->ring + WF_FIELD(wf_ring, done), WEFT_GE,
-                           result.value, 0);
-    if (result.status != WEFT_OK || (result.status = wf_check_loss(call, false)) != WEFT_OK)
-        return result.status;
-    uint64_t word = wf_own_signal(call);
-    weft_signal signal = call->signal;
-    if (word && signal.how == WF_SIGNAL_SET)
-        signal.value = wf_set_among_planes(wf_table(call->ch), word, signal.value);
-    if (word)
-        wf_raise(word, signal, true);
-    return WEFT_OK;
+    if ((result.status = wf_await_done(call, result.value)) == WEFT_OK)
+        wf_raise_own(call);
+    return result.status;
 }
 
 /* Whether it is one of the commonest calls, and right. It takes a fraction of wf_check's time. */
@@ -116,7 +122,9 @@ WF_COLD wf_result wf_send(wf_call *call, bool fetch)
                           : wf_load_value(from, (uint32_t)call->bytes);
         call->local.view.table = WF_NULL;
     }
-    result = fetch ? wf_ask(call) : wf_result_of(wf_deliver(call), 0);
+    result = !fetch                 ? wf_result_of(wf_deliver(call), 0)
+             : wf_goes_by_nic(call) ? wf_drive(call, WF_DRIVE_ASK)
+                                    : wf_ask(call);
     if (result.status == WEFT_OK && wf_counter_of(call->flags) && !wf_is_counted_there(call))
         wf_count_directly(call->ch, call->flags);
     return result;

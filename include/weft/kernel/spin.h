@@ -310,7 +310,7 @@ WF_FN void wf_observe_wait(const wf_vigil *vigil)
                     wf_now(vigil->table) - vigil->start - vigil->earlier);
 }
 
-WF_COLD void wf_stay_awake(wf_vigil *vigil)
+WF_FN void wf_wake_up(wf_vigil *vigil)
 {
     vigil->start = wf_now(vigil->table) - vigil->waited;
     vigil->shown = vigil->listening = 0;
@@ -318,26 +318,24 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
     vigil->earlier = WF_NOT_IDLE;
     vigil->status = WEFT_OK;
     vigil->absentee = -1;
-    WF_NO_UNROLL
-    for (;;) {
-        /* This read follows the look for trouble: what arrived before a failure still counts. */
-        if (wf_has_come(vigil)) {
-            vigil->status = WEFT_OK;
-            break;
-        }
-        if (vigil->status != WEFT_OK)
-            break;
-        if (vigil->earlier == WF_NOT_IDLE)
-            vigil->earlier = vigil->waited;
-        wf_look_for_trouble(vigil);
-        /* Whoever waits makes progress here, and looks again at once. */
-        if (WF_SIDE && vigil->table->inbox)
-            wf_idle_on_gpu(vigil);
-        else
-            wf_idle(vigil->table, vigil->waited);
-    }
-    if (WF_SIDE && vigil->listening)
-        wf_end_listening(vigil->table, vigil->listening);
+}
+
+/* After each look. That follows the look for trouble: what arrived before a failure still counts.
+ */
+WF_FN bool wf_goes_on(wf_vigil *vigil, bool has_come)
+{
+    if (has_come)
+        vigil->status = WEFT_OK;
+    if (has_come || vigil->status != WEFT_OK)
+        return false;
+    if (vigil->earlier == WF_NOT_IDLE)
+        vigil->earlier = vigil->waited;
+    wf_look_for_trouble(vigil);
+    return true;
+}
+
+WF_FN void wf_end_vigil(wf_vigil *vigil)
+{
     if (vigil->earlier != WF_NOT_IDLE && vigil->table->tallies && !(vigil->flags & WEFT_TRY))
         wf_observe_wait(vigil);
     const uint64_t shown = vigil->shown;
@@ -356,6 +354,22 @@ WF_COLD void wf_stay_awake(wf_vigil *vigil)
     /* One call's own deadline must not end others' waits for what they have posted. */
     if (fails && (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT)))
         wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
+}
+
+WF_COLD void wf_stay_awake(wf_vigil *vigil)
+{
+    wf_wake_up(vigil);
+    WF_NO_UNROLL
+    while (wf_goes_on(vigil, wf_has_come(vigil))) {
+        /* Whoever waits makes progress here, and looks again at once. */
+        if (WF_SIDE && vigil->table->inbox)
+            wf_idle_on_gpu(vigil);
+        else
+            wf_idle(vigil->table, vigil->waited);
+    }
+    if (WF_SIDE && vigil->listening)
+        wf_end_listening(vigil->table, vigil->listening);
+    wf_end_vigil(vigil);
 }
 
 /* Before a wait, with WF_IS_OPEN, and after it, with 0. */
@@ -392,15 +406,19 @@ WF_COLD void wf_observe_vigil(wf_vigil *vigil, uint32_t open)
     wf_store_wait((wf_journal *)vigil->table->journal, &event, vigil->open);
 }
 
+WF_FN void wf_observe_if(wf_vigil *vigil, uint32_t open)
+{
+    if (WF_UNLIKELY(vigil->table->tallies | vigil->table->journal))
+        wf_observe_vigil(vigil, open);
+}
+
 /* Sets `status` and `seen`. The calls follow one another, since nested ones add up their registers.
  */
 WF_FN void wf_keep_vigil(wf_vigil *vigil)
 {
-    if (WF_UNLIKELY(vigil->table->tallies | vigil->table->journal))
-        wf_observe_vigil(vigil, WF_IS_OPEN);
+    wf_observe_if(vigil, WF_IS_OPEN);
     wf_stay_awake(vigil);
-    if (WF_UNLIKELY(vigil->table->tallies | vigil->table->journal))
-        wf_observe_vigil(vigil, 0);
+    wf_observe_if(vigil, 0);
 }
 
 /* A wait's fast path: acquires `word` if it soon satisfies the comparison in `what`, and else gives
