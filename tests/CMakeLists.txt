@@ -36,6 +36,7 @@ function(weft_fake_test name)
 endfunction()
 
 add_subdirectory(fake)
+add_subdirectory(softnic)
 add_subdirectory(fuzz)
 add_subdirectory(bugs)
 add_subdirectory(check)

@@ -1,0 +1,27 @@
+# Each stand-in for libmlx5 is in a folder of its own, so that only a test that asks finds it.
+set(WEFT_SOFTNIC_DIR ${PROJECT_BINARY_DIR}/tests/softnic/lib CACHE INTERNAL "")
+
+add_library(softnic-loader STATIC loader.c)
+target_include_directories(softnic-loader PUBLIC .)
+target_link_libraries(softnic-loader PUBLIC ${CMAKE_DL_LIBS})
+
+find_path(WEFT_MLX5_HEADERS infiniband/mlx5dv.h DOC "The folder that holds infiniband/mlx5dv.h")
+if(NOT WEFT_MLX5_HEADERS OR CMAKE_CROSSCOMPILING)
+  return()
+endif()
+
+# weft_libmlx5(TARGET FOLDER SOURCES...)
+function(weft_libmlx5 target folder)
+  add_library(${target} SHARED ring.c ${ARGN})
+  target_include_directories(${target} SYSTEM PRIVATE ${WEFT_MLX5_HEADERS})
+  target_link_libraries(${target} PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  # Its calls of its own functions must not reach a real libibverbs, and it keeps state.
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic,-z,nodelete)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME mlx5 SUFFIX .so.1
+                                             LIBRARY_OUTPUT_DIRECTORY ${folder})
+endfunction()
+
+weft_libmlx5(softnic ${WEFT_SOFTNIC_DIR} bus.c controls.c cuda.c devices.c domains.c engine.c
+             links.c queues.c requester.c responder.c states.c)
+target_compile_definitions(softnic-loader PRIVATE SOFTNIC_PATH="${WEFT_SOFTNIC_DIR}/libmlx5.so.1")
+add_dependencies(softnic-loader softnic)
