@@ -10,7 +10,7 @@ target_link_libraries(test-collectives PRIVATE collective-properties)
 add_library(collective-threads-on-fake OBJECT threads.c)
 target_link_libraries(collective-threads-on-fake PRIVATE harness fake-headers)
 target_compile_definitions(collective-threads-on-fake PRIVATE WF_PLATFORM="fake/platform.h"
-                                                              launch_on_cpu=launch_on_fake)
+                                                              launch_on_cpu=launch_on_fake WEFT_MLX5=1)
 weft_fake_test(fake-collectives fake.c $<TARGET_OBJECTS:collective-threads-on-fake>)
 target_link_libraries(test-fake-collectives PRIVATE collective-properties)
 

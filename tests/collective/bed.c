@@ -178,13 +178,16 @@ void play(setting how, property *const *properties)
     how.trials = thinned(how.trials ? how.trials : 120);
     how.largest = how.largest ? how.largest : (size_t)24 << 10;
     how.room = how.room ? how.room : (size_t)2 << 20;
-    if (how.hosts > 1 || (how.by_proxy && !how.check))
+    unsetenv("WEFT_NIC");
+    if (how.nic)
+        test_use_nic(how.nic, how.stand_in);
+    else if (how.hosts > 1 || (how.by_proxy && !how.check))
         test_need_network();
     if (how.hosts > 1 && how.processes > how.hosts && dlsym(RTLD_DEFAULT, "__tsan_init"))
         test_skip("the thread sanitizer sees no order that passes through another process");
     snprintf(seed, sizeof seed, "%d", how.check);
     set_variable("WEFT_CHECK", how.check ? seed : NULL);
-    set_variable("WEFT_ROUTE", how.by_proxy ? "proxy" : NULL);
+    set_variable("WEFT_ROUTE", !how.by_proxy ? NULL : how.nic ? "mlx5" : "proxy");
     gate = mmap(NULL, sizeof *gate, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     CHECK(gate != MAP_FAILED);
     test_spread(how.hosts);

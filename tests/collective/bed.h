@@ -15,7 +15,8 @@ typedef struct setting {
     int processes, threads, hosts; /* 1 */
     bool round_robin;              /* of ranks over hosts */
     bool by_proxy;
-    int check; /* the checker's seed */
+    const char *nic, *stand_in; /* as for test_use_nic: the mlx5 route takes the proxy's place */
+    int check;                  /* the checker's seed */
     const device *gpu;
     bool cpu_ranks_too; /* the odd ones */
     bool host_calls_only;

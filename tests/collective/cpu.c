@@ -95,6 +95,31 @@ static void proxy_failures(void)
     lose_ranks((setting){.processes = 3, .by_proxy = true}, 2);
 }
 
+static void mlx5_rc(void)
+{
+    PLAY(((setting){.processes = 3, .by_proxy = true, .nic = "rc", .trials = 60}), RANDOM,
+         a_rank_stalls_between_calls, strands_run_at_once, counts_wrap);
+}
+
+static void mlx5_dc(void)
+{
+    PLAY(((setting){.threads = 5, .by_proxy = true, .nic = "dc", .trials = 30}), RANDOM,
+         bytes_match_their_formulas, tokens_cross_once, stale_packets_are_not_taken);
+}
+
+static void mlx5_between_hosts(void)
+{
+    PLAY(((setting){.hosts = 2, .threads = 2, .nic = "auto", .trials = 30}), RANDOM,
+         two_levels_spare_the_network);
+}
+
+static void mlx5_failures(void)
+{
+    PLAY(((setting){.threads = 3, .by_proxy = true, .nic = "rc"}), FAILURES);
+    lose_ranks((setting){.processes = 3, .by_proxy = true, .nic = "rc"}, 2);
+    lose_ranks((setting){.processes = 3, .by_proxy = true, .nic = "dc"}, 2);
+}
+
 static void hosts_in_runs(void)
 {
     PLAY(((setting){.hosts = 2, .threads = 3, .trials = 90}), RANDOM, plans_keep_their_promises,
@@ -162,6 +187,10 @@ int main(int argc, char **argv)
                                       CASE(deaths),
                                       CASE(proxy),
                                       CASE(proxy_failures),
+                                      CASE(mlx5_rc),
+                                      CASE(mlx5_dc),
+                                      CASE(mlx5_between_hosts),
+                                      CASE(mlx5_failures),
                                       CASE(hosts_in_runs),
                                       CASE(hosts_round_robin),
                                       CASE(hosts_and_numbers),

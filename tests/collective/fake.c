@@ -170,6 +170,12 @@ static void proxy(void)
     PLAY(WITH_SWITCH(.threads = 3, .by_proxy = true, .cpu_ranks_too = true, .trials = 30), RANDOM);
 }
 
+static void mlx5(void)
+{
+    PLAY(WITH_SWITCH(.threads = 2, .by_proxy = true, .nic = "dc", .stand_in = "", .trials = 30),
+         RANDOM, sets_outlast_a_suspension);
+}
+
 static void hosts(void)
 {
     PLAY(WITH_SWITCH(.hosts = 2, .threads = 2, .trials = 60), RANDOM, large_calls_take_two_levels,
@@ -261,6 +267,7 @@ int main(int argc, char **argv)
                                       CASE(teams),
                                       CASE(deaths),
                                       CASE(proxy),
+                                      CASE(mlx5),
                                       CASE(hosts),
                                       CASE(checked),
                                       CASE(set_up_faults)};

@@ -126,7 +126,8 @@ void two_levels_spare_the_network(seat *s)
         t.root = rooted ? (int)roll(&s->dice, n) : 0;
         run_trials(s, &t, 1);
         uint64_t bytes = formulas[i / 2].times * t.count * 4;
-        traffic got = team_traffic(s, weft_collectives_channels(s->set), WEFT_ROUTE_PROXY);
+        traffic got = team_traffic(s, weft_collectives_channels(s->set),
+                                   s->how->nic ? WEFT_ROUTE_MLX5 : WEFT_ROUTE_PROXY);
         check_bytes(t.text, got.copied, rooted ? 1 : bytes, bytes);
     }
 }

@@ -6,7 +6,7 @@ weft_test(conformance cpu.c $<TARGET_OBJECTS:conformance>)
 add_library(conformance-on-fake OBJECT on_cpu.c)
 target_link_libraries(conformance-on-fake PRIVATE harness fake-headers)
 target_compile_definitions(conformance-on-fake PRIVATE WF_PLATFORM="fake/platform.h"
-                                                       run_on_cpu=run_on_fake)
+                                                       run_on_cpu=run_on_fake WEFT_MLX5=1)
 weft_fake_test(fake-conformance fake.c $<TARGET_OBJECTS:conformance>
                                        $<TARGET_OBJECTS:conformance-on-fake>)
 

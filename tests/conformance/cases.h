@@ -82,6 +82,9 @@ typedef struct setting {
     int hosts;                  /* made-up ones, if more than one */
     bool one_domain;            /* their GPUs share an NVLink domain */
     weft_memory channel_memory; /* if it is not the window's kind */
+    /* As for test_use_nic: those ways lead to the mlx5 route instead. */
+    const char *nic, *stand_in;
+    bool sparse; /* the window, which this NIC then cannot reach */
 
     const char *seed; /* of the checker, if it is to run */
     bool mistakes;    /* only the cases that it has to report */

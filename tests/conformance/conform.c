@@ -66,13 +66,14 @@ static void expect_routes(const player *self, stage *s)
         s->mapped |= (uint64_t)(rank == me || mapped) << rank;
         s->direct |= (uint64_t)(!how->ring && (rank == me || (mapped && lane))) << rank;
     }
+    s->route = how->nic && !how->sparse ? WEFT_ROUTE_MLX5 : WEFT_ROUTE_PROXY;
     s->far = is_networked(how) || (wf_variable("WEFT_CHECK") && how->on_gpu) ||
              count_hosts(self->team) > 1;
     s->posts = s->far || (how->on_gpu && (how->memory == WEFT_MEMORY_PINNED || how->cpu_ranks_too));
 }
 
 static void check_aftermath(const player *self, int number, const weft_channels *channels,
-                            uint64_t direct)
+                            const stage *s)
 {
     weft_report report = {0};
     int next = (weft_team_rank(self->team) + 1) % weft_team_size(self->team);
@@ -107,7 +108,7 @@ static void check_aftermath(const player *self, int number, const weft_channels 
     }
     if (number == CASE_statistics_count_calls_and_bytes) {
         weft_statistics puts = test_statistics(
-            channels, 1, WEFT_OP_PUT, direct >> next & 1 ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
+            channels, 1, WEFT_OP_PUT, (int)(s->direct >> next & 1 ? WEFT_ROUTE_DIRECT : s->route));
         CHECK(puts.calls == 3 && puts.bytes == 600);
         CHECK_EQ(test_statistics(channels, 1, WEFT_OP_WAIT, WEFT_ROUTE_NONE).calls, 1);
         CHECK_EQ(test_statistics(channels, 1, WEFT_ANY, WEFT_ANY).calls, 4);
@@ -154,6 +155,7 @@ static uint64_t play(const player *self, int number, shape form)
                                .network_only = how->network_channels};
     weft_window_options options = {.memory = how->memory,
                                    .uneven = uneven,
+                                   .sparse = how->sparse,
                                    .multicast = multicast,
                                    .network_only = how->network_window};
     weft_side side = self->gpu >= 0 ? WEFT_SIDE_GPU : WEFT_SIDE_CPU;
@@ -181,7 +183,7 @@ static uint64_t play(const player *self, int number, shape form)
         return failed;
     }
     if (!failed)
-        check_aftermath(self, number, channels, s.direct);
+        check_aftermath(self, number, channels, &s);
     CHECK_OK(weft_team_clear(self->team));
     /* What the rank has posted must be done before it frees the window. */
     for (uint32_t index = 0; index < needs.channels; index++) {
@@ -270,12 +272,16 @@ void conform(const char *name, setting how)
     if (checked && how.hosts > 1)
         test_skip("the checker runs on one host");
     wf_force_ring = test.how.ring = how.ring && !checked;
-    if (is_networked(&how) && !checked)
+    if (how.nic && checked)
+        test_skip("the checker has no NIC");
+    if (how.nic)
+        test_use_nic(how.nic, how.stand_in);
+    if (is_networked(&how) && !checked && (!how.nic || how.sparse))
         test_need_network();
     if (!checked && signals_pass_the_engine_by(&how) && dlsym(RTLD_DEFAULT, "__tsan_init"))
         test_skip("the thread sanitizer sees no order that passes through another process");
     if (how.by_variable)
-        setenv("WEFT_ROUTE", "proxy", 1);
+        setenv("WEFT_ROUTE", how.nic ? "mlx5" : "proxy", 1);
     test_spread(how.hosts ? how.hosts : 1);
     test_ranks(how.processes, how.threads, rank_main, &test);
 }
@@ -283,7 +289,9 @@ void conform(const char *name, setting how)
 void conform_in_job(void)
 {
     const char *route = getenv("WEFT_ROUTE");
-    plan test = {"job", {.by_variable = route && strcmp(route, "proxy") == 0}};
+    plan test = {"job",
+                 {.by_variable = route && strcmp(route, "direct") != 0,
+                  .nic = route && strcmp(route, "mlx5") == 0 ? "auto" : getenv("WEFT_NIC")}};
     player self = {&test.how, NULL, -1};
     CHECK_OK(weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &self.team));
     play_suite(&test, &self);

@@ -8,7 +8,7 @@ WEFT_FN void handles_answer_questions(const stage *s)
         const bool mapped = s->mapped >> rank & 1;
         uint64_t last = 1;
         EXPECT_EQ(weft_route_to(s->ch, s->window, rank),
-                  s->direct >> rank & 1 ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
+                  s->direct >> rank & 1 ? WEFT_ROUTE_DIRECT : s->route);
         EXPECT(!weft_pointer(s->window, rank) == !mapped && !weft_pointer(pad, rank) == !mapped);
         EXPECT_EQ(weft_bytes(s->window, rank), GROUPS * SLICE);
         EXPECT(weft_bytes(pad, rank) >= 2048);

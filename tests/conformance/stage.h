@@ -20,10 +20,11 @@ typedef struct stage {
     uint64_t *failed; /* where the first expectation failed: see EXPECT */
     uint32_t largest; /* copy that is quick enough for this kind of group */
     /* A bit for each rank. */
-    uint64_t direct; /* that is the route to it */
-    uint64_t mapped; /* its copy has a pointer */
-    bool posts;      /* some rank's reduces go by the ring, and are slow */
-    bool far;        /* some rank's round trips cross the network, and are slower still */
+    uint64_t direct;  /* that is the route to it */
+    uint64_t mapped;  /* its copy has a pointer */
+    weft_route route; /* to the others */
+    bool posts;       /* some rank's reduces go by the ring, and are slow */
+    bool far;         /* some rank's round trips cross the network, and are slower still */
 
     /* Filled in for each group. */
     weft_group g;

@@ -193,7 +193,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
                    {CU_HAS_VMM, 1},
                    {CU_HAS_DESCRIPTORS, 1},
                    {CU_HAS_RDMA_VMM, !machine->no_vmm_rdma},
-                   {CU_NIC_ORDERING, 0},
+                   {CU_NIC_ORDERING, machine->orders_writes ? CU_FLUSH_TO_OWNER : 0},
                    {CU_NIC_FLUSHES, CU_FLUSH_BY_HOST},
                    {CU_HAS_STREAM_WRITES, !machine->no_stream_writes},
                    {CU_HAS_FABRIC, machine->fabric != FAKE_FABRIC_ABSENT},

@@ -61,6 +61,7 @@ typedef struct fake_machine {
     bool no_peer_atomics;
     bool no_vmm_rdma;
     bool no_stream_writes;
+    bool orders_writes; /* of NICs, as GPUs do from Hopper on */
     bool mps;
     bool lenient; /* a violation is counted, and does not abort the process */
 } fake_machine;

@@ -60,6 +60,10 @@ void test_spread(int hosts);
 void test_move_to_host(int number);
 /* Skips the case if the build has no network, or the host no libfabric. Loads nothing here. */
 void test_need_network(void);
+/* Has later teams prefer the mlx5 route, with `how` as WEFT_NIC: on the software NIC, or on a real
+ * one if TEST_NIC is set, whose words are then added. Unless `stand_in` is null, it has the
+ * software NIC's settings, and the case is for that alone. */
+void test_use_nic(const char *how, const char *stand_in);
 /* A `timeout` of 0 is one that no healthy test reaches. */
 weft_team *test_join(const test_rank *me, int gpu, double timeout);
 weft_statistics test_statistics(const weft_channels *channels, int index, int op, int route);

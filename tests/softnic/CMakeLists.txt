@@ -6,7 +6,7 @@ target_include_directories(softnic-loader PUBLIC .)
 target_link_libraries(softnic-loader PUBLIC ${CMAKE_DL_LIBS})
 
 find_path(WEFT_MLX5_HEADERS infiniband/mlx5dv.h DOC "The folder that holds infiniband/mlx5dv.h")
-if(NOT WEFT_MLX5_HEADERS OR CMAKE_CROSSCOMPILING)
+if(NOT WEFT_HAVE_VERBS OR CMAKE_CROSSCOMPILING)
   return()
 endif()
 

@@ -59,36 +59,36 @@ WF_FN bool wf_is_nic_atomic(uint32_t opcode)
 
 /* The operands of a 4-byte atomic. And, or and swap are swaps under a mask that compare nothing,
  * and xor is an add without carries. */
-WF_FN void wf_mask_atomic(wf_request *request, uint32_t op, uint32_t expected, uint32_t value)
+WF_FN void wf_mask_atomic(wf_request *work, uint32_t op, uint32_t expected, uint32_t value)
 {
     const bool adds = op == WEFT_ADD || op == WEFT_XOR, compares = op == WF_COMPARE_SWAP;
     const uint32_t mask = op == WEFT_AND ? ~value : op == WEFT_OR ? value : ~0U;
-    request->opcode = adds ? WF_NIC_ADD32 : WF_NIC_COMPARE_SWAP32;
-    request->first = wf_pair(op == WEFT_XOR ? ~0U : compares ? expected : 0, value);
-    request->second = adds ? 0 : wf_pair(compares ? ~0U : 0, mask);
+    work->opcode = adds ? WF_NIC_ADD32 : WF_NIC_COMPARE_SWAP32;
+    work->first = wf_pair(op == WEFT_XOR ? ~0U : compares ? expected : 0, value);
+    work->second = adds ? 0 : wf_pair(compares ? ~0U : 0, mask);
 }
 
 /* Writes a request for block `index` of queue `number`. `vector` is null for RC. Returns its first
  * word, which is what rings its doorbell. */
 WF_FN uint64_t wf_encode(uint64_t at, uint32_t number, uint32_t index, const uint64_t *vector,
-                         const wf_request *request)
+                         const wf_request *work)
 {
-    const bool atomic = wf_is_nic_atomic(request->opcode);
+    const bool atomic = wf_is_nic_atomic(work->opcode);
     const uint32_t segments = 3U + atomic + (vector ? WF_VECTOR_WORDS / 2 : 0);
     const uint64_t head =
-        wf_fields(request->opcode | (index & 0xffff) << 8, number << 8 | segments);
-    at = wf_put_segment(at, head, wf_fields(request->flags & 0xff, 0));
+        wf_fields(work->opcode | (index & 0xffff) << 8, number << 8 | segments);
+    at = wf_put_segment(at, head, wf_fields(work->flags & 0xff, 0));
     WF_NO_UNROLL
     for (uint32_t i = 0; vector && i < WF_VECTOR_WORDS; i += 2)
         at = wf_put_segment(at, vector[i], vector[i + 1]);
-    at = wf_put_segment(at, wf_big64(request->remote), wf_fields(request->remote_key, 0));
+    at = wf_put_segment(at, wf_big64(work->remote), wf_fields(work->remote_key, 0));
     if (atomic)
-        at = wf_put_segment(at, wf_big64(request->first), wf_big64(request->second));
-    if (request->flags & WF_NIC_INLINE)
-        wf_put_segment(at, wf_big32(request->bytes | 0x80000000U) | request->first << 32,
-                       request->first >> 32);
+        at = wf_put_segment(at, wf_big64(work->first), wf_big64(work->second));
+    if (work->flags & WF_NIC_INLINE)
+        wf_put_segment(at, wf_big32(work->bytes | 0x80000000U) | work->first << 32,
+                       work->first >> 32);
     else
-        wf_put_segment(at, wf_fields(request->bytes, request->local_key), wf_big64(request->local));
+        wf_put_segment(at, wf_fields(work->bytes, work->local_key), wf_big64(work->local));
     return head;
 }
 

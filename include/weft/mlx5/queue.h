@@ -48,7 +48,7 @@ WF_FN uint64_t wf_state_word(const wf_batch *batch, uint64_t field)
     return batch->states + wf_queue_index(batch) * sizeof(wf_nic_state) + field;
 }
 
-#define WF_STATE(batch, field) wf_state_word(batch, WF_FIELD(wf_nic_state, field))
+#define WF_NIC_STATE(batch, field) wf_state_word(batch, WF_FIELD(wf_nic_state, field))
 
 /* Checks that this code may use the channel's queues. */
 WF_FN weft_status wf_begin_batch(wf_batch *batch, const wf_call *call)
@@ -75,12 +75,12 @@ WF_FN weft_status wf_begin_batch(wf_batch *batch, const wf_call *call)
  * in order, so it skips ever more of them: a GPU takes a microsecond for each. */
 WF_FN uint64_t wf_reap(const wf_batch *batch, uint64_t wanted)
 {
-    const uint64_t lock = WF_STATE(batch, cursor), seen = wf_near_load(lock);
+    const uint64_t lock = WF_NIC_STATE(batch, cursor), seen = wf_near_load(lock);
     if (seen & 1 || wf_near_compare_swap(lock, seen, seen + 1) != seen)
-        return wf_near_load(WF_STATE(batch, done));
+        return wf_near_load(WF_NIC_STATE(batch, done));
     const wf_nic_queue *queue = wf_queue_of(batch);
     const uint32_t blocks = batch->nic->blocks, count = queue->completion_count;
-    uint64_t done = wf_near_load(WF_STATE(batch, done));
+    uint64_t done = wf_near_load(WF_NIC_STATE(batch, done));
     uint32_t read = 0;
     WF_NO_UNROLL
     for (uint32_t step = 1; done < wanted && read + step <= count; read += step, step *= 2) {
@@ -98,7 +98,7 @@ WF_FN uint64_t wf_reap(const wf_batch *batch, uint64_t wanted)
         if (!came)
             break;
     }
-    wf_near_release(WF_STATE(batch, done), done);
+    wf_near_release(WF_NIC_STATE(batch, done), done);
     wf_near_release(lock, seen + 2 * (uint64_t)read);
     return done;
 }
@@ -127,7 +127,7 @@ WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted
     wf_wake_up(&vigil);
     WF_NO_UNROLL
     for (;;) {
-        vigil.seen = turn ? wf_near_load(WF_STATE(batch, ready)) : wf_reap(batch, wanted);
+        vigil.seen = turn ? wf_near_load(WF_NIC_STATE(batch, ready)) : wf_reap(batch, wanted);
         if (!wf_goes_on(&vigil, vigil.seen >= wanted))
             break;
         /* To miss a turn would stop the queue for good, and those ahead wait for nothing. */
@@ -146,8 +146,8 @@ WF_FN wf_result wf_reserve(wf_batch *batch, uint32_t count)
 {
     WF_NO_UNROLL
     for (uint64_t since = 0;;) {
-        const uint64_t claimed = WF_STATE(batch, claimed), head = WF_STATE(batch, head);
-        const uint64_t last = wf_near_load(WF_STATE(batch, done)) + batch->nic->depth - count;
+        const uint64_t claimed = WF_NIC_STATE(batch, claimed), head = WF_NIC_STATE(batch, head);
+        const uint64_t last = wf_near_load(WF_NIC_STATE(batch, done)) + batch->nic->depth - count;
         if (wf_near_load(claimed) <= last) {
             if (wf_near_fetch_add(claimed, count) <= last)
                 return wf_result_of(WEFT_OK, wf_near_fetch_add(head, count));
@@ -176,7 +176,7 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
     wf_fence_device();
     int32_t polls = WF_TURN_POLLS;
     WF_NO_UNROLL
-    while (wf_near_load(WF_STATE(batch, ready)) != first && --polls > 0)
+    while (wf_near_load(WF_NIC_STATE(batch, ready)) != first && --polls > 0)
         wf_relax();
     weft_status status = polls ? WEFT_OK : wf_nic_await(batch, WF_FOR_TURN, first);
     if (status != WEFT_OK)
@@ -185,10 +185,10 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
     wf_near_fence();
     /* A poster behind this one rings for both, but some bell is due each half of the queue. A twin
      * learns of requests from their bell. */
-    if (wf_near_load(WF_STATE(batch, head)) == end || (first ^ end) >= batch->nic->depth / 2 ||
+    if (wf_near_load(WF_NIC_STATE(batch, head)) == end || (first ^ end) >= batch->nic->depth / 2 ||
         (WF_SIDE && wf_table(batch->call->ch)->twin))
         wf_ring_bell(wf_queue_of(batch), batch->nic->blocks, head);
-    wf_near_release(WF_STATE(batch, ready), end);
+    wf_near_release(WF_NIC_STATE(batch, ready), end);
     return WEFT_OK;
 }
 
@@ -203,7 +203,7 @@ WF_FN uint64_t wf_crowd_share64(wf_lanes crowd, uint64_t value)
 WF_COLD weft_status wf_nic_post(wf_batch *batch)
 {
     const uint32_t count = batch->count;
-    const wf_lanes crowd = wf_crowd(WF_STATE(batch, head), batch->deadline | count << 8,
+    const wf_lanes crowd = wf_crowd(WF_NIC_STATE(batch, head), batch->deadline | count << 8,
                                     batch->nic->depth >> ((count > 1) + (count > 2) + (count > 4)));
     const uint32_t lanes = wf_crowd_size(crowd), place = wf_crowd_place(crowd);
     wf_result first = wf_result_of(WEFT_OK, 0);
@@ -239,7 +239,7 @@ WF_COLD weft_status wf_nic_post(wf_batch *batch)
 /* Waits until the peer's queue is done up to `end`, and acquires what it has brought. */
 WF_FN weft_status wf_nic_finish(wf_batch *batch, uint64_t end)
 {
-    weft_status status = wf_near_load(WF_STATE(batch, done)) >= end
+    weft_status status = wf_near_load(WF_NIC_STATE(batch, done)) >= end
                              ? WEFT_OK
                              : wf_nic_await(batch, WF_FOR_COMPLETION, end);
     wf_fence_acquire_release();

@@ -13,17 +13,17 @@ WF_FN const wf_nic_place *wf_place_on(weft_ref ref, int rank)
 WF_FN wf_request *wf_add_request(wf_batch *batch, uint32_t opcode, uint32_t flags, uint64_t remote,
                                  uint32_t key, uint32_t bytes, uint64_t first)
 {
-    wf_request *request = &batch->requests[batch->count++];
-    request->opcode = opcode;
-    request->flags = flags;
-    request->remote_key = key;
-    request->local_key = batch->nic->scratch_key;
-    request->remote = remote;
-    request->local = wf_table(batch->call->ch)->ring + WF_FIELD(wf_ring, sink);
-    request->first = first;
-    request->second = 0;
-    request->bytes = bytes;
-    return request;
+    wf_request *work = &batch->requests[batch->count++];
+    work->opcode = opcode;
+    work->flags = flags;
+    work->remote_key = key;
+    work->local_key = batch->nic->scratch_key;
+    work->remote = remote;
+    work->local = wf_table(batch->call->ch)->ring + WF_FIELD(wf_ring, sink);
+    work->first = first;
+    work->second = 0;
+    work->bytes = bytes;
+    return work;
 }
 
 /* What the NIC has written to the peer's GPU is visible there once these have ended. */
@@ -40,12 +40,12 @@ WF_FN wf_request *wf_add_access(wf_batch *batch, uint32_t opcode, uint32_t flags
                                 const wf_nic_place *place, uint64_t offset, uint32_t bytes,
                                 uint64_t first)
 {
-    wf_request *request =
+    wf_request *work =
         wf_add_request(batch, opcode, flags, place->address + offset, place->key, bytes, first);
     if (WF_UNLIKELY(wf_peer_of(batch)->flush >= WF_BY_READING) && place->on_gpu &&
         opcode != WF_NIC_READ)
         wf_add_flush(batch);
-    return request;
+    return work;
 }
 
 /* A queue's writes and atomics take effect in order, which makes every signal strong. Only a GPU
@@ -72,9 +72,9 @@ WF_FN weft_status wf_add_transfer(wf_batch *batch, uint32_t opcode, const wf_nic
     for (uint64_t done = 0; done < bytes && status == WEFT_OK;) {
         const uint32_t most = batch->nic->most_bytes;
         const uint32_t piece = bytes - done < most ? (uint32_t)(bytes - done) : most;
-        wf_request *request = wf_add_access(batch, opcode, 0, place, offset + done, piece, 0);
-        request->local = local + done;
-        request->local_key = key;
+        wf_request *work = wf_add_access(batch, opcode, 0, place, offset + done, piece, 0);
+        work->local = local + done;
+        work->local_key = key;
         if ((done += piece) < bytes)
             status = wf_nic_post(batch);
     }
@@ -90,12 +90,12 @@ WF_FN bool wf_nic_has_atomic(const wf_nic *nic, uint32_t bytes, uint32_t op)
 WF_FN void wf_add_atomic(wf_batch *batch, const wf_nic_place *place, uint64_t offset,
                          uint32_t bytes, uint32_t op, uint64_t expected, uint64_t value)
 {
-    wf_request *request = wf_add_access(batch, op == WEFT_ADD ? WF_NIC_ADD : WF_NIC_COMPARE_SWAP, 0,
+    wf_request *work = wf_add_access(batch, op == WEFT_ADD ? WF_NIC_ADD : WF_NIC_COMPARE_SWAP, 0,
                                         place, offset, bytes, value);
     if (bytes == 4)
-        wf_mask_atomic(request, op, (uint32_t)expected, (uint32_t)value);
+        wf_mask_atomic(work, op, (uint32_t)expected, (uint32_t)value);
     else if (op != WEFT_ADD)
-        request->second = expected;
+        work->second = expected;
 }
 
 /* After a wait for the queue has failed, the NIC may yet use what that call had lent it. */
@@ -116,16 +116,16 @@ WF_COLD wf_result wf_nic_fetch(wf_batch *batch)
     if (result.status != WEFT_OK)
         return result;
     const uint64_t slot = result.value;
-    wf_request *request = batch->requests;
-    request->local =
+    wf_request *work = batch->requests;
+    work->local =
         wf_table(call->ch)->ring + WF_FIELD(wf_ring, replies) + slot * sizeof(wf_reply);
     if ((result.status = wf_check_queue(call)) == WEFT_OK &&
         (result.status = wf_nic_post(batch)) == WEFT_OK &&
         (result.status = wf_nic_finish(batch, batch->end)) == WEFT_OK)
         result.status = wf_check_loss_of(call, batch->peer);
     if (result.status == WEFT_OK)
-        result.value = wf_load(request->local) & ~(uint64_t)0 >> (64 - 8 * request->bytes);
-    if (request->bytes == 4 && wf_is_nic_atomic(request->opcode))
+        result.value = wf_load(work->local) & ~(uint64_t)0 >> (64 - 8 * work->bytes);
+    if (work->bytes == 4 && wf_is_nic_atomic(work->opcode))
         result.value = wf_big32((uint32_t)result.value);
     wf_release(held + 8 * slot, 0);
     return result;

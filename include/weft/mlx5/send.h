@@ -113,7 +113,7 @@ WF_FN bool wf_nic_signals(const wf_call *call)
 WF_COLD weft_status wf_nic_settle(wf_batch *batch)
 {
     const wf_call *call = batch->call;
-    weft_status status = wf_nic_finish(batch, wf_near_load(WF_STATE(batch, ready)));
+    weft_status status = wf_nic_finish(batch, wf_near_load(WF_NIC_STATE(batch, ready)));
     if (status == WEFT_OK && call->op == WEFT_OP_GET && wf_goes_by_nic(call) &&
         wf_place_on(call->local, weft_size(call->ch))->on_gpu)
         status = wf_land_gets(batch);
@@ -215,8 +215,8 @@ WF_COLD weft_status wf_drain_queues(wf_batch *batch, bool all)
     WF_NO_UNROLL
     for (batch->peer = all ? 0 : batch->peer; batch->peer < end && status == WEFT_OK;
          batch->peer++) {
-        const uint64_t ready = wf_near_load(WF_STATE(batch, ready));
-        if (wf_near_load(WF_STATE(batch, done)) < ready)
+        const uint64_t ready = wf_near_load(WF_NIC_STATE(batch, ready));
+        if (wf_near_load(WF_NIC_STATE(batch, done)) < ready)
             status = wf_nic_await(batch, WF_FOR_COMPLETION, ready);
     }
     if (status == WEFT_OK && gets != wf_near_load((uint64_t)&batch->nic->gets_landed) &&

@@ -1,0 +1,21 @@
+/* The NIC that a case of the mlx5 route runs on. */
+#include "harness.h"
+#include "softnic.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+void test_use_nic(const char *how, const char *stand_in)
+{
+    const char *real = getenv("TEST_NIC");
+    char words[256];
+    snprintf(words, sizeof words, "%s,%s", how, real ? real : "auto");
+    CHECK(setenv("WEFT_NIC", words, 1) == 0);
+    if (real && stand_in)
+        test_skip("it needs the software NIC");
+    if (real)
+        return;
+    CHECK(setenv("SOFTNIC", stand_in ? stand_in : "", 1) == 0);
+    if (!softnic_load())
+        test_skip("this build has no mlx5 route");
+}
