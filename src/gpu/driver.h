@@ -86,6 +86,8 @@ typedef struct cu_multicast {
     X(CU_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                               \
     X(CU_REGISTER_IO, CU_MEMHOSTREGISTER_IOMEMORY, 4)                                    \
     X(CU_IPC_ENABLE_PEERS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)                        \
+    X(CU_STACK_OF_FUNCTION, CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES, 3)                       \
+    X(CU_STACK_LIMIT, CU_LIMIT_STACK_SIZE, 0)                                            \
     X(CU_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                        \
     X(CU_LAUNCH_EARLY, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, 6)         \
     X(CU_CAPTURE_RELAXED, CU_STREAM_CAPTURE_MODE_RELAXED, 2)
@@ -184,6 +186,9 @@ typedef struct cu_launch {
 /* Each is null if the driver lacks it. */
 #define WF_CU_OPTIONAL_FUNCTIONS(X) \
     X(MemGetHandleForAddressRange, "", (void *, uint64_t, size_t, int, uint64_t)) \
+    X(FuncGetAttribute, "", (int *, int, void *)) \
+    X(CtxGetLimit, "", (size_t *, int)) \
+    X(CtxSetLimit, "", (int, size_t)) \
     X(LaunchKernelEx, "", (const cu_launch *, void *, void **, void **))
 /* clang-format on */
 

@@ -84,12 +84,29 @@ static weft_status load_kernels(wf_gpu *gpu, bool mlx5)
     return WEFT_OK;
 }
 
+/* These kernels need more than the usual stack, and growing it waits for every running kernel. */
+static weft_status grow_stack(const wf_gpu *gpu)
+{
+    size_t limit;
+    int most = 0;
+    if (!wf_cu.FuncGetAttribute || !wf_cu.CtxGetLimit || !wf_cu.CtxSetLimit)
+        return WEFT_OK;
+    for (int i = 0, bytes; i < WF_KERNELS; i++) {
+        WF_TRY(WF_CU(FuncGetAttribute, &bytes, CU_STACK_OF_FUNCTION, gpu->kernels[1][i]));
+        most = bytes > most ? bytes : most;
+    }
+    WF_TRY(WF_CU(CtxGetLimit, &limit, CU_STACK_LIMIT));
+    return limit < (size_t)most ? WF_CU(CtxSetLimit, CU_STACK_LIMIT, (size_t)most) : WEFT_OK;
+}
+
 weft_status wf_gpu_load_mlx5_kernels(wf_gpu *gpu)
 {
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
     pthread_mutex_lock(&lock);
     weft_status status = load_kernels(gpu, true);
+    if (status == WEFT_OK)
+        status = grow_stack(gpu);
     pthread_mutex_unlock(&lock);
     wf_gpu_leave(&scope);
     return status;

@@ -32,7 +32,7 @@ SETTING(mlx5_pinned_with_cpu_ranks, .threads = 3, .cpu_ranks_too = true, .nic = 
         .stand_in = "", .by_variable = true)
 SETTING(mlx5_gpu_window_on_direct_channels, .threads = 2, .nic = "rc", .stand_in = "",
         .network_window = true)
-SETTING(mlx5_gpu_window_on_pinned_channels, .threads = 2, .nic = "dc", .stand_in = "weak_gpu",
+SETTING(mlx5_gpu_window_on_pinned_channels, .threads = 2, .nic = "dc", .stand_in = "",
         .memory = WEFT_MEMORY_GPU, .channel_memory = WEFT_MEMORY_PINNED, .by_variable = true)
 
 static void mlx5_gpus_that_reorder_writes(void)
