@@ -181,6 +181,7 @@ int cuMemHostRegister(void *base, size_t bytes, unsigned flags)
     FK_CALL(cuMemHostRegister, FK_CONTEXT);
     uint64_t start = (uint64_t)base, lead = start % (size_t)getpagesize();
     FK_NEED(base && bytes && flags < 16, CU_INVALID_VALUE);
+    FK_NEED(!(flags & FAKE_CU_IO_MEMORY && fk->machine.no_io_memory), CU_NOT_PERMITTED);
     for (const fk_area *area = fk_me.areas; area; area = area->next)
         if (area->base < start + bytes && start < area->base + area->bytes)
             return area->kind == FAKE_HOST && !area->ours ? CU_ALREADY_REGISTERED

@@ -173,6 +173,38 @@ int cuMemGetAddressRange(uint64_t *base, size_t *bytes, uint64_t address)
     return 0;
 }
 
+/* The end of the pages of this process's own GPU memory that hold the address, or 0. */
+static uint64_t end_of_exportable(uint64_t address)
+{
+    for (const fk_area *area = fk_me.areas; area; area = area->next) {
+        uint64_t end = fk_round_up(area->base + area->bytes, (size_t)getpagesize());
+        uint64_t start = area->base - area->base % (size_t)getpagesize();
+        if ((area->kind == FAKE_VMM || (area->kind == FAKE_MALLOC && !area->imported)) &&
+            address >= start && address < end)
+            return end;
+    }
+    return 0;
+}
+
+/* The buffer is a file of the range's size. It holds only the address, for the software NIC. */
+int cuMemGetHandleForAddressRange(void *handle, uint64_t address, size_t bytes, int type,
+                                  uint64_t flags)
+{
+    FK_CALL(cuMemGetHandleForAddressRange, FK_CONTEXT);
+    FK_NEED(!fk->machine.no_dmabuf, CU_NOT_SUPPORTED);
+    FK_NEED(handle && bytes && (address | bytes) % (size_t)getpagesize() == 0 &&
+                type == FAKE_CU_RANGE_DMABUF && !flags,
+            CU_INVALID_VALUE);
+    for (uint64_t at = address; at - address < bytes;)
+        FK_NEED(at = end_of_exportable(at), CU_INVALID_VALUE);
+    int fd = memfd_create("fake-dmabuf", MFD_CLOEXEC);
+    FK_NEED(fd >= 0, CU_OPERATING_SYSTEM);
+    if (ftruncate(fd, (off_t)bytes) != 0 || pwrite(fd, &address, sizeof address, 0) < 0)
+        fk_die("cannot make a DMA-BUF");
+    *(int *)handle = fd;
+    return 0;
+}
+
 fake_range fake_describe(uint64_t address)
 {
     FK_LOCK();

@@ -198,6 +198,7 @@ int cuDeviceGetAttribute(int *value, int attribute, int device)
                    {CU_HAS_STREAM_WRITES, !machine->no_stream_writes},
                    {CU_HAS_FABRIC, machine->fabric != FAKE_FABRIC_ABSENT},
                    {CU_HAS_MULTICAST, !machine->no_switch},
+                   {FAKE_CU_HAS_DMABUF, !machine->no_dmabuf},
                    {CU_MPS_ENABLED, machine->mps}};
     FK_NEED(attribute > 0 && attribute < (fk_is_old ? CU_HAS_FABRIC : 200), CU_INVALID_VALUE);
     for (size_t i = 0; i < FK_COUNT(answers); i++)

@@ -18,6 +18,8 @@
     X(machine, no_peer_atomics, bool)  \
     X(machine, no_vmm_rdma, bool)      \
     X(machine, no_stream_writes, bool) \
+    X(machine, no_dmabuf, bool)        \
+    X(machine, no_io_memory, bool)     \
     X(machine, mps, bool)              \
     X(machine, lenient, bool)          \
     X(place, host, int)                \

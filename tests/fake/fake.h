@@ -61,6 +61,8 @@ typedef struct fake_machine {
     bool no_peer_atomics;
     bool no_vmm_rdma;
     bool no_stream_writes;
+    bool no_dmabuf;    /* not advertised, and NOT_SUPPORTED */
+    bool no_io_memory; /* cuMemHostRegister's flag is NOT_PERMITTED, as without root */
     bool mps;
     bool lenient; /* a violation is counted, and does not abort the process */
 } fake_machine;
