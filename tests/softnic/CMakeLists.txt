@@ -25,3 +25,12 @@ weft_libmlx5(softnic ${WEFT_SOFTNIC_DIR} bus.c controls.c cuda.c devices.c domai
              links.c queues.c requester.c responder.c states.c)
 target_compile_definitions(softnic-loader PRIVATE SOFTNIC_PATH="${WEFT_SOFTNIC_DIR}/libmlx5.so.1")
 add_dependencies(softnic-loader softnic)
+
+add_library(softnic-bed STATIC proof/bed.c proof/common.c)
+target_include_directories(softnic-bed SYSTEM PUBLIC ${WEFT_MLX5_HEADERS})
+target_link_libraries(softnic-bed PUBLIC harness softnic-loader)
+# A request lists only the fields that it needs.
+target_compile_options(softnic-bed PUBLIC -Wno-missing-field-initializers)
+
+weft_test(softnic proof/traffic.c)
+target_link_libraries(test-softnic PRIVATE softnic-bed)
