@@ -18,7 +18,7 @@ set_property(SOURCE ${collective} APPEND PROPERTY COMPILE_OPTIONS -fno-optimize-
 
 # All but the ways that data takes is built for size.
 file(GLOB cold CONFIGURE_DEPENDS */*.c)
-list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector)\\.c$")
+list(FILTER cold EXCLUDE REGEX "/engine/(apply|combine|contact|engine|queue|receive|send|stage|task)\\.c$|/(mac|system|buffer|mapping|transfers|signals|until|vector|drive)\\.c$")
 if(NOT WEFT_SANITIZE)
   set_property(SOURCE ${cold} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
   set_property(SOURCE collective/vector.c APPEND PROPERTY COMPILE_OPTIONS -ftree-vectorize)
@@ -37,16 +37,27 @@ else()
   endif()
 endif()
 
+if(WEFT_HAVE_VERBS)
+  file(GLOB mlx5 CONFIGURE_DEPENDS mlx5/*.c)
+  list(FILTER mlx5 EXCLUDE REGEX "/absent\\.c$")
+  target_sources(weft_rest PRIVATE ${mlx5})
+  target_include_directories(weft_rest SYSTEM PRIVATE ${WEFT_VERBS_HEADERS})
+else()
+  target_sources(weft_rest PRIVATE mlx5/absent.c)
+endif()
+
 if(WEFT_HAVE_CUDA)
+  set(flags -fatbin -Xfatbin=-compress-all -I${CMAKE_CURRENT_SOURCE_DIR})
   foreach(folder route collective)
-    set(${folder}_image ${CMAKE_CURRENT_BINARY_DIR}/${folder}.fatbin)
-    weft_nvcc(${${folder}_image} ${folder}/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" -fatbin
-              -Xfatbin=-compress-all -I${CMAKE_CURRENT_SOURCE_DIR})
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    weft_nvcc(${stem}.fatbin ${folder}/kernels.cu "${WEFT_KERNEL_ARCHITECTURES}" ${flags})
+    weft_nvcc(${stem}-mlx5.fatbin ${folder}/kernels.cu "${WEFT_MLX5_ARCHITECTURES}" ${flags}
+              -DWEFT_MLX5=1)
+    list(APPEND images ${stem}.fatbin ${stem}-mlx5.fatbin)
   endforeach()
-  target_sources(weft_rest PRIVATE ${route_image} ${collective_image})
+  target_sources(weft_rest PRIVATE ${images})
   set_source_files_properties(gpu/image.c PROPERTIES
-    COMPILE_DEFINITIONS "WF_KERNEL_FILE=\"${route_image}\";WF_COLLECTIVE_FILE=\"${collective_image}\""
-    OBJECT_DEPENDS "${route_image};${collective_image}")
+    COMPILE_DEFINITIONS "WF_IMAGE_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"" OBJECT_DEPENDS "${images}")
 endif()
 
 add_library(weft SHARED)

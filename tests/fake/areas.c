@@ -193,7 +193,7 @@ int cuMemGetHandleForAddressRange(void *handle, uint64_t address, size_t bytes, 
     FK_CALL(cuMemGetHandleForAddressRange, FK_CONTEXT);
     FK_NEED(!fk->machine.no_dmabuf, CU_NOT_SUPPORTED);
     FK_NEED(handle && bytes && (address | bytes) % (size_t)getpagesize() == 0 &&
-                type == FAKE_CU_RANGE_DMABUF && !flags,
+                type == CU_RANGE_DMA_BUF && !flags,
             CU_INVALID_VALUE);
     for (uint64_t at = address; at - address < bytes;)
         FK_NEED(at = end_of_exportable(at), CU_INVALID_VALUE);

@@ -20,6 +20,7 @@
     X(machine, no_stream_writes, bool) \
     X(machine, no_dmabuf, bool)        \
     X(machine, no_io_memory, bool)     \
+    X(machine, orders_writes, bool)    \
     X(machine, mps, bool)              \
     X(machine, lenient, bool)          \
     X(place, host, int)                \
