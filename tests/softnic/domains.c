@@ -74,10 +74,21 @@ static int check_pinnable(uint64_t at, size_t bytes, sn_place place, bool on_gpu
     return check_mapped(at, bytes);
 }
 
+/* A NIC counts a ring's place within its page in 64ths of that page. */
+static size_t alignment_of(size_t bytes, uint64_t type)
+{
+    size_t page = (size_t)getpagesize();
+    if (type != MLX5DV_RES_TYPE_QP)
+        return type == MLX5DV_RES_TYPE_DBR ? RECORD_BYTES : page;
+    while (page < bytes)
+        page *= 2;
+    return page / 64;
+}
+
 int sn_buffer_make(sn_buffer *buffer, struct ibv_pd *pd, size_t bytes, uint64_t type)
 {
     sn_domain *domain = (sn_domain *)pd;
-    size_t alignment = type == MLX5DV_RES_TYPE_DBR ? RECORD_BYTES : (size_t)getpagesize();
+    size_t alignment = alignment_of(bytes, type);
     bytes = sn_round_up(bytes, alignment);
     void *given = IBV_ALLOCATOR_USE_DEFAULT;
     if (domain && domain->parent.alloc)
