@@ -99,7 +99,7 @@ static struct ibv_qp_attr attributes_for(const host *from, card to)
                                 .min_rnr_timer = 12,
                                 .port_num = 1,
                                 .timeout = 14,
-                                .retry_cnt = 7,
+                                .retry_cnt = 6, /* Soft-RoCE takes 7 for endless */
                                 .rnr_retry = 7};
 }
 

@@ -5,6 +5,7 @@
 #include "../softnic.h"
 #include "harness.h"
 
+#include <errno.h>
 #include <infiniband/mlx5dv.h>
 
 /* clang-format off */
@@ -31,6 +32,7 @@ extern const softnic *nic;
     (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | \
      IBV_ACCESS_REMOTE_ATOMIC)
 #define SYNDROME(name) MLX5_CQE_SYNDROME_##name##_ERR
+#define REFUSES(call, error) CHECK(!(call) && errno == (error))
 
 /* What one side tells the other. */
 typedef struct card {
