@@ -109,6 +109,9 @@ struct wf_mlx5 {
     struct ibv_srq *target_srq;
     struct ibv_qp *target;
     wf_memory mat; /* for the trial, and for flushes */
+    /* The trial's memory stays, since freeing it would wait for running kernels. */
+    wf_memory scratch;
+    wf_wiring *trials[2];
     struct ibv_mr *mat_region, *hdp_region;
     wf_bell_page *bell_pages;
 

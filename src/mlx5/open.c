@@ -48,6 +48,9 @@ static void halt(wf_mlx5 *nic)
         wf_verbs.free_domain(nic->domain);
     nic->team = NULL;
     pthread_mutex_unlock(&nic->lock);
+    wf_wiring_free(nic->trials[0]);
+    wf_wiring_free(nic->trials[1]);
+    wf_memory_release(&nic->scratch);
     wf_unmap_bells(nic);
     if (nic->context)
         wf_verbs.close_device(nic->context);

@@ -52,6 +52,12 @@ void wf_mlx5_mourn(wf_mlx5 *nic)
     nic->tidings = tidings;
 }
 
+/* The NIC still answers each request of a failed queue, and until then its slot is not free. */
+static uint32_t flushed(const wf_qp *qp)
+{
+    return (wf_counter_in(wf_qp_latest(qp)) + qp->blocks) & WF_INDEX_MASK;
+}
+
 static void advance(const wf_qp *qp, uint32_t index)
 {
     /* Pairs with the acquire in wf_reap. */
@@ -65,15 +71,15 @@ static void drop(const wf_qp *qp, int peer, uint32_t end)
     advance(qp, end);
 }
 
-/* Copies slots of a DC queue from `index` on, and returns how many; 0 if the team is aborted. */
+/* Copies slots of a DC queue from `index` on, and returns how many. */
 static uint32_t read_slots(const wf_mlx5 *nic, const wf_qp *qp, uint32_t index, slot *slots)
 {
     const uint32_t start = index & (qp->real.ring_blocks - 1);
-    uint32_t count = ((wf_qp_published(qp) - index) & WF_INDEX_MASK) / 2;
+    uint32_t count = ((flushed(qp) - index) & WF_INDEX_MASK) / 2;
     count = count < SPARE_DEPTH ? count : SPARE_DEPTH;
     count = count < (qp->real.ring_blocks - start) / 2 ? count : (qp->real.ring_blocks - start) / 2;
     const uint64_t from = qp->real.ring + (uint64_t)start * WF_BLOCK_BYTES;
-    if (!qp->ring_on_gpu) {
+    if (!qp->ring_on_gpu || !count) {
         memcpy(slots, (const void *)from, count * sizeof(slot));
         return count;
     }
@@ -176,7 +182,7 @@ bool wf_qp_relieve(wf_mlx5 *nic, wf_qp *qp)
     }
     if (nic->dc)
         relieve_dc(nic, qp);
-    else
-        drop(qp, qp->peer, wf_qp_published(qp));
+    else if (flushed(qp) != (wf_load(qp->seen.relief) & WF_INDEX_MASK))
+        drop(qp, qp->peer, flushed(qp));
     return true;
 }

@@ -2,7 +2,6 @@
  * checks what comes back: from the CPU, and then from its GPU. */
 #include "mlx5/inside.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #define DEPTH 16U
@@ -20,7 +19,6 @@ typedef struct scratch {
 
 typedef struct trial {
     wf_mlx5 *nic;
-    wf_memory memory;
     struct ibv_mr *region;
     wf_wiring *wiring;
     int next;
@@ -32,7 +30,7 @@ typedef struct trial {
 
 static scratch *scratch_of(const trial *t)
 {
-    return (scratch *)t->memory.base;
+    return (scratch *)t->nic->scratch.base;
 }
 
 static void add_to(trial *t, uint64_t remote, uint32_t key, wf_request request)
@@ -71,7 +69,8 @@ static weft_status post(trial *t, bool on_gpu)
 {
     const wf_gpu *gpu = t->nic->gpu;
     wf_nic_queue queue = t->qp->seen;
-    uint64_t from = t->memory.base, bytes = (uint64_t)t->count * t->qp->blocks * WF_BLOCK_BYTES;
+    uint64_t from = t->nic->scratch.base,
+             bytes = (uint64_t)t->count * t->qp->blocks * WF_BLOCK_BYTES;
     uint64_t blocks = t->qp->blocks;
     queue.ring += (uint64_t)t->first * WF_BLOCK_BYTES;
     if (!on_gpu) {
@@ -166,13 +165,16 @@ static bool has_masked_atomics(trial *t)
 }
 
 /* Collective. `*again` becomes whether a plainer way for the GPUs might do better. */
-static weft_status attempt(trial *t, const char *step, weft_status status, bool *again)
+static weft_status attempt(trial *t, const char *step, weft_status status, wf_wiring **wiring,
+                           bool *again)
 {
     wf_mlx5 *nic = t->nic;
     weft_team *team = nic->team;
     *again = false;
-    WF_TRY(wf_wiring_connect(nic, step, status, 1, DEPTH,
-                             team->gpus ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, &t->wiring));
+    status = wf_wiring_connect(nic, step, status, 1, DEPTH,
+                               team->gpus ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, wiring);
+    t->wiring = *wiring;
+    WF_TRY(status);
     WF_TRY(wf_vote(team, step, try_requests(t, false), NULL, 0));
     status = wf_vote(team, step, nic->gpu ? try_requests(t, true) : WEFT_OK, NULL, 0);
     *again = status != WEFT_OK && wf_check_broken(team) == WEFT_OK;
@@ -190,21 +192,18 @@ weft_status wf_mlx5_try(wf_mlx5 *nic, const char *step)
 {
     trial t = {.nic = nic, .next = (nic->rank + 1) % nic->size};
     bool again;
-    weft_status status = wf_memory_scratch(&t.memory, nic->gpu, sizeof(scratch));
+    weft_status status = wf_memory_scratch(&nic->scratch, nic->gpu, sizeof(scratch));
     if (status == WEFT_OK)
-        status = wf_register_range(nic, t.memory.base, sizeof(scratch), &t.region);
-    status = attempt(&t, step, status, &again);
+        status = wf_register_range(nic, nic->scratch.base, sizeof(scratch), &t.region);
+    status = attempt(&t, step, status, &nic->trials[0], &again);
     if (again) {
         wf_log(WF_LOG_INFO, "%s: trying queues in host memory, which a CPU thread rings: %s", step,
                weft_last_error());
         nic->gpu_rings = nic->gpu_queues = false;
-        wf_wiring_free(t.wiring);
-        status = attempt(&t, step, WEFT_OK, &again);
+        status = attempt(&t, step, WEFT_OK, &nic->trials[1], &again);
     }
-    char message[WF_MESSAGE_BYTES];
-    snprintf(message, sizeof message, "%s", weft_last_error());
-    wf_wiring_free(t.wiring);
+    for (int i = 0; i < 2 && nic->trials[i]; i++)
+        wf_wiring_cut(nic->trials[i]);
     wf_deregister(&t.region);
-    wf_memory_release(&t.memory);
-    return status == WEFT_OK ? WEFT_OK : wf_fail(status, "%s", message);
+    return status;
 }

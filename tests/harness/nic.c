@@ -15,7 +15,8 @@ void test_use_nic(const char *how, const char *stand_in)
         test_skip("it needs the software NIC");
     if (real)
         return;
-    CHECK(setenv("SOFTNIC", stand_in ? stand_in : "", 1) == 0);
-    if (!softnic_load())
+    const softnic *nic = softnic_load();
+    if (!nic)
         test_skip("this build has no mlx5 route");
+    nic->set_up(stand_in);
 }

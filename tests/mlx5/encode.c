@@ -1,6 +1,5 @@
 /* The encoder against what rdma-core writes, byte for byte. */
 #include "harness.h"
-#include "numbers.h"
 
 #include <infiniband/mlx5dv.h>
 #include <stdio.h>
@@ -14,6 +13,12 @@ typedef struct memory {
     uint64_t bell;
     uint32_t record;
 } memory;
+
+static uint64_t next_bits(uint64_t *dice)
+{
+    *dice = *dice * 6364136223846793005U + 1442695040888963407U;
+    return *dice ^ *dice >> 29;
+}
 
 static void check_hex(const void *bytes, const char *hex)
 {
@@ -31,10 +36,10 @@ static void post_two(memory *m, const uint64_t *vector)
     wf_request work = {WF_NIC_WRITE, WF_NIC_SIGNALLED, 0xaabb, 0xccdd, 0x1000, 0x2000, 0, 0, 256};
     wf_encode((uint64_t)m->ring, 0x1234, 0, vector, &work);
     work = (wf_request){WF_NIC_ADD, WF_NIC_SIGNALLED, 0xaabb, 0xccdd, 0x1008, 0x2000, 5, 0, 8};
-    const uint64_t head =
-        wf_encode((uint64_t)&m->ring[(size_t)blocks * WF_BLOCK_BYTES], 0x1234, blocks, vector, &work);
-    wf_ring_bell(&(wf_nic_queue){.record = (uint64_t)&m->record, .bell = (uint64_t)&m->bell}, blocks,
-                 head);
+    const uint64_t head = wf_encode((uint64_t)&m->ring[(size_t)blocks * WF_BLOCK_BYTES], 0x1234,
+                                    blocks, vector, &work);
+    wf_ring_bell(&(wf_nic_queue){.record = (uint64_t)&m->record, .bell = (uint64_t)&m->bell},
+                 blocks, head);
 }
 
 #define ZEROS "00000000000000000000000000000000"
@@ -61,40 +66,45 @@ static void dc_matches_the_provider(void)
     uint8_t none[16] = {0};
     mlx5dv_set_dgram_seg(&address, 0x99, 0x55, 1, 0, 0, 0x77, none, 0, 0, 0, none);
     post_two(&m, memcpy(vector, &address, sizeof vector));
-    check_hex(m.ring, "00000008001234060000000800000000"
-                      "00000000000000998000005500000077" ZEROS ZEROS
-                      "00000000000010000000aabb00000000"
-                      "000001000000ccdd0000000000002000" ZEROS ZEROS
-                      "00000212001234070000000800000000"
-                      "00000000000000998000005500000077" ZEROS ZEROS
-                      "00000000000010080000aabb00000000"
-                      "00000000000000050000000000000000"
-                      "000000080000ccdd0000000000002000" ZEROS);
+    check_hex(m.ring,
+              "00000008001234060000000800000000"
+              "00000000000000998000005500000077" ZEROS ZEROS "00000000000010000000aabb00000000"
+              "000001000000ccdd0000000000002000" ZEROS ZEROS "00000212001234070000000800000000"
+              "00000000000000998000005500000077" ZEROS ZEROS "00000000000010080000aabb00000000"
+              "00000000000000050000000000000000"
+              "000000080000ccdd0000000000002000" ZEROS);
     check_hex(&m.record, "00000004");
     check_hex(&m.bell, "0000021200123407");
 }
 
 /* Returns the bytes that matter. */
-static size_t encode_by_helpers(uint8_t *at, uint32_t number, uint16_t index, const uint64_t *vector,
-                                const wf_request *work, uint8_t opcode, uint8_t modifier)
+static size_t encode_by_helpers(uint8_t *at, uint32_t number, uint16_t index,
+                                const uint64_t *vector, const wf_request *work, uint8_t opcode,
+                                uint8_t modifier)
 {
     uint8_t *next = at + sizeof(struct mlx5_wqe_ctrl_seg);
     if (vector)
         next = mempcpy(next, vector, sizeof(struct mlx5_wqe_av));
-    next = mempcpy(next, &(struct mlx5_wqe_raddr_seg){htobe64(work->remote), htobe32(work->remote_key), 0}, 16);
+    next = mempcpy(
+        next, &(struct mlx5_wqe_raddr_seg){htobe64(work->remote), htobe32(work->remote_key), 0},
+        16);
     if (opcode != MLX5_OPCODE_RDMA_WRITE && opcode != MLX5_OPCODE_RDMA_READ)
-        next = mempcpy(next, &(struct mlx5_wqe_atomic_seg){htobe64(work->first), htobe64(work->second)}, 16);
+        next = mempcpy(
+            next, &(struct mlx5_wqe_atomic_seg){htobe64(work->first), htobe64(work->second)}, 16);
     uint8_t *end = next + 16;
     if (work->flags & WF_NIC_INLINE) {
-        next = mempcpy(next, &(struct mlx5_wqe_inl_data_seg){htobe32(work->bytes | MLX5_INLINE_SEG)}, 4);
+        next = mempcpy(next,
+                       &(struct mlx5_wqe_inl_data_seg){htobe32(work->bytes | MLX5_INLINE_SEG)}, 4);
         next = mempcpy(next, &work->first, work->bytes);
     } else {
         mlx5dv_set_data_seg((void *)next, work->bytes, work->local_key, work->local);
         next = end;
     }
-    const uint8_t flags = (work->flags & WF_NIC_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0) |
-                          (work->flags & WF_NIC_FENCED ? MLX5_WQE_CTRL_FENCE : 0);
-    mlx5dv_set_ctrl_seg((void *)at, index, opcode, modifier, number, flags, (uint8_t)((end - at) / 16), 0, 0);
+    uint8_t flags = work->flags & WF_NIC_SIGNALLED ? MLX5_WQE_CTRL_CQ_UPDATE : 0;
+    if (work->flags & WF_NIC_FENCED)
+        flags |= MLX5_WQE_CTRL_FENCE;
+    mlx5dv_set_ctrl_seg((void *)at, index, opcode, modifier, number, flags,
+                        (uint8_t)((end - at) / 16), 0, 0);
     return (size_t)(next - at);
 }
 
@@ -120,7 +130,12 @@ static void random_requests_match_the_helpers(void)
         const uint32_t number = r[1] & 0xffffff, index = (uint32_t)r[2];
         const wf_request work = {kinds[kind].ours,
                                  kinds[kind].flags | (r[0] & (WF_NIC_SIGNALLED | WF_NIC_FENCED)),
-                                 (uint32_t)r[3], (uint32_t)(r[3] >> 32), r[4], r[5], r[6], r[7],
+                                 (uint32_t)r[3],
+                                 (uint32_t)(r[3] >> 32),
+                                 r[4],
+                                 r[5],
+                                 r[6],
+                                 r[7],
                                  1 + (uint32_t)(r[8] % (kinds[kind].flags ? 8 : 1U << 30))};
         memory ours, theirs = {0};
         /* A ring is not zeroed between laps. */

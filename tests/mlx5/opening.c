@@ -1,4 +1,5 @@
-/* Opening the mlx5 route: what it chooses, what it says when it cannot, and that nothing is left. */
+/* Opening the mlx5 route: what it chooses, what it says when it cannot, and that nothing is left.
+ */
 #include "../fake/user.h"
 #include "../host/support.h"
 #include "softnic.h"
@@ -45,8 +46,8 @@ static weft_status make_kit(weft_team *team, uint32_t sparse, kit *made)
     *made = (kit){0};
     weft_status status = weft_channels_create(team, &needs, &made->channels);
     if (status == WEFT_OK)
-        status = weft_window_alloc(team, 64, &(weft_window_options){.network_only = 1, .sparse = sparse},
-                                   &made->window);
+        status = weft_window_alloc(
+            team, 64, &(weft_window_options){.network_only = 1, .sparse = sparse}, &made->window);
     if (status == WEFT_OK) {
         CHECK_OK(weft_channels_paths(made->channels, &made->of_channels));
         CHECK_OK(weft_window_paths(made->window, &made->of_window));
@@ -92,7 +93,7 @@ static void try_each(const outcome *outcomes, size_t count, rank_body *body)
         test_use_nic(expected->nic, expected->stand_in);
         nic = softnic_load();
         fake_start(NULL);
-        run_unchecked(1, expected->ranks ? expected->ranks : 2, body);
+        run_ranks(1, expected->ranks ? expected->ranks : 2, body);
     }
 }
 
@@ -201,8 +202,9 @@ static void make_sparse(const test_rank *me)
 
 static void a_window_out_of_reach_goes_by_proxy(void)
 {
-    static const outcome outcomes[] = {{"auto", "", "", false, 0},
-                                       {"auto", "no_odp", "needs a NIC with on-demand paging", false, 0}};
+    static const outcome outcomes[] = {
+        {"auto", "", "", false, 0},
+        {"auto", "no_odp", "needs a NIC with on-demand paging", false, 0}};
     test_need_network();
     try_each(outcomes, COUNT(outcomes), make_sparse);
 }
@@ -240,7 +242,7 @@ static void it_is_used_only_on_request(void)
     test_use_nic("auto", "");
     nic = softnic_load();
     unsetenv("WEFT_NIC");
-    run_unchecked(1, 2, ask_for_nothing);
+    run_ranks(1, 2, ask_for_nothing);
 }
 
 static void disagree(const test_rank *me)
@@ -268,17 +270,20 @@ static void ranks_must_agree(void)
 
 static void bad_wishes_are_refused(void)
 {
-    static const char *const bad[] = {"rc,dc", ",", "rc,", "a,b", "a:", "a:0", "a:1:", "a:1:256",
-                                      "a:1:2:3", ":1", "a:x", "a:-1", "a b", "a:99999999999"};
+    static const char *const bad[] = {"rc,dc", ",",    "rc,",     "a,b",          "a:",
+                                      "a:0",   "a:1:", "a:1:256", "a:1:2:3",      ":1",
+                                      "a:x",   "a:-1", "a b",     "a:99999999999"};
     weft_team *team;
     for (size_t i = 0; i < COUNT(bad); i++) {
         weft_team_options options = {.nic = bad[i]};
-        CHECK_FAILS(weft_team_join(&options, &team), WEFT_INVALID, text("the option `nic`: %s is not", bad[i]));
+        CHECK_FAILS(weft_team_join(&options, &team), WEFT_INVALID,
+                    text("the option `nic`: %s is not", bad[i]));
         setenv("WEFT_NIC", bad[i], 1);
         CHECK_FAILS(weft_team_join(NULL, &team), WEFT_INVALID, text("WEFT_NIC=%s is not", bad[i]));
         unsetenv("WEFT_NIC");
     }
-    CHECK_FAILS(weft_team_join(&(weft_team_options){.mlx5 = 9}, &team), WEFT_INVALID, "`mlx5` is 9");
+    CHECK_FAILS(weft_team_join(&(weft_team_options){.mlx5 = 9}, &team), WEFT_INVALID,
+                "`mlx5` is 9");
     setenv("WEFT_ROUTE", "proxy", 1);
     CHECK_FAILS(weft_team_join(&(weft_team_options){.mlx5 = WEFT_NEED_REQUIRED}, &team),
                 WEFT_UNSUPPORTED, "`mlx5` is required, but WEFT_ROUTE is proxy");
@@ -296,7 +301,8 @@ static void measure(const test_rank *me)
     const softnic_counts counts = nic->counts();
     const bool dc = strcmp(expected->nic, "dc") == 0;
     /* A rank has a spare initiator too. */
-    CHECK_EQ(counts.live[dc ? SOFTNIC_DCIS : SOFTNIC_RCS], (made.of_channels.queue_pairs + dc) * (uint32_t)me->size);
+    CHECK_EQ(counts.live[dc ? SOFTNIC_DCIS : SOFTNIC_RCS],
+             (made.of_channels.queue_pairs + dc) * (uint32_t)me->size);
     CHECK_EQ(made.of_channels.queue_pairs, 2 * (dc ? 4 : me->size));
     /* Each has 256 slots and completions, and a little state. */
     const uint64_t least = (uint64_t)made.of_channels.queue_pairs * 256 * (dc ? 192 : 128);
@@ -307,8 +313,8 @@ static void measure(const test_rank *me)
 
 static void dc_s_queues_do_not_grow_with_the_team(void)
 {
-    static const outcome outcomes[] = {{"dc", "", "", false, 2}, {"dc", "", "", false, 40},
-                                       {"rc", "", "", false, 9}};
+    static const outcome outcomes[] = {
+        {"dc", "", "", false, 2}, {"dc", "", "", false, 40}, {"rc", "", "", false, 9}};
     try_each(outcomes, COUNT(outcomes), measure);
 }
 
@@ -355,7 +361,7 @@ static void each_call_fails_in_turn(void)
         test_use_nic(expected->nic, "");
         nic = softnic_load();
         fake_start(NULL);
-        run_unchecked(2, 1, fail_each_call);
+        run_ranks(2, 1, fail_each_call);
     }
 }
 

@@ -1,8 +1,10 @@
 /* What only the mlx5 route can get wrong. */
 #include "bed.h"
 
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #define WRITE 0x08
 #define REMOTE_ACCESS_ERROR 0x13
@@ -45,7 +47,8 @@ void floods_pass_the_index_s_wrap(void)
 static void flood_and_count(seat *s)
 {
     flood_once(s);
-    const weft_statistics values = test_statistics(s->channels, 0, WEFT_OP_PUT_VALUE, WEFT_ROUTE_MLX5);
+    const weft_statistics values =
+        test_statistics(s->channels, 0, WEFT_OP_PUT_VALUE, WEFT_ROUTE_MLX5);
     CHECK(values.calls == s->how->words && values.bytes == 8 * s->how->words);
     CHECK(test_statistics(s->channels, 0, WEFT_OP_QUEUE, WEFT_ANY).stalls > 0);
 }
@@ -67,10 +70,14 @@ static void expect_lost(seat *s, weft_status status, int rank, const char *words
 /* With DC, ranks 1 and 5 share a queue. The first request of all is for rank 1. */
 static void meet_an_error(seat *s)
 {
-    const char *words = "lost rank 1: it refused an access; has it freed the window? (syndrome 0x13";
+    const char *words =
+        "lost rank 1: it refused an access; has it freed the window? (syndrome 0x13";
     if (s->rank == 0) {
         s->nic->inject(1, REMOTE_ACCESS_ERROR);
-        CHECK_OK(weft_host_put_value(weft_now(), s->ch, 1, weft_at(s->box, 0), 1, 8, weft_no_signal(), 0));
+        CHECK_OK(weft_host_put_value(weft_now(), s->ch, 1, weft_at(s->box, 0), 1, 8,
+                                     weft_no_signal(), 0));
+        while (!s->nic->counts().errors)
+            test_sleep(50e-6);
         CHECK_OK(run_chore(s, FLOOD, WEFT_ANY, 0));
         expect_lost(s, run_chore(s, QUIET, 0, 0), 1, words);
         expect_lost(s, run_chore(s, FETCH, 1, 0), 1, words);
@@ -142,6 +149,8 @@ void a_window_outlasts_what_is_under_way(void)
     play((layout){.ranks = 2, .words = 4}, free_early);
 }
 
+static pthread_barrier_t *survivors;
+
 static void lose_rank_1(seat *s)
 {
     weft_team *old = s->team;
@@ -152,14 +161,10 @@ static void lose_rank_1(seat *s)
     CHECK_EQ(weft_team_meet(old), WEFT_PEER_LOST);
     CHECK_OK(run_chore(s, FLOOD, WEFT_ANY, 0));
     expect_lost(s, run_chore(s, QUIET, 0, 0), 1, "rank 1 has died");
+    pthread_barrier_wait(survivors);
     for (int from = 0; from < weft_team_size(old); from++)
         if (from != 1 && from != s->rank)
             check_flood(s, from, 1, 1);
-    /* A shrink aborts the team. */
-    for (int other = 0; other < weft_team_size(old); other++)
-        if (other != 1)
-            CHECK_OK(weft_host_notify(weft_now(), s->ch, other, weft_signal_add(9, 1), 0));
-    CHECK_OK(weft_host_wait(weft_now(), s->ch, WEFT_ANY, 9, WEFT_GE, 5, NULL, 0));
     CHECK_OK(weft_team_shrink(old, NULL, &s->team, NULL));
     CHECK_EQ(run_chore(s, FETCH, 0, 0), WEFT_OUT_OF_BOUNDS);
     weft_team_leave(old);
@@ -171,7 +176,14 @@ static void lose_rank_1(seat *s)
 
 void a_rank_dies_and_the_others_shrink(void)
 {
-    play((layout){.ranks = 6, .processes = true, .doomed = 1, .depth = 16, .words = 201}, lose_rank_1);
+    pthread_barrierattr_t shared;
+    survivors =
+        mmap(NULL, sizeof *survivors, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    CHECK(survivors != MAP_FAILED && pthread_barrierattr_init(&shared) == 0 &&
+          pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED) == 0 &&
+          pthread_barrier_init(survivors, &shared, 5) == 0);
+    play((layout){.ranks = 6, .processes = true, .doomed = 1, .depth = 16, .words = 201},
+         lose_rank_1);
 }
 
 static void use_a_cache(seat *s)
@@ -186,7 +198,8 @@ static void use_a_cache(seat *s)
         return;
     for (s->rounds = 0; s->rounds < 2; s->rounds++)
         CHECK_EQ(run_chore(s, USE_ANOTHER_S_CACHE, 0, 0), s->rounds ? WEFT_INVALID : WEFT_OK);
-    CHECK_FAILS(weft_team_status(s->team, NULL), WEFT_INVALID, "block 0 has the channel in its cache");
+    CHECK_FAILS(weft_team_status(s->team, NULL), WEFT_INVALID,
+                "block 0 has the channel in its cache");
 }
 
 void a_block_caches_its_channel(void)
@@ -197,7 +210,8 @@ void a_block_caches_its_channel(void)
 static void lack_the_code(seat *s)
 {
     for (chore what = QUIET; what <= FETCH; what++) {
-        CHECK_EQ(on.run_without_code((job){.what = what, .ch = s->ch, .box = s->box}, 1), WEFT_UNSUPPORTED);
+        CHECK_EQ(on.run_without_code((job){.what = what, .ch = s->ch, .box = s->box}, 1),
+                 WEFT_UNSUPPORTED);
         CHECK_FAILS(weft_team_status(s->team, NULL), WEFT_UNSUPPORTED, "-DWEFT_MLX5=1");
         CHECK_OK(weft_team_clear(s->team));
     }
@@ -258,5 +272,6 @@ static void signal_the_host(seat *s)
 
 void a_signal_to_the_host_waits_for_the_gpu_s_data(void)
 {
-    play((layout){.stand_in = "weak_gpu", .ranks = 2, .channels = WEFT_MEMORY_PINNED}, signal_the_host);
+    play((layout){.stand_in = "weak_gpu", .ranks = 2, .channels = WEFT_MEMORY_PINNED},
+         signal_the_host);
 }

@@ -170,9 +170,6 @@ static void *find(const char *name)
     return found;
 }
 
-__attribute__((visibility("default"))) const softnic softnic_controls = {
-    configure, sn_settings, fail, failed, inject, pause_nic, resume, counts, find};
-
 static uint64_t number(const char *text)
 {
     if (!text)
@@ -223,14 +220,23 @@ static void forget_parent(void)
     sn.numbers = 0;
 }
 
-__attribute__((constructor)) static void load(void)
+static void set_up(const char *given)
 {
-    const char *given = getenv("SOFTNIC");
     char text[512], *rest;
     softnic_settings settings = {0};
+    fail(0);
+    inject(0, 0);
     snprintf(text, sizeof text, "%s", given ? given : "");
     for (char *word = strtok_r(text, ",", &rest); word; word = strtok_r(NULL, ",", &rest))
         read_word(&settings, word);
     configure(&settings);
+}
+
+__attribute__((visibility("default"))) const softnic softnic_controls = {
+    configure, sn_settings, fail, failed, inject, pause_nic, resume, counts, find, set_up};
+
+__attribute__((constructor)) static void load(void)
+{
+    set_up(getenv("SOFTNIC"));
     pthread_atfork(NULL, NULL, forget_parent);
 }

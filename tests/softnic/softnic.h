@@ -90,6 +90,8 @@ typedef struct softnic {
     softnic_counts (*counts)(void);
     /* An ibv_* or mlx5dv_* function, for a test that calls them itself. */
     void *(*find)(const char *name);
+    /* Replaces the settings and the faults with what these words would give as SOFTNIC. */
+    void (*set_up)(const char *words);
 } softnic;
 
 /* Null if the build has no software NIC. */
