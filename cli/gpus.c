@@ -1,6 +1,7 @@
 #include "gpus.h"
 
 #include "child.h"
+#include "gpu/hip_library.h"
 #include "output.h"
 #include "signals.h"
 
@@ -14,8 +15,12 @@
 #include <unistd.h>
 
 #define VARIABLE "CUDA_VISIBLE_DEVICES"
+/* HIP obeys the other one too, unless this one is set. For both, it takes "" to mean all. */
+#define HIP_VARIABLE "HIP_VISIBLE_DEVICES"
 /* Waking a large host's GPUs takes many seconds. */
 #define COUNT_PATIENCE (30 * WF_SECOND)
+
+static gpu_list hip_gpus;
 
 static bool is_index(const char *name)
 {
@@ -59,17 +64,26 @@ weft_status gpus_check_list(const char *text)
     return WEFT_OK;
 }
 
-static int ask_driver(void)
+static int ask(void *driver, const char *to_start, const char *to_count)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_LAZY);
     if (!driver)
         return 0;
     int (*init)(unsigned), (*get_count)(int *), count = 0;
-    *(void **)&init = dlsym(driver, "cuInit");
-    *(void **)&get_count = dlsym(driver, "cuDeviceGetCount");
+    *(void **)&init = dlsym(driver, to_start);
+    *(void **)&get_count = dlsym(driver, to_count);
     if (!init || !get_count || init(0) != 0 || get_count(&count) != 0 || count < 0)
         return 0;
     return count < MOST_GPUS ? count : MOST_GPUS;
+}
+
+static int ask_driver(void)
+{
+    int count = wf_hip_is_asked_for()
+                    ? 0
+                    : ask(dlopen("libcuda.so.1", RTLD_LAZY), "cuInit", "cuDeviceGetCount");
+    return count || !wf_hip_is_worth_loading()
+               ? count
+               : ask(wf_hip_open(0), "hipInit", "hipGetDeviceCount");
 }
 
 /* In a child: the driver may hang, and a process that has started it cannot fork a rank. */
@@ -84,7 +98,7 @@ static int count_gpus(void)
         WIFEXITED(status) && WEXITSTATUS(status) <= MOST_GPUS)
         return WEXITSTATUS(status);
     if (!signals_end_pending())
-        output_say("the CUDA driver did not say how many GPUs there are, so all ranks get the "
+        output_say("the driver did not say how many GPUs there are, so all ranks get the "
                    "same ones; name them with --gpus");
     return 0;
 }
@@ -104,15 +118,21 @@ static void number(gpu_list *gpus, int index)
 
 weft_status gpus_find(const char *chosen, int ranks, gpu_list *gpus)
 {
-    if (chosen && setenv(VARIABLE, chosen, 1) != 0)
+    if (chosen && (setenv(VARIABLE, chosen, 1) != 0 ||
+                   (*chosen ? unsetenv(HIP_VARIABLE) : setenv(HIP_VARIABLE, "-1", 1)) != 0))
         return wf_no_memory();
+    const char *for_hip = getenv(HIP_VARIABLE);
+    split(for_hip ? for_hip : "", &hip_gpus);
     const char *visible = getenv(VARIABLE);
     if (visible) {
         split(visible, gpus);
         return WEFT_OK;
     }
     /* Starting the driver is slow, and with one rank or one GPU there is nothing to deal out. */
-    gpus->count = ranks == 1 || has_one_device_file() ? 0 : count_gpus();
+    gpus->count =
+        ranks == 1 || (hip_gpus.count && wf_hip_is_worth_loading()) || has_one_device_file()
+            ? 0
+            : count_gpus();
     for (int i = 0; i < gpus->count; i++)
         number(gpus, i);
     return WEFT_OK;
@@ -125,7 +145,7 @@ void gpus_renumber(gpu_list *gpus)
             number(gpus, i);
 }
 
-weft_status gpus_export(const gpu_list *gpus, int rank)
+static weft_status export_as(const char *variable, const gpu_list *gpus, int rank)
 {
     if (!gpus->count)
         return WEFT_OK;
@@ -135,5 +155,11 @@ weft_status gpus_export(const gpu_list *gpus, int rank)
             *end++ = ',';
         end = stpcpy(end, gpus->names[(rank + i) % gpus->count]);
     }
-    return setenv(VARIABLE, text, 1) == 0 ? WEFT_OK : wf_no_memory();
+    return setenv(variable, text, 1) == 0 ? WEFT_OK : wf_no_memory();
+}
+
+weft_status gpus_export(const gpu_list *gpus, int rank)
+{
+    WF_TRY(export_as(HIP_VARIABLE, &hip_gpus, rank));
+    return export_as(VARIABLE, gpus, rank);
 }

@@ -1,4 +1,5 @@
-/* Dealing GPUs out to ranks, through CUDA_VISIBLE_DEVICES. */
+/* Dealing GPUs out to ranks, through CUDA_VISIBLE_DEVICES, and HIP_VISIBLE_DEVICES if that is set.
+ */
 #ifndef WF_CLI_GPUS_H
 #define WF_CLI_GPUS_H
 

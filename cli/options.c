@@ -26,7 +26,7 @@ static const char usage[] =
     "                   shrink their team without it\n"
     "  --tag            begin each line of output with its rank\n"
     "  --gpus LIST      the GPUs to deal out: indices or UUIDs with commas between, or `none`\n"
-    "                   (default: CUDA_VISIBLE_DEVICES, or all)\n"
+    "                   (default: HIP_VISIBLE_DEVICES, CUDA_VISIBLE_DEVICES, or all)\n"
     "  --mps            start a private MPS daemon, so that ranks on one GPU run at once\n"
     "  --grace SECONDS  when a job must end, the time from abort to signal, and from signal\n"
     "                   to SIGKILL (default: 3)\n"

@@ -6,6 +6,11 @@ foreach(name ring heat recover steer)
     weft_cuda_sources(${name}-gpu ${name}.c)
     target_link_libraries(${name}-gpu PRIVATE weft Threads::Threads)
   endif()
+  if(WEFT_HAVE_HIP)
+    add_executable(${name}-hip)
+    weft_hip_sources(${name}-hip ${name}.c)
+    target_link_libraries(${name}-hip PRIVATE weft Threads::Threads)
+  endif()
 endforeach()
 
 add_custom_target(demo sh ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${CMAKE_CURRENT_BINARY_DIR}

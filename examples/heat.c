@@ -1,8 +1,8 @@
 /* heat [GRID [STEPS [RANKS [PICTURE]]]]
  *
  * Solves the heat equation on several ranks, and again on one, and compares the two bit for bit.
- * nvcc builds this for GPUs, and a C compiler for CPUs. Ranks are threads, unless `weft run`
- * started this as processes.
+ * nvcc or hipcc builds this for GPUs, and a C compiler for CPUs. Ranks are threads, unless `weft
+ * run` started this as processes.
  */
 #include "heat_host.h"
 #include "picture.h"
@@ -110,6 +110,7 @@ int main(int argc, char **argv)
     /* Threads that share a GPU each need a hardware queue of their own. */
     if (threads > 4)
         setenv("CUDA_DEVICE_MAX_CONNECTIONS", "32", 0);
+    setenv("GPU_MAX_HW_QUEUES", "16", 0);
 
     pthread_t ranks[MOST_THREADS];
     for (uint32_t i = 0; i < threads; i++)

@@ -1,9 +1,10 @@
-/* What the host does for heat_kernel.h: on GPUs if nvcc builds it, and otherwise on CPUs. A
- * function that returns a string returns what went wrong, or null. */
+/* What the host does for heat_kernel.h: on GPUs if nvcc or hipcc builds it, and otherwise on CPUs.
+ * A function that returns a string returns what went wrong, or null. */
 #ifndef HEAT_HOST_H
 #define HEAT_HOST_H
 
 #include "heat_kernel.h"
+#include "runtime.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 
 #define NO_GPU 77
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define THREADS 512
 
 __global__ static void __launch_bounds__(THREADS, 1) kernel(plate p)

@@ -1,10 +1,13 @@
-/* Each rank passes a number to the next. Build it with cc or nvcc; start it with `weft run`. */
+/* Each rank passes a number to the next. Build it with cc, nvcc or hipcc, for `weft run`. */
 #include <assert.h>
 #include <stdio.h>
 #include <weft/kernel.h>
 #include <weft/weft.h>
 
-#ifdef __CUDACC__
+#ifdef __HIP__
+#define cudaDeviceSynchronize (void)hipDeviceSynchronize
+#endif
+#if defined(__CUDACC__) || defined(__HIP__)
 #define KERNEL __global__
 #define RUN(kernel, ...) (kernel<<<1, 32>>>(__VA_ARGS__), cudaDeviceSynchronize())
 #define GPU WEFT_GPU(0)

@@ -1,5 +1,8 @@
 /* A host thread steers a running kernel: it sends a new target, and the kernel walks there and
- * reports how far it has come. Build it with nvcc, or with cc to have a thread play the kernel. */
+ * reports how far it has come. Build it with nvcc or hipcc, or with cc to have a thread play the
+ * kernel. */
+#include "runtime.h"
+
 #include <stdio.h>
 #include <time.h>
 #include <weft/weft.h>
@@ -19,7 +22,7 @@ typedef struct report {
     uint64_t number;
 } report;
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 #define KERNEL __global__
 #define GPU WEFT_GPU(0)
 
@@ -66,7 +69,7 @@ KERNEL static void walk(const volatile order *in, report *out)
 
 static weft_buffer_info orders_at, reports_at;
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
 static bool start(void)
 {
     walk<<<1, 1>>>((order *)orders_at.gpu, (report *)reports_at.gpu);

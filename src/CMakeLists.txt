@@ -51,6 +51,20 @@ if(WEFT_HAVE_CUDA)
     COMPILE_DEFINITIONS "WF_IMAGE_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"" OBJECT_DEPENDS "${images}")
 endif()
 
+if(WEFT_HAVE_HIP)
+  foreach(folder route collective)
+    set(stem ${CMAKE_CURRENT_BINARY_DIR}/${folder})
+    weft_hipcc(${stem}.hipfb ${folder}/kernels.cu --genco -I${CMAKE_CURRENT_SOURCE_DIR})
+    weft_hipcc(${stem}-mlx5.hipfb ${folder}/kernels.cu --genco -I${CMAKE_CURRENT_SOURCE_DIR}
+               -DWEFT_MLX5=1)
+    list(APPEND hip_images ${stem}.hipfb ${stem}-mlx5.hipfb)
+  endforeach()
+  target_sources(weft_rest PRIVATE ${hip_images})
+  set_property(SOURCE gpu/image.c APPEND PROPERTY OBJECT_DEPENDS ${hip_images})
+  set_property(SOURCE gpu/image.c APPEND PROPERTY COMPILE_DEFINITIONS
+               "WF_HIP_IMAGE_FOLDER=\"${CMAKE_CURRENT_BINARY_DIR}\"")
+endif()
+
 add_library(weft SHARED)
 add_library(weft_static STATIC)
 foreach(target weft weft_static)

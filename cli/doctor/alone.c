@@ -146,7 +146,8 @@ weft_status exchange_by_kernel(void)
 
 weft_status exchange_by_virtual_memory(void)
 {
-    trial_note("created, exported and mapped");
+    trial_note(host->amd ? "allocated in fine grain, and carried data"
+                         : "created, exported and mapped");
     return trial_run(1, 1, on_each_model, &(solo){.run = through_virtual_memory});
 }
 

@@ -72,8 +72,20 @@ static const check checks[CHECKS] = {
                           "raise `ulimit -n` to 1024 or more"},
 };
 
+/* The fixes that differ on AMD GPUs. */
+static const char *const amd_fixes[CHECKS] = {
+    [CHECK_DRIVER] =
+        "see what `rocminfo` says; this user must be able to open /dev/kfd and /dev/dri",
+    [CHECK_GPUS] = "see what `rocminfo` says; HIP_VISIBLE_DEVICES can hide a bad GPU",
+    [CHECK_KERNELS] = "build Weft with the hipcc of this host's ROCm",
+    [CHECK_VIRTUAL_MEMORY] = "set HSA_FORCE_FINE_GRAIN_PCIE=1",
+    [CHECK_PEER_ACCESS] = "choose GPUs that `rocm-smi --showtopotype` shows as XGMI",
+    [CHECK_DESCRIPTORS] = "let the sandbox allow memfd_create and Unix sockets",
+};
+
 #define SICK_DRIVER                                                                               \
-    "look for Xid errors in `dmesg`, and reset the GPU; if there are none, report the output of " \
+    "look for Xid errors, or amdgpu's, in `dmesg`, and reset the GPU; if there are none, report " \
+    "the output of "                                                                              \
     "`weft doctor --test`"
 
 /* For messages that end in no remedy. The first that matches counts. */
@@ -87,6 +99,7 @@ static const struct {
     {"WEFT_DISABLE names", "take it out of WEFT_DISABLE"},
     {"Weft needs 7", "use a later GPU; CUDA_VISIBLE_DEVICES can hide this one"},
     {"without nvcc", "build Weft again, with nvcc in PATH"},
+    {"without hipcc", "build Weft again, with hipcc in PATH"},
     {"has no fabric handles", NO_DOMAIN},
     {"has no multicast; that", NO_SWITCH},
     {"slots may be used up", "end other jobs that use the switch, or run them with "
@@ -120,7 +133,7 @@ static const char *find_fix(const check *failed, char *message)
     for (char *next = message; (next = strstr(next, "; ")); next++)
         last = next;
     if (!last)
-        return failed->fix;
+        return host->amd && amd_fixes[failed - checks] ? amd_fixes[failed - checks] : failed->fix;
     *last = 0;
     return last + 2;
 }
@@ -172,6 +185,8 @@ const finding *check_run(check_id id)
     const check *own = &checks[id];
     finding *found = &findings[id];
     *found = (finding){.key = own->key, .name = own->name};
+    if (host->amd && id == CHECK_VIRTUAL_MEMORY)
+        found->name = "GPU memory";
     if (!check_allows(own->needs, found))
         return found;
     weft_status status = own->probe();

@@ -259,7 +259,8 @@ static weft_status tear_down(member *me)
 
 static unsigned steps_of(const exchange_plan *plan)
 {
-    return by_copies(plan) ? plan->steps & (EXCHANGE_PUT | EXCHANGE_SUSPEND) : plan->steps;
+    unsigned steps = host->amd ? plan->steps & ~(unsigned)EXCHANGE_SUSPEND : plan->steps;
+    return by_copies(plan) ? steps & (EXCHANGE_PUT | EXCHANGE_SUSPEND) : steps;
 }
 
 static weft_status take_steps(member *me)

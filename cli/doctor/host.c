@@ -29,6 +29,12 @@ const char *const host_variables[] = {"WEFT_TIMEOUT",
                                       "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE",
                                       "NVIDIA_VISIBLE_DEVICES",
                                       "NVIDIA_IMEX_CHANNELS",
+                                      "HIP_PLATFORM",
+                                      "HIP_VISIBLE_DEVICES",
+                                      "ROCR_VISIBLE_DEVICES",
+                                      "GPU_MAX_HW_QUEUES",
+                                      "HSA_FORCE_FINE_GRAIN_PCIE",
+                                      "HSA_ENABLE_IPC_MODE_LEGACY",
                                       NULL};
 
 weft_status host_open(void)

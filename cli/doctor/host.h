@@ -8,11 +8,14 @@ typedef struct host_gpu {
     char name[96];
     unsigned char uuid[16];
     int major, minor;
+    char architecture[16]; /* as sm_90 or gfx90a */
+    const char *hdp;       /* what an AMD GPU's host data path needs, or null */
     size_t bytes;
     bool usable;
 } host_gpu;
 
 typedef struct host_facts {
+    bool amd; /* the driver is HIP, or was to be */
     int gpus;
     host_gpu gpu[WF_MAX_GPUS];
     /* The ordinals of the usable GPUs. */

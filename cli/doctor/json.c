@@ -132,7 +132,10 @@ static void end(void)
         const host_gpu *gpu = &host->gpu[ordinal];
         open_with(NULL, '{');
         string("name", gpu->name);
-        number("sm", gpu->major * 10 + gpu->minor);
+        if (host->amd)
+            string("architecture", gpu->architecture);
+        else
+            number("sm", gpu->major * 10 + gpu->minor);
         number("bytes", (long long)gpu->bytes);
         word("usable", gpu->usable ? "true" : "false");
         close_with('}');

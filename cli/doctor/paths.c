@@ -1,6 +1,7 @@
 #include "paths.h"
 
 #include "exchange.h"
+#include "host.h"
 
 #include <stdio.h>
 
@@ -56,6 +57,8 @@ finding path_test(int index)
 {
     const path *own = &paths[index];
     finding found = {.key = own->key, .name = own->name};
+    if (host->amd && own->team.registered)
+        found.name = "GPU, registered";
     for (size_t i = 0; i < sizeof own->needs / sizeof *own->needs; i++)
         if (!check_allows(own->needs[i], &found))
             return found;

@@ -1,10 +1,13 @@
 /* The probes of the driver and the GPUs. */
 #include "exchange.h"
+#include "gpu/hip.h"
+#include "gpu/hip_api.h"
 #include "gpu/nvml.h"
 #include "host.h"
 #include "probes.h"
 
 #include <dlfcn.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,12 +19,27 @@ static bool no_device(void)
     return strstr(weft_last_error(), "CUDA_ERROR_NO_DEVICE") != NULL;
 }
 
+/* Without a GPU, HIP may not even give its version. */
+static weft_status note_hip(weft_status status)
+{
+    int version;
+    WF_TRY(status);
+    WF_TRY(WF_CU(DriverGetVersion, &version));
+    trial_note("HIP %d.%d", version / HIP_MAJOR_STEP, version % HIP_MAJOR_STEP / HIP_MINOR_STEP);
+    return WEFT_OK;
+}
+
 static weft_status start_driver(const trial_rank *me)
 {
     (void)me;
     int version;
     trial_doing("starting the driver");
     weft_status status = wf_driver_start();
+    host->amd = status == WEFT_OK
+                    ? wf_cu.amd
+                    : strstr(weft_last_error(), "HIP") && !strstr(weft_last_error(), "NVIDIA");
+    if (host->amd)
+        return note_hip(status);
     /* The library's remedy for this is for a program's author. */
     if (status != WEFT_OK && !dlopen("libcuda.so.1", RTLD_NOW))
         return wf_fail(status,
@@ -62,9 +80,17 @@ static weft_status examine(int ordinal, host_gpu *facts)
     WF_TRY(WF_CU(DeviceGetAttribute, &facts->major, CU_MAJOR, device));
     WF_TRY(WF_CU(DeviceGetAttribute, &facts->minor, CU_MINOR, device));
     WF_TRY(WF_CU(DeviceGetUuid, facts->uuid, device));
+    snprintf(facts->architecture, sizeof facts->architecture, "sm_%d%d", facts->major,
+             facts->minor);
+    if (host->amd)
+        WF_TRY(wf_hip_architecture(device, facts->architecture));
     wf_gpu *gpu;
     wf_scope scope;
     WF_TRY(wf_gpu_open(WEFT_GPU(ordinal), &gpu));
+    if (host->amd)
+        facts->hdp = gpu->hdp                           ? ", needs HDP flushes"
+                     : wf_gpu_has(gpu, CU_NIC_ORDERING) ? ", needs no HDP flush"
+                                                        : ", no HDP register and so no RDMA";
     weft_status status = wf_gpu_enter(gpu, &scope);
     if (status == WEFT_OK)
         status = copy_both_ways(gpu, facts);
@@ -112,8 +138,9 @@ weft_status probe_gpus(void)
         const host_gpu *gpu = &host->gpu[ordinal];
         int count = host_count_model(ordinal);
         if (count)
-            trial_note("%s%s%d x %s (sm_%d%d, %.0f GiB)", trial_noted(), ordinal ? ", " : "", count,
-                       gpu->name, gpu->major, gpu->minor, (double)gpu->bytes / (1 << 30));
+            trial_note("%s%s%d x %s (%s, %.0f GiB%s)", trial_noted(), ordinal ? ", " : "", count,
+                       gpu->name, gpu->architecture, (double)gpu->bytes / (1 << 30),
+                       gpu->hdp ? gpu->hdp : "");
     }
     return WEFT_OK;
 }
@@ -145,6 +172,9 @@ static weft_status ask_links(const trial_rank *me)
         memcpy(from.uuid, host->gpu[host->usable[i]].uuid, sizeof from.uuid);
         for (int j = 0; j < host->usable_count; j++) {
             wf_link link = wf_gpu_link(&from, host->gpu[host->usable[j]].uuid);
+            if (link.gap != WF_GAP_ACCESS)
+                return wf_fail(WEFT_UNSUPPORTED, "GPUs %d and %d %s", host->usable[i],
+                               host->usable[j], wf_gap_text(link.gap));
             if (!link.access)
                 return wf_fail(WEFT_UNSUPPORTED, "GPU %d cannot reach the memory of GPU %d",
                                host->usable[i], host->usable[j]);
@@ -195,6 +225,8 @@ static weft_status ask_domain(const trial_rank *me)
 
 weft_status probe_fabric(void)
 {
+    if (host->amd)
+        return wf_fail(WEFT_AGAIN, "AMD GPUs have none");
     WF_TRY(exchange_in_team(&(exchange_plan){
         .memory = WEFT_MEMORY_GPU, .processes = true, .by_fabric = true, .steps = EXCHANGE_PUT}));
     return trial_run(1, 1, ask_domain, NULL);
@@ -202,6 +234,8 @@ weft_status probe_fabric(void)
 
 weft_status probe_multicast(void)
 {
+    if (host->amd)
+        return wf_fail(WEFT_AGAIN, "AMD GPUs have none, so it runs in software");
     if (host->usable_count > 1 && !host->peers)
         return wf_fail(WEFT_UNSUPPORTED, "the GPUs are not all peers; see peer access, above");
     exchange_plan plan = {.memory = WEFT_MEMORY_GPU,
@@ -218,12 +252,16 @@ weft_status probe_multicast(void)
 
 weft_status probe_gdrcopy(void)
 {
+    if (host->amd)
+        return wf_fail(WEFT_AGAIN, "it is for NVIDIA GPUs, so buffers are in pinned host memory");
     return exchange_by_buffer(WEFT_NEED_REQUIRED);
 }
 
 /* A daemon may serve others, so this neither starts one nor talks to it. */
 weft_status probe_mps(void)
 {
+    if (host->amd)
+        return wf_fail(WEFT_AGAIN, "processes share an AMD GPU without it");
     bool control = host_has_program(MPS_CONTROL);
     if (host->mps) {
         trial_note("this process runs under a daemon; " MPS_CONTROL " is %sin PATH",

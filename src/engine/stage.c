@@ -1,5 +1,6 @@
 #include "engine/stage.h"
 
+#include "gpu/hip.h"
 #include "net/net.h"
 
 #include <stdio.h>
@@ -122,9 +123,10 @@ bool wf_stage_passed(wf_stage_state *stage, uint64_t gate)
         stage->passed = passed;
         stage->moved_at = now;
     } else if (now - stage->moved_at >= patience(stage)) {
-        note(stage,
-             wf_fail(WEFT_TIMEOUT, "the GPU does not run the proxy's copies; if streams share "
-                                   "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32"));
+        note(stage, wf_fail(WEFT_TIMEOUT,
+                            "the GPU does not run the proxy's copies; if streams share "
+                            "its queues, set %s",
+                            wf_more_queues()));
     }
     return stage->passed >= gate;
 }
@@ -304,7 +306,9 @@ weft_status wf_stage_can_admit(const wf_stage_state *stage)
 
 void wf_stage_admit(wf_stage_state *stage)
 {
-    if (!stage->ordered && stage->flushes && enter(stage))
+    if (stage->team->gpu->hdp)
+        wf_hip_flush(stage->team->gpu);
+    else if (!stage->ordered && stage->flushes && enter(stage))
         note(stage, WF_CU(FlushGPUDirectRDMAWrites, CU_FLUSH_THIS_CONTEXT, CU_FLUSH_TO_OWNER));
 }
 
@@ -332,7 +336,7 @@ static weft_status equip(wf_stage_state *stage)
     stage->ordered = wf_gpu_has(gpu, CU_NIC_ORDERING);
     int flushes = 0;
     wf_cu.DeviceGetAttribute(&flushes, CU_NIC_FLUSHES, gpu->device);
-    stage->flushes = wf_cu.recent && flushes & CU_FLUSH_BY_HOST;
+    stage->flushes = gpu->hdp || (wf_cu.recent && flushes & CU_FLUSH_BY_HOST);
     WF_TRY(WF_CU(StreamCreate, &stage->stream, CU_NON_BLOCKING));
     WF_TRY(wf_memory_scratch(&stage->pinned, gpu, sizeof(shelves)));
     WF_TRY(wf_gpu_take(gpu, sizeof(wf_inbox) + sizeof stage->words, &stage->inbox));

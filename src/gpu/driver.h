@@ -1,4 +1,5 @@
-/* The part of the CUDA driver's API that Weft uses, declared here and loaded at run time. */
+/* The part of the CUDA driver's API that Weft uses, declared here and loaded at run time. On AMD
+ * GPUs, hip.c fills the same table. */
 #ifndef WF_GPU_DRIVER_H
 #define WF_GPU_DRIVER_H
 
@@ -43,6 +44,7 @@ typedef struct cu_multicast {
 #define WF_CU_CONSTANTS(X)                                                               \
     X(CU_INVALID_VALUE, CUDA_ERROR_INVALID_VALUE, 1)                                     \
     X(CU_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                     \
+    X(CU_NO_BINARY, CUDA_ERROR_NO_BINARY_FOR_GPU, 209)                                   \
     X(CU_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                           \
     X(CU_ILLEGAL_STATE, CUDA_ERROR_ILLEGAL_STATE, 401)                                   \
     X(CU_NOT_PERMITTED, CUDA_ERROR_NOT_PERMITTED, 800)                                   \
@@ -194,6 +196,7 @@ typedef struct wf_driver {
     WF_CU_RECENT_FUNCTIONS(WF_CU_MEMBER)
     WF_CU_OPTIONAL_FUNCTIONS(WF_CU_MEMBER)
     bool recent;
+    bool amd; /* HIP stands behind it */
 } wf_driver;
 
 extern wf_driver wf_cu;
@@ -207,12 +210,19 @@ typedef struct wf_symbol {
 /* Fills the table. Returns the first name that the library lacks, or null. */
 const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table);
 
-/* Loads and starts the driver. */
+/* Loads and starts a driver. The first that has a GPU is the process's only one. */
 weft_status wf_driver_start(void);
-/* The GPU of this thread's context, or -1. Never loads a driver that the program has not. */
+/* The GPU of this thread's context, or -1. Never loads a driver that the program has not.
+ * With HIP, every thread has one. */
 int wf_driver_current(void);
 
 void wf_say_driver(const char *call, int result);
+
+/* The setting that gives each stream a queue of its own. */
+static inline const char *wf_more_queues(void)
+{
+    return wf_cu.amd ? "GPU_MAX_HW_QUEUES=16" : "CUDA_DEVICE_MAX_CONNECTIONS=32";
+}
 
 static inline weft_status wf_driver_status(const char *call, int result)
 {

@@ -256,6 +256,8 @@ static weft_status try_locked(wf_gpu *gpu)
 static weft_status open_and_map(wf_gpu *gpu, uint64_t address, size_t bytes, wf_mapping *mapping)
 {
     WF_TRY(wf_check_enabled(WF_GDRCOPY));
+    if (wf_cu.amd)
+        return wf_fail(WEFT_UNSUPPORTED, "GDRCopy maps only NVIDIA GPUs' memory");
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
     pthread_mutex_lock(&lock);

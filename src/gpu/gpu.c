@@ -1,5 +1,7 @@
 #include "gpu/gpu.h"
 
+#include "gpu/hip.h"
+
 #include <ctype.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -59,6 +61,19 @@ static int numa_node_of(int device)
     return read ? (int)strtol(text, NULL, 10) : -1;
 }
 
+/* HIP has nothing like PTX, so its images run only on the GPUs that they were built for. */
+static weft_status load_module(const wf_gpu *gpu, void **module, const void *image)
+{
+    char name[16];
+    int result = wf_cu.ModuleLoadData(module, image);
+    if (result == CU_NO_BINARY && wf_cu.amd && wf_hip_architecture(gpu->device, name) == WEFT_OK)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "this library has no kernels for %s; build it with "
+                       "-DWEFT_HIP_ARCHITECTURES=%s",
+                       name, name);
+    return wf_driver_status("cuModuleLoadData", result);
+}
+
 /* Loading a kernel can wait for every running one, so it is done before any of ours can spin. */
 static weft_status load_kernels(wf_gpu *gpu, bool mlx5)
 {
@@ -66,11 +81,12 @@ static weft_status load_kernels(wf_gpu *gpu, bool mlx5)
         "wf_command_kernel", "wf_bulk_kernel",       "wf_trial_kernel",  "wf_multicast_kernel",
         "wf_clock_kernel",   "wf_collective_kernel", "wf_experts_kernel"};
     if (!wf_kernel_image(0, mlx5))
-        return wf_fail(WEFT_UNSUPPORTED, "this library was built without nvcc");
+        return wf_fail(WEFT_UNSUPPORTED, "this library was built without %s",
+                       wf_cu.amd ? "hipcc" : "nvcc");
     void **modules = gpu->modules[mlx5];
     for (int i = 0; i < WF_IMAGES; i++)
         if (!modules[i])
-            WF_TRY(WF_CU(ModuleLoadData, &modules[i], wf_kernel_image(i, mlx5)));
+            WF_TRY(load_module(gpu, &modules[i], wf_kernel_image(i, mlx5)));
     for (int i = 0; i < WF_KERNELS; i++)
         if (!gpu->kernels[mlx5][i])
             WF_TRY(WF_CU(ModuleGetFunction, &gpu->kernels[mlx5][i],
@@ -131,6 +147,8 @@ static weft_status open_locked(wf_gpu *gpu, int ordinal)
     gpu->mps = wf_gpu_has(gpu, CU_MPS_ENABLED);
     gpu->rdma = wf_gpu_has(gpu, CU_HAS_RDMA_VMM);
     gpu->numa_node = numa_node_of(gpu->device);
+    if (wf_cu.amd)
+        WF_TRY(wf_hip_find_hdp(gpu));
 
     wf_scope scope;
     WF_TRY(wf_gpu_enter(gpu, &scope));
@@ -191,6 +209,16 @@ void wf_gpu_release(wf_gpu *gpu)
     pthread_mutex_unlock(&lock);
 }
 
+weft_status wf_gpu_allocate(size_t bytes, uint64_t *address)
+{
+    weft_status status = WF_CU(MemAlloc, address, bytes);
+    if (status == WEFT_NO_MEMORY && wf_cu.amd)
+        wf_say("%s; if the GPU is not full, it may lack fine-grained memory: set "
+               "HSA_FORCE_FINE_GRAIN_PCIE=1",
+               weft_last_error());
+    return status;
+}
+
 static weft_status take_locked(wf_gpu *gpu, size_t bytes, uint64_t *address)
 {
     wf_block *block = gpu->blocks;
@@ -200,7 +228,7 @@ static weft_status take_locked(wf_gpu *gpu, size_t bytes, uint64_t *address)
         if (!(block = malloc(sizeof *block)))
             return wf_no_memory();
         *block = (wf_block){.next = gpu->blocks, .bytes = bytes};
-        weft_status status = WF_CU(MemAlloc, &block->address, bytes);
+        weft_status status = wf_gpu_allocate(bytes, &block->address);
         if (status != WEFT_OK) {
             free(block);
             return status;
@@ -258,7 +286,7 @@ weft_status wf_gpu_zero(const wf_gpu *gpu, uint64_t at, size_t bytes)
 wf_link wf_gpu_link(const wf_gpu *gpu, const unsigned char uuid[16])
 {
     if (memcmp(gpu->uuid, uuid, sizeof gpu->uuid) == 0)
-        return (wf_link){true, true, true};
+        return (wf_link){.known = true, .access = true, .atomics = true};
     int count = 0;
     wf_cu.DeviceGetCount(&count);
     for (int ordinal = 0; ordinal < count; ordinal++) {
@@ -269,9 +297,18 @@ wf_link wf_gpu_link(const wf_gpu *gpu, const unsigned char uuid[16])
             continue;
         wf_cu.DeviceCanAccessPeer(&access, gpu->device, device);
         wf_cu.DeviceGetP2PAttribute(&atomics, CU_P2P_ATOMICS, gpu->device, device);
-        return (wf_link){true, access != 0, access && atomics};
+        wf_link link = {.known = true, .access = access != 0, .atomics = access && atomics};
+        return wf_cu.amd ? wf_hip_link(gpu, device, link) : link;
     }
-    return (wf_link){false, false, false};
+    return wf_cu.amd ? wf_hip_link(gpu, -1, (wf_link){0}) : (wf_link){0};
+}
+
+const char *wf_gap_text(wf_gap gap)
+{
+    return gap == WF_GAP_VENDORS ? "are of different vendors, and cannot map each other's memory"
+           : gap == WF_GAP_HDP   ? "are not known to share an XGMI link, and over PCIe a signal "
+                                   "could pass data that is still in the host data path (HDP)"
+                                 : "have no peer access";
 }
 
 wf_pointer wf_gpu_pointer(uint64_t address)

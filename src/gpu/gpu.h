@@ -60,6 +60,9 @@ typedef struct wf_scope {
 weft_status wf_gpu_enter(const wf_gpu *gpu, wf_scope *scope);
 void wf_gpu_leave(wf_scope *scope);
 
+/* Memory of the current GPU, for MemFree. On an AMD GPU it is fine-grained. */
+weft_status wf_gpu_allocate(size_t bytes, uint64_t *address);
+
 /* Small blocks for tables. A block that is given back is kept for reuse until the GPU is closed,
  * because cuMemFree waits for every running kernel. Taking needs the GPU to be current. */
 weft_status wf_gpu_take(wf_gpu *gpu, size_t bytes, uint64_t *address);
@@ -71,10 +74,21 @@ weft_status wf_gpu_read(const wf_gpu *gpu, void *to, uint64_t from, size_t bytes
 weft_status wf_gpu_copy(const wf_gpu *gpu, uint64_t to, uint64_t from, size_t bytes);
 weft_status wf_gpu_zero(const wf_gpu *gpu, uint64_t at, size_t bytes);
 
+/* Why one GPU must not use another's memory. */
+typedef enum wf_gap {
+    WF_GAP_ACCESS,
+    WF_GAP_HDP,
+    WF_GAP_VENDORS
+} wf_gap;
+
+/* What follows "the two GPUs". */
+const char *wf_gap_text(wf_gap gap);
+
 typedef struct wf_link {
     bool known; /* if not, the rest is false */
     bool access;
     bool atomics;
+    wf_gap gap; /* without access */
 } wf_link;
 
 wf_link wf_gpu_link(const wf_gpu *gpu, const unsigned char uuid[16]);
@@ -88,7 +102,8 @@ typedef struct wf_pointer {
 
 wf_pointer wf_gpu_pointer(uint64_t address);
 
-/* A fat binary of the library's kernels, or null in a build without nvcc. */
+/* A fat binary of the library's kernels for this process's driver, or null in a build without
+ * its compiler. */
 const void *wf_kernel_image(int index, bool mlx5);
 
 #endif

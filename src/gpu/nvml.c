@@ -37,6 +37,8 @@ static weft_status load_locked(void)
 
 weft_status wf_nvml_open(void)
 {
+    if (wf_cu.amd)
+        return wf_fail(WEFT_UNSUPPORTED, "AMD GPUs have no fabric handles");
     pthread_mutex_lock(&lock);
     weft_status status = load_locked();
     pthread_mutex_unlock(&lock);
@@ -94,6 +96,8 @@ wf_link wf_nvml_link(const unsigned char from[16], const unsigned char to[16])
     if (find(from, &first) || find(to, &second) ||
         nvml.DeviceGetP2PStatus(first, second, NVML_P2P_WRITE, &writes) ||
         nvml.DeviceGetP2PStatus(first, second, NVML_P2P_ATOMICS, &atomics))
-        return (wf_link){false, false, false};
-    return (wf_link){true, writes == NVML_P2P_OK, writes == NVML_P2P_OK && atomics == NVML_P2P_OK};
+        return (wf_link){0};
+    return (wf_link){.known = true,
+                     .access = writes == NVML_P2P_OK,
+                     .atomics = writes == NVML_P2P_OK && atomics == NVML_P2P_OK};
 }

@@ -124,8 +124,8 @@ static weft_status map(weft_buffer *buffer, const weft_buffer_options *options)
     WF_TRY(wf_driver_start());
     wf_pointer found = wf_gpu_pointer(buffer->address);
     if (found.managed)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "managed memory moves, and cannot be mapped; use cudaMalloc");
+        return wf_fail(WEFT_UNSUPPORTED, "managed memory moves, and cannot be mapped; use %s",
+                       wf_cu.amd ? "hipHostMalloc" : "cudaMalloc");
     if (!found.type)
         return wf_fail(WEFT_INVALID, "%p is neither GPU memory nor pinned host memory", base);
     bool on_gpu = found.type == CU_TYPE_DEVICE;

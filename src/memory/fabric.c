@@ -29,6 +29,8 @@ static weft_status try_one(const wf_gpu *gpu)
 weft_status wf_try_fabric(wf_gpu *gpu)
 {
     WF_TRY(wf_check_enabled(WF_FABRIC));
+    if (wf_cu.amd)
+        return wf_fail(WEFT_UNSUPPORTED, "AMD GPUs have no fabric handles");
     if (!wf_gpu_has(gpu, CU_HAS_FABRIC))
         return wf_fail(WEFT_UNSUPPORTED, "the GPU or its driver has no fabric handles; they need "
                                          "Hopper or later, and driver 550");

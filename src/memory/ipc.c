@@ -1,8 +1,18 @@
-/* GPU memory that the caller got from cudaMalloc, shared by CUDA IPC; and, between threads, any
- * other GPU memory that is not virtual. Weft never allocates this kind. */
+/* GPU memory that is shared by IPC handle: the caller's, from cudaMalloc or hipMalloc, and all that
+ * Weft allocates on an AMD GPU. Between threads, also any other GPU memory that is not virtual. */
 #include "memory/memory.h"
 
-#define REMEDY "use weft_memory_alloc or cudaMalloc"
+#define REMEDY (wf_cu.amd ? "use weft_memory_alloc" : "use weft_memory_alloc or cudaMalloc")
+/* HIP packs smaller allocations together, and a handle would open its neighbours to the peer. */
+#define UNIT ((size_t)2 << 20)
+
+static weft_status create(wf_memory *memory)
+{
+    WF_TRY(wf_gpu_allocate(wf_round_up(memory->offer.bytes, UNIT), &memory->base));
+    memory->reserved = memory->base;
+    memory->has_handle = true;
+    return wf_gpu_zero(memory->gpu, memory->base, memory->offer.bytes);
+}
 
 static weft_status describe(wf_memory *memory, weft_sharing sharing)
 {
@@ -25,7 +35,13 @@ static weft_status describe(wf_memory *memory, weft_sharing sharing)
         return wf_needs_proxy("managed memory", REMEDY);
     if (!wf_gpu_pointer(memory->base).ipc)
         return wf_needs_proxy("GPU memory that CUDA IPC does not cover, such as a pool's", REMEDY);
-    return WF_CU(IpcGetMemHandle, &memory->offer.ipc, start);
+    int result = wf_cu.IpcGetMemHandle(&memory->offer.ipc, start);
+    /* HIP tells no sooner which memory has handles. */
+    if (result == CU_INVALID_VALUE && wf_cu.amd)
+        return wf_needs_proxy(
+            "GPU memory for which hipIpcGetMemHandle gives no handle",
+            "avoid pools, and see that HSA_ENABLE_IPC_MODE_LEGACY suits the kernel's driver");
+    return wf_driver_status("cuIpcGetMemHandle", result);
 }
 
 static weft_status import(wf_memory *memory, const wf_piece *pieces)
@@ -42,12 +58,13 @@ static weft_status grant(wf_memory *memory, wf_gpu *gpu)
 {
     if (gpu == memory->gpu || memory->managed)
         return WEFT_OK;
-    if (memory->reserved)
+    /* HIP maps it for all of the GPU's peers. */
+    if (memory->reserved && !wf_cu.amd)
         return wf_fail(WEFT_UNSUPPORTED, "CUDA IPC maps another process's memory for one GPU only, "
                                          "and this process has several; use weft_memory_alloc");
     /* A pool has access rights of its own, which are the caller's to set. */
     if (!wf_gpu_pointer(memory->base).ipc)
-        return wf_fail(WEFT_UNSUPPORTED, "other GPUs cannot reach a pool's memory; " REMEDY);
+        return wf_fail(WEFT_UNSUPPORTED, "other GPUs cannot reach a pool's memory; %s", REMEDY);
     int result = wf_cu.CtxEnablePeerAccess(memory->gpu->context, 0);
     return wf_driver_status("cuCtxEnablePeerAccess",
                             result == CU_PEER_ALREADY_ENABLED ? 0 : result);
@@ -55,8 +72,10 @@ static weft_status grant(wf_memory *memory, wf_gpu *gpu)
 
 static void release(wf_memory *memory)
 {
-    if (memory->reserved)
+    if (memory->has_handle)
+        wf_cu.MemFree(memory->reserved);
+    else if (memory->reserved)
         wf_cu.IpcCloseMemHandle(memory->reserved);
 }
 
-const wf_memory_ops wf_ipc_ops = {NULL, describe, import, grant, release};
+const wf_memory_ops wf_ipc_ops = {create, describe, import, grant, release};

@@ -52,7 +52,9 @@ static weft_status create(wf_memory *memory)
 weft_status wf_memory_create(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes,
                              unsigned traits)
 {
-    memory->offer.backing = kind == WEFT_MEMORY_GPU ? WF_BACKING_VMM : WF_BACKING_FILE;
+    memory->offer.backing = kind != WEFT_MEMORY_GPU ? WF_BACKING_FILE
+                            : wf_cu.amd             ? WF_BACKING_IPC
+                                                    : WF_BACKING_VMM;
     memory->offer.kind = kind;
     memory->offer.bytes = bytes;
     memory->traits = traits;
@@ -195,8 +197,16 @@ static weft_status copy_out(wf_memory *memory)
     return WEFT_OK;
 }
 
+bool wf_memory_can_move(const wf_memory *memory)
+{
+    return memory->reserved && memory->offer.backing != WF_BACKING_IPC;
+}
+
 weft_status wf_memory_keep(wf_memory *memory)
 {
+    if (memory->has_handle && !wf_memory_can_move(memory))
+        return wf_fail(WEFT_UNSUPPORTED, "HIP cannot give GPU memory back and keep its addresses; "
+                                         "free the windows and channels instead");
     if (!can_vacate(memory))
         return WEFT_OK;
     wf_scope scope;

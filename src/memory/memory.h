@@ -95,9 +95,13 @@ void wf_memory_release(wf_memory *memory);
 /* Must come before the memory is unmapped. The next use opens it again. */
 void wf_memory_close_aperture(wf_memory *memory);
 
+/* Whether it was created here, and other pages can take its place at the same addresses. */
+bool wf_memory_can_move(const wf_memory *memory);
+
 /* Suspension. These do nothing to memory that is not virtual GPU memory, or is the caller's. */
 
-/* Copies the contents to host memory, where they stay until wf_memory_forget. */
+/* Copies the contents to host memory, where they stay until wf_memory_forget. It refuses
+ * the memory that Weft allocates on an AMD GPU. */
 weft_status wf_memory_keep(wf_memory *memory);
 void wf_memory_forget(wf_memory *memory);
 /* Lets go of the memory, and keeps its addresses. */

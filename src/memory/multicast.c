@@ -48,6 +48,8 @@ static cu_multicast properties(int devices, size_t bytes, weft_sharing sharing)
 weft_status wf_multicast_unit(const wf_gpu *gpu, int devices, weft_sharing sharing, size_t *unit)
 {
     WF_TRY(wf_check_enabled(WF_MULTICAST));
+    if (wf_cu.amd)
+        return wf_fail(WEFT_UNSUPPORTED, "AMD GPUs have no multicast");
     if (!wf_cu.recent)
         return wf_fail(WEFT_UNSUPPORTED, "the driver has no multicast; update it to 530 or later");
     if (!wf_gpu_has(gpu, CU_HAS_MULTICAST))

@@ -118,7 +118,11 @@ weft_status wf_pin(wf_gpu *gpu, uint64_t base, size_t bytes, bool *pinned)
         status = WF_CU(MemHostGetDevicePointer, &on_gpu, (void *)base, 0);
     wf_gpu_leave(&scope);
     if (status == WEFT_OK && on_gpu != base)
-        return wf_fail(WEFT_UNSUPPORTED, "this GPU does not see host memory at the host's address");
+        return wf_fail(
+            WEFT_UNSUPPORTED, "this GPU does not see host memory at the host's address%s",
+            wf_cu.amd
+                ? "; that needs an amdgpu driver with shared virtual memory (CONFIG_HSA_AMD_SVM)"
+                : "");
     return status;
 }
 

@@ -34,8 +34,9 @@ static const char *why_no_gpu(const wf_provider *provider, const wf_rail *rail)
     if (provider->sockets)
         return "has no RDMA";
     if (!(rail->info->caps & FI_HMEM))
-        return "does not take GPU memory; it needs a libfabric built with CUDA, and "
-               "nvidia-peermem or DMA-BUF";
+        return wf_cu.amd ? "does not take GPU memory; it needs a libfabric built with ROCr"
+                         : "does not take GPU memory; it needs a libfabric built with CUDA, and "
+                           "nvidia-peermem or DMA-BUF";
     if (!provider->copies)
         return NULL;
     int required = PEER_TO_PEER_REQUIRED;

@@ -22,7 +22,9 @@ weft_status wf_rail_register(const wf_rail *rail, void *base, size_t bytes, cons
                   .iov_count = 1,
                   .access = FI_SEND | FI_RECV | FI_READ | FI_WRITE |
                             (remote ? FI_REMOTE_READ | FI_REMOTE_WRITE : 0),
-                  .iface = gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM,
+                  .iface = !gpu        ? FI_HMEM_SYSTEM
+                           : wf_cu.amd ? FI_HMEM_ROCR
+                                       : FI_HMEM_CUDA,
               },
               {0}};
     wish.known.device.cuda = gpu ? gpu->device : 0;
@@ -40,9 +42,12 @@ weft_status wf_rail_register(const wf_rail *rail, void *base, size_t bytes, cons
     if (result) {
         *region = NULL;
         weft_status status = wf_fabric_status("fi_mr_regattr", result);
-        return wf_fail(status, "%s cannot register %zu bytes (%s); %s", wf_nic_name(rail->info),
-                       bytes, wf_fi.strerror(-result),
-                       gpu ? "GPU memory needs nvidia-peermem or DMA-BUF" : "check `ulimit -l`");
+        return wf_fail(
+            status, "%s cannot register %zu bytes (%s); %s", wf_nic_name(rail->info), bytes,
+            wf_fi.strerror(-result),
+            !gpu        ? "check `ulimit -l`"
+            : wf_cu.amd ? "GPU memory needs a libfabric built with ROCr, and PeerDirect or DMA-BUF"
+                        : "GPU memory needs nvidia-peermem or DMA-BUF");
     }
     if (!(domain->mr_mode & FI_MR_ENDPOINT))
         return WEFT_OK;

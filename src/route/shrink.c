@@ -73,7 +73,7 @@ static weft_status agree(shrinking *shrink)
 
 /* The base of a window whose memory has not moved, and which that rank still holds; or 0. The
  * survivors may have freed it. */
-static uint64_t find_open_window(const weft_team *old, int rank, bool *registered)
+static uint64_t find_open_window(const weft_team *old, int rank, const char **why)
 {
     uint64_t base = 0;
     pthread_rwlock_rdlock(&old->home->lock);
@@ -84,7 +84,10 @@ static uint64_t find_open_window(const weft_team *old, int rank, bool *registere
             *wf_stage_of(old->home, region->slot, rank) >= region->id * 4 + WF_RETIRED)
             continue;
         base = wf_part(region, WF_DATA, old->rank)->base;
-        *registered = window->registered;
+        *why = window->registered ? "it is the caller's"
+               : region->kind == WEFT_MEMORY_GPU && wf_cu.amd
+                   ? "HIP cannot put other pages in its place"
+                   : "another team has registered it";
     }
     pthread_rwlock_unlock(&old->home->lock);
     return base;
@@ -106,8 +109,8 @@ static bool has_ended(const wf_accord *accord, int rank)
 static void find_unfenced(const shrinking *shrink, int rank, bool gone, char text[WF_MESSAGE_BYTES])
 {
     const weft_team *old = shrink->accord.team;
-    bool registered = false;
-    uint64_t base = find_open_window(old, rank, &registered);
+    const char *why = "";
+    uint64_t base = find_open_window(old, rank, &why);
     if (!gone && wf_is_local(old, rank))
         snprintf(text, WF_MESSAGE_BYTES,
                  "rank %d is a thread of this process, and can still store to all of its memory; "
@@ -117,8 +120,7 @@ static void find_unfenced(const shrinking *shrink, int rank, bool gone, char tex
         snprintf(text, WF_MESSAGE_BYTES,
                  "rank %d may still run, and has mapped the window at %p, whose memory cannot move "
                  "since %s; end its process",
-                 rank, (void *)base,
-                 registered ? "it is the caller's" : "another team has registered it");
+                 rank, (void *)base, why);
 }
 
 static weft_shrink_report review(const shrinking *shrink)

@@ -85,7 +85,8 @@ static weft_status drain(const weft_team *team, const wf_courier *courier)
         if (waited >= team->timeout)
             return wf_fail(WEFT_TIMEOUT,
                            "the GPU has not reached the signal, and still may; if streams share "
-                           "its queues, set CUDA_DEVICE_MAX_CONNECTIONS=32");
+                           "its queues, set %s",
+                           wf_more_queues());
         if (waited >= SPIN)
             wf_back_off(waited);
     }

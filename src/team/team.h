@@ -38,6 +38,7 @@ struct weft_team {
     int hosts, processes, gpus;
     bool all_have_gpus;
     int cut_off[2];                   /* two ranks whose GPUs cannot reach each other, or -1 */
+    wf_gap gap;                       /* and why */
     bool gpu_atomics;                 /* all GPUs are atomic with each other, in GPU memory */
     bool crowded;                     /* more ranks than cores */
     char no_domain[WF_MESSAGE_BYTES]; /* why GPUs of different hosts cannot reach each other */

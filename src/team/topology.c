@@ -10,6 +10,8 @@
 /* What only the rank itself can find out. */
 typedef struct survey {
     int unreachable; /* a rank of its host, or -1 */
+    wf_gap gap;
+    bool amd;
     bool atomics;
     bool traced;
     wf_domain domain; /* asked for only in a team that spans hosts */
@@ -72,6 +74,7 @@ static survey look_at_gpus(const weft_team *team)
     survey mine = {.unreachable = -1, .atomics = true, .no_domain = "it has no GPU"};
     if (!team->gpu)
         return mine;
+    mine.amd = wf_cu.amd;
     weft_status nvml = WEFT_AGAIN;
     if (team->hosts > 1) {
         bool found = have_nvml(&nvml) && wf_nvml_domain(team->gpu->uuid, &mine.domain) == WEFT_OK;
@@ -86,12 +89,33 @@ static survey look_at_gpus(const weft_team *team)
         if (!link.known && have_nvml(&nvml))
             link = wf_nvml_link(team->gpu->uuid, uuid);
         mine.atomics &= link.atomics;
-        if (link.known && !link.access)
+        if (link.known && !link.access) {
             mine.unreachable = rank;
+            mine.gap = link.gap;
+        }
     }
     if (nvml == WEFT_OK)
         wf_nvml_close();
     return mine;
+}
+
+/* Each GPU is compared with the one before it on its host. */
+static void compare_vendors(weft_team *team)
+{
+    for (int rank = 1; rank < team->size; rank++) {
+        if (team->places[rank].gpu != rank)
+            continue;
+        int other = rank - 1;
+        while (other >= 0 &&
+               (team->places[other].gpu < 0 || team->places[other].host != team->places[rank].host))
+            other--;
+        const survey *theirs = wf_payload(team, rank);
+        if (other >= 0 && ((const survey *)wf_payload(team, other))->amd != theirs->amd) {
+            team->cut_off[0] = other;
+            team->cut_off[1] = rank;
+            team->gap = WF_GAP_VENDORS;
+        }
+    }
 }
 
 static void compare_domains(weft_team *team)
@@ -150,8 +174,10 @@ weft_status wf_topology_settle(weft_team *team, weft_status status)
         if (theirs->unreachable >= 0) {
             team->cut_off[0] = rank;
             team->cut_off[1] = theirs->unreachable;
+            team->gap = theirs->gap;
         }
     }
+    compare_vendors(team);
     if (team->hosts > 1)
         compare_domains(team);
     WF_TRY(check_seeds(team));

@@ -50,7 +50,7 @@ static weft_status renew(weft_window *window, const weft_team *to)
     window->in_place = false;
     for (uint32_t part = 0; part < WF_PARTS; part++) {
         wf_memory *memory = own_part(hold, part);
-        if (!memory->reserved || wf_is_held(memory, hold->team->home))
+        if (!wf_memory_can_move(memory) || wf_is_held(memory, hold->team->home))
             window->in_place = true;
         else
             WF_TRY(wf_memory_renew(memory, fabric ? WF_FOR_FABRIC : 0));

@@ -94,8 +94,8 @@ static weft_status provide(const wf_hold *hold, const wf_plan *plan, uint32_t *s
     if (plan->base)
         WF_TRY(adopt(hold, plan, &kind));
     if (kind == WEFT_MEMORY_GPU && team->cut_off[0] >= 0 && hold->region->circle != WF_SELF)
-        return wf_fail(WEFT_UNSUPPORTED, "the GPUs of ranks %d and %d have no peer access",
-                       team->cut_off[0], team->cut_off[1]);
+        return wf_fail(WEFT_UNSUPPORTED, "the GPUs of ranks %d and %d %s", team->cut_off[0],
+                       team->cut_off[1], wf_gap_text(team->gap));
     unsigned traits =
         (plan->sparse ? WF_SPARSE : 0) | (wf_wants(plan->multicast) ? WF_FOR_SWITCH : 0);
     if (hold->sharing == WEFT_SHARING_FABRIC) {

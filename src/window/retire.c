@@ -220,12 +220,13 @@ static int waits_for(const weft_team *team, const wf_region *region, bool probe)
     return find_laggard(team->home, region, region->unmapped ? WF_UNMAPPED : WF_RETIRED, probe);
 }
 
-/* To unpin memory, as a set of channels must for its rings, or to close an IPC handle, the driver
- * waits for every running kernel; and so may a destructor. Unmapping virtual memory does not. */
+/* To unpin memory, as a set of channels must for its rings, to close an IPC handle, or in hipFree,
+ * the driver waits for every running kernel; and so may a destructor. Unmapping virtual memory does
+ * not. */
 static bool waits_for_kernels(const wf_region *region)
 {
     return region->kind == WEFT_MEMORY_PINNED || region->lent || region->has_destructor ||
-           (region->kind == WEFT_MEMORY_GPU && region->parts != WF_PARTS);
+           (region->kind == WEFT_MEMORY_GPU && (region->parts != WF_PARTS || wf_cu.amd));
 }
 
 /* The lock is not held while memory goes, since that may take long. */
@@ -348,7 +349,7 @@ static weft_status reclaim(weft_team *team, uint64_t id, double seconds)
         if (laggard >= 0 && waited >= limit)
             return wf_fail(WEFT_TIMEOUT,
                            "rank %d still holds window %llu; each rank must free it, "
-                           "and reclaim it too if it is cudaMalloc memory",
+                           "and reclaim it too if it is cudaMalloc memory or an AMD GPU's",
                            laggard, (unsigned long long)id);
         wf_back_off(waited);
     }

@@ -95,7 +95,7 @@ int cuMemFree(uint64_t address)
     FK_NEED(area = allocation_at(address, false), CU_INVALID_VALUE);
     fk_sweep();
     for (int seat = 0; seat < FK_PROCESSES; seat++)
-        if (seat != fk_me.seat && area->object->holds[seat])
+        if (seat != fk_me.seat && area->object->holds[seat] && !fk_nested)
             fk_violate("cuMemFree: another process still has the memory at %p open",
                        (void *)address);
     FK_CENSUS.allocations--;

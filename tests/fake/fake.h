@@ -204,6 +204,8 @@ typedef struct fake_block {
 
 /* The block that the calling thread runs. Outside a launch, the only one of its grid. */
 const fake_block *fake_this_block(void);
+/* A kernel has made an atomic load, which only the fake HIP cares about. */
+void fake_saw(uint64_t at, bool acquired);
 
 #pragma GCC visibility pop
 #ifdef __cplusplus

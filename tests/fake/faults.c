@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 static fk_function *functions;
+_Thread_local bool fk_nested;
 
 static _Thread_local struct {
     fake_fault fault;
@@ -74,7 +75,7 @@ static int spring(const fk_function *function)
 
 int fk_enter(fk_function *function)
 {
-    int error = spring(function);
+    int error = fk_nested ? 0 : spring(function);
     while (is_stalled)
         act(&(fake_fault){.action = FAKE_DELAY, .value = 1});
     fk_lock();

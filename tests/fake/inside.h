@@ -222,6 +222,11 @@ void fk_uuid_text(int gpu, char text[48]);
 
 void fk_reset_counts(void);
 
+/* The fake HIP is making the thread's calls, and has sprung the faults itself. */
+extern _Thread_local bool fk_nested;
+/* Its part of fake_saw. Null in the other fakes. */
+__attribute__((weak, visibility("hidden"))) void fk_hip_saw(uint64_t at, bool acquired);
+
 /* ---- Devices and contexts: devices.c, contexts.c ---- */
 
 /* This build stands for a driver before CUDA 12.1. */

@@ -11,9 +11,15 @@
 /* A CPU's layer, but for the grid, and for the host's functions, which a GPU's tables lack. */
 #define wf_now wf_now_of_cpu
 #define wf_idle wf_idle_of_cpu
+#define wf_load wf_load_of_cpu
+#define wf_acquire wf_acquire_of_cpu
+#define wf_acquire_small wf_acquire_small_of_cpu
 #include <weft/kernel/platform_cpu.h>
 #undef wf_now
 #undef wf_idle
+#undef wf_load
+#undef wf_acquire
+#undef wf_acquire_small
 #undef WF_BLOCK_AT
 #undef WF_BLOCKS
 
@@ -40,6 +46,28 @@ WF_FN void wf_idle(const wf_channel_table *table, uint64_t waited)
         sched_yield();
     else
         nanosleep(&nap, WF_NULL);
+}
+
+/* The fake HIP watches these loads. */
+WF_FN uint64_t wf_seen(uint64_t value, uint64_t at, bool acquired)
+{
+    fake_saw(at, acquired);
+    return value;
+}
+
+WF_FN uint64_t wf_load(uint64_t at)
+{
+    return wf_seen(wf_load_of_cpu(at), at, false);
+}
+
+WF_FN uint64_t wf_acquire(uint64_t at)
+{
+    return wf_seen(wf_acquire_of_cpu(at), at, true);
+}
+
+WF_FN uint64_t wf_acquire_small(uint64_t at, uint32_t bytes)
+{
+    return wf_seen(wf_acquire_small_of_cpu(at, bytes), at, false);
 }
 
 #include "multimem.h"

@@ -58,6 +58,12 @@ const fake_block *fake_this_block(void)
     return &block;
 }
 
+void fake_saw(uint64_t at, bool acquired)
+{
+    if (fk_hip_saw)
+        fk_hip_saw(at, acquired);
+}
+
 /* The default stream and the blocking streams of its context wait for each other's earlier work. */
 static bool is_held_up(const fk_stream *stream)
 {

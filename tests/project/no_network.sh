@@ -5,7 +5,8 @@ patience=120
 
 # expect_reason PATTERN OPTION...: in the same folder each time, so that little is built again.
 expect_reason() {
-    must cmake -S "$root" -B bare -DCMAKE_BUILD_TYPE=None -DWEFT_CUDA=OFF -DWEFT_WERROR=ON "${@:2}"
+    must cmake -S "$root" -B bare -DCMAKE_BUILD_TYPE=None -DWEFT_CUDA=OFF -DWEFT_HIP=OFF \
+        -DWEFT_WERROR=ON "${@:2}"
     must cmake --build bare --parallel "${JOBS:-2}" --target weft-cli weft-doctor ring
     WEFT=bare/bin/weft
     weft run -n 2 bare/examples/ring

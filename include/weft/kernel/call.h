@@ -292,7 +292,7 @@ WF_FN weft_status wf_pronounce(const wf_call *call, wf_verdict verdict)
 
 WF_FN wf_result wf_ask_checker(const wf_call *call, uint32_t stage)
 {
-    return wf_consult(wf_table(call->ch), call, call->site, stage);
+    return WF_LANE_BY_LANE(wf_consult(wf_table(call->ch), call, call->site, stage));
 }
 
 /* Under the checker, these two also carry the call out. */

@@ -244,6 +244,11 @@ WF_FN weft_status wf_run_errand(weft_group g, wf_errand *errand, bool loads)
         wf_count_directly(call->ch, call->flags);
     return wf_agree(g, status);
 }
+#if defined(WF_LOCKSTEP)
+#define wf_run_errand(g, ...)                                                 \
+    (wf_alone(g) ? WF_LANE_BY_LANE(wf_run_errand(weft_thread(), __VA_ARGS__)) \
+                 : wf_run_errand(g, __VA_ARGS__))
+#endif
 
 /* Of `data`, it keeps only what the rules need, so that a local variable can stay in registers. */
 WF_FN wf_call wf_multicast_call(weft_op kind, weft_channel ch, weft_ref ref, const void *data,

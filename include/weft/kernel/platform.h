@@ -68,6 +68,13 @@ WF_FN bool wf_is_global(uint64_t at)
 }
 #endif
 
+/* Where a warp's lanes run in lockstep, code that waits while it holds something takes turns. */
+#if !defined(WF_LOCKSTEP)
+#define WF_CROWD_BY_CROWD(crowd, call) (call)
+#define WF_LANE_BY_LANE(call) (call)
+#define wf_can_be_held_up() false
+#endif
+
 #if !defined(WF_ROUNDS_HALVES)
 #define WF_ROUNDS_HALVES 0
 #endif

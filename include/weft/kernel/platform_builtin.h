@@ -236,6 +236,7 @@ WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
     __builtin_memcpy((void *)at, &value, bytes);
 }
 
+#if !defined(WF_HIP)
 /* Each thread is a crowd of its own. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
 {
@@ -260,6 +261,7 @@ WF_FN uint32_t wf_crowd_share(uint32_t crowd, uint32_t value)
     (void)crowd;
     return value;
 }
+#endif
 
 WF_FN void wf_fence_full(void)
 {
@@ -274,7 +276,10 @@ WF_FN void wf_fence_full(void)
 
 WF_FN void wf_fence_release(void)
 {
-#if !defined(__SANITIZE_THREAD__)
+#if defined(WF_HIP)
+    /* A GPU's code also counts on this to drop stale lines from its cache. */
+    __atomic_thread_fence(__ATOMIC_ACQ_REL);
+#elif !defined(__SANITIZE_THREAD__)
     __atomic_thread_fence(__ATOMIC_RELEASE);
 #endif
 }

@@ -79,10 +79,15 @@ WF_FN wf_result wf_claim(const wf_call *call, uint32_t count)
 }
 
 /* A warp's threads that post at the same moment get their tickets together. */
+WF_FN uint32_t wf_crowd_of(const wf_call *call)
+{
+    return wf_crowd((uint64_t)call->ch.table, call->flags >> WF_DEADLINE_SHIFT,
+                    wf_table(call->ch)->depth);
+}
+
 WF_FN wf_result wf_take_ticket(const wf_call *call)
 {
-    uint32_t crowd = wf_crowd((uint64_t)call->ch.table, call->flags >> WF_DEADLINE_SHIFT,
-                              wf_table(call->ch)->depth);
+    uint32_t crowd = wf_crowd_of(call);
     wf_result first = wf_result_of(WEFT_OK, 0);
     if (!wf_crowd_place(crowd))
         first = wf_claim(call, wf_crowd_size(crowd));
@@ -128,6 +133,7 @@ WF_FN wf_result wf_post(const wf_call *call, uint32_t control)
     wf_release(at, control | (ticket.value + 1) << 32);
     return wf_result_of(WEFT_OK, ticket.value + 1);
 }
+#define wf_post(call, control) WF_CROWD_BY_CROWD(wf_crowd_of(call), wf_post(call, control))
 
 /* The same, for callers that are inline themselves. */
 WF_COLD weft_status wf_post_apart(const wf_call *call)
@@ -201,6 +207,7 @@ WF_COLD wf_result wf_ask(const wf_call *call)
         wf_check_loss(call, true);
     return reply;
 }
+#define wf_ask(call) WF_LANE_BY_LANE(wf_ask(call))
 
 /* Waits until a count of the ring has passed everything posted so far. */
 WF_COLD weft_status wf_drain(const wf_call *call, uint64_t count)

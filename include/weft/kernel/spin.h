@@ -280,7 +280,7 @@ WF_FN void wf_idle_on_gpu(wf_vigil *vigil)
     int peer = wf_what_peer(vigil->what);
     bool far = wf_what_op(vigil->what) != WEFT_OP_QUEUE && peer != WEFT_ANY &&
                !wf_load_own((uint64_t)table + wf_channel_stride((uint32_t)peer));
-    if (!vigil->listening && !(vigil->flags & WEFT_TRY) &&
+    if (!vigil->listening && !(vigil->flags & WEFT_TRY) && !wf_can_be_held_up() &&
         (far || vigil->waited >= WF_LISTEN_AFTER))
         vigil->listening = wf_begin_listening(table);
     if (!vigil->listening) {

@@ -38,6 +38,7 @@ typedef struct region {
     uint64_t access;
     bool bound, enabled;
     void *held; /* of GPU memory */
+    char *copy; /* of an AMD GPU's memory, or null */
 } region;
 
 /* A fabric, with the one object of each kind that may be opened in it. */
@@ -86,6 +87,9 @@ struct fid_fabric *shim_wrap(const persona *is, struct fi_info *info, struct fid
 
 /* regions.c */
 extern struct fi_ops_mr shim_region_calls;
+/* Before and after tcp makes progress. */
+void shim_load_copies(const rail *on);
+void shim_store_copies(const rail *on);
 
 /* traffic.c */
 extern struct fi_ops_msg shim_message_calls;

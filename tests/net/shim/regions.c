@@ -1,8 +1,9 @@
 /* Registered memory. */
-#include "../../fake/fake.h"
+#include "../../hip/hip.h"
 #include "inside.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -10,6 +11,35 @@
 #pragma weak fake_describe
 #pragma weak fake_hold
 #pragma weak fake_unhold
+#pragma weak fake_hip_owns
+#pragma weak fake_hip_bus_read
+#pragma weak fake_hip_bus_write
+
+/* tcp works on a copy of an AMD GPU's memory, so that its writes can go over the fake's bus. A
+ * second copy follows the first, to tell which bytes it has written. */
+void shim_load_copies(const rail *on)
+{
+    for (const region *range = on->regions; range; range = range->next)
+        if (range->copy) {
+            fake_hip_bus_read(range->copy, range->base, range->bytes);
+            memcpy(range->copy + range->bytes, range->copy, range->bytes);
+        }
+}
+
+void shim_store_copies(const rail *on)
+{
+    for (const region *range = on->regions; range; range = range->next) {
+        const char *now = range->copy, *before = now ? now + range->bytes : NULL;
+        if (!now || memcmp(now, before, range->bytes) == 0)
+            continue;
+        for (size_t start = 0, end; start < range->bytes; start = end + 1) {
+            for (end = start; end < range->bytes && now[end] != before[end];)
+                end++;
+            if (end > start)
+                fake_hip_bus_write(range->base + start, now + start, end - start);
+        }
+    }
+}
 
 static int close_region(struct fid *face)
 {
@@ -24,6 +54,7 @@ static int close_region(struct fid *face)
         fi_close(&range->real->fid);
     if (range->held)
         fake_unhold(range->held);
+    free(range->copy);
     free(range);
     return 0;
 }
@@ -34,8 +65,8 @@ static int expose(region *range)
     range->enabled = true;
     if (!(range->access & (FI_REMOTE_READ | FI_REMOTE_WRITE)))
         return 0;
-    return fi_mr_reg(range->rail->real.domain, (void *)range->base, range->bytes, range->access, 0,
-                     range->face.key, 0, &range->real, NULL);
+    return fi_mr_reg(range->rail->real.domain, range->copy ? range->copy : (void *)range->base,
+                     range->bytes, range->access, 0, range->face.key, 0, &range->real, NULL);
 }
 
 static int bind_region(struct fid *face, struct fid *endpoint, uint64_t flags)
@@ -63,14 +94,21 @@ static int hold(const rail *on, const struct fi_mr_attr *attributes, region *ran
 {
     fake_range memory = fake_describe ? fake_describe(range->base) : (fake_range){0};
     bool on_gpu = memory.kind != FAKE_UNKNOWN && memory.kind != FAKE_HOST;
-    DEMAND(attributes->iface == (on_gpu ? FI_HMEM_CUDA : FI_HMEM_SYSTEM),
-           "GPU memory, and no other, is registered as CUDA's");
+    bool amd = fake_hip_owns && fake_hip_owns(range->base);
+    DEMAND(attributes->iface == (amd      ? FI_HMEM_ROCR
+                                 : on_gpu ? FI_HMEM_CUDA
+                                          : FI_HMEM_SYSTEM),
+           "GPU memory, and no other, is registered as its vendor's");
     if (!on_gpu)
         return 0;
     DEMAND(on->hmem, "GPU memory needs FI_HMEM");
     DEMAND(!on->may_call_cuda, "a provider that may call CUDA would wait for kernels");
     if (memory.kind != FAKE_MALLOC && !memory.rdma_capable)
         return -FI_EFAULT;
+    /* Peers could not name the copy by its address. */
+    if (amd && on->is->mr_mode & FI_MR_VIRT_ADDR)
+        return -FI_ENOSYS;
+    DEMAND(!amd || (range->copy = calloc(2, range->bytes)), "memory");
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     range->held = fake_hold(range->base / page * page, page);
     return range->held ? 0 : -FI_EFAULT;
@@ -111,6 +149,7 @@ static int open_region(struct fid *domain, const struct fi_mr_attr *attributes, 
                       .access = attributes->access};
     int result = hold(on, attributes, range);
     if (result) {
+        free(range->copy);
         free(range);
         return result;
     }

@@ -12,7 +12,7 @@
  *
  * The words of SHIM change the providers that open afterwards:
  *
- *   hmem            they take the fake driver's GPU memory
+ *   hmem            they take the fake driver's GPU memory, and cxi the fake HIP's
  *   copies          but only if they may copy it through CUDA
  *   broken=NAME     that provider has NICs, which do not open
  *   fail=VERB:N     the Nth send, write or read of an endpoint, and each after it, ends in an error

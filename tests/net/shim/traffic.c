@@ -77,6 +77,8 @@ static ssize_t post(struct fid_ep *endpoint, operation wish, const void *descrip
     DEMAND(wish.key <= UINT32_MAX, "a key has 32 bits");
     DEMAND(on->under_way < on->queue_size, "the completion queue has room for all under way");
     wish.range = check_memory(on, &wish, descriptor);
+    if (wish.range && wish.range->copy)
+        wish.local = wish.range->copy + ((uintptr_t)wish.local - wish.range->base);
     bool transfer = wish.kind != RECEIVE;
     if ((transfer && on->transfers == on->is->queue) || !shim_roll(on, 16))
         return -FI_EAGAIN;
@@ -207,10 +209,12 @@ static ssize_t read_queue(struct fid_cq *queue, void *buffer, size_t room)
 {
     ENTER(on, RAIL_OF(queue, queue));
     uint64_t time = now();
+    shim_load_copies(on);
     for (operation *op = on->operations; op; op = op->next)
         if (is_due(op, time) && op->held && !op->error)
             hand_over(on, op);
     collect(on);
+    shim_store_copies(on);
 
     struct fi_cq_msg_entry *entries = buffer;
     size_t count = 0;
