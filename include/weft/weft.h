@@ -437,7 +437,7 @@ static inline weft_when weft_now(void)
     return when;
 }
 
-/* `stream` is a cudaStream_t or a CUstream. */
+/* `stream` is a cudaStream_t, a CUstream or a hipStream_t. */
 static inline weft_when weft_on(void *stream)
 {
     weft_when when = {stream, 1};

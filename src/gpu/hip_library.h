@@ -21,14 +21,16 @@ static inline bool wf_hip_is_worth_loading(void)
     return wf_hip_is_asked_for() || access("/dev/kfd", F_OK) == 0;
 }
 
-/* `mode` is 0 or RTLD_NOLOAD. PyTorch's copy has no version in its name. */
+/* `mode` is 0 or RTLD_NOLOAD. A copy that the program has loaded comes first, whatever its version,
+ * since its streams and memory mean nothing to another. */
 static inline void *wf_hip_open(int mode)
 {
     static const char *const names[] = {"libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5",
                                         "libamdhip64.so", "/opt/rocm/lib/libamdhip64.so"};
+    const size_t count = sizeof names / sizeof *names;
     void *library = NULL;
-    for (size_t i = 0; !library && i < sizeof names / sizeof *names; i++)
-        library = dlopen(names[i], RTLD_NOW | RTLD_LOCAL | mode);
+    for (size_t i = 0; !library && i < (mode ? count : 2 * count); i++)
+        library = dlopen(names[i % count], RTLD_NOW | RTLD_LOCAL | (i < count ? RTLD_NOLOAD : 0));
     return library;
 }
 

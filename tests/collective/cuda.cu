@@ -2,20 +2,28 @@
 #include "cuda.cuh"
 #include "perform.h"
 
-/* The runs of warps leave out the block's first warp, and the last of them is partial. */
-static constexpr dim3 BLOCKS[CALLERS] = {1, 1, 256, dim3(7, 5, 2), 64, 32 + 80, 2};
+/* The runs of warps leave out the block's first warp, and the last of them is partial. HIP has no
+ * such runs, and takes part of one warp instead. */
+static dim3 block_for(caller by)
+{
+    const unsigned lanes = test_lanes();
+    const dim3 blocks[CALLERS] = {
+        1, 1, 256, dim3(7, 5, 2), 2 * lanes, lanes + (WEFT_HAS_WARPS ? 80 : 20), 2};
+    return blocks[by];
+}
 
 __device__ static bool takes_part(caller by)
 {
-    return by == BY_THREAD ? threadIdx.x == 1 : by < BY_WARP || threadIdx.x >= 32;
+    return by == BY_THREAD ? threadIdx.x == 1 : by < BY_WARP || threadIdx.x >= WF_LANES;
 }
 
 __device__ static weft_group group_of(caller by)
 {
-    return by == BY_THREAD  ? weft_thread()
-           : by == BY_WARP  ? weft_warp()
-           : by == BY_WARPS ? weft_warps(1, 3, 5)
-                            : weft_block();
+#if WEFT_HAS_WARPS
+    if (by == BY_WARPS)
+        return weft_warps(1, 3, 5);
+#endif
+    return by == BY_THREAD ? weft_thread() : by >= BY_WARP ? weft_warp() : weft_block();
 }
 
 __device__ static void copy_bytes(weft_group g, void *to, const void *from, uint32_t bytes)
@@ -94,7 +102,7 @@ static void copy(void *stream, void *to, const void *from, size_t bytes)
 static void launch(void *stream, const crew *calls, uint32_t *statuses)
 {
     auto kernel = calls->requests[0].kind < KINDS ? call_kernel<false> : call_kernel<true>;
-    kernel<<<calls->count, BLOCKS[calls->by], 0, (cudaStream_t)stream>>>(*calls, statuses);
+    kernel<<<calls->count, block_for(calls->by), 0, (cudaStream_t)stream>>>(*calls, statuses);
     CHECK_CUDA(cudaGetLastError());
 }
 
@@ -119,5 +127,7 @@ static void replay(void *stream, void *graph)
     CHECK_CUDA(cudaGraphLaunch((cudaGraphExec_t)graph, (cudaStream_t)stream));
 }
 
+#ifndef __HIP_DEVICE_COMPILE__
 const device real_gpu = {enter, alloc,  release,     open_stream, finish,
                          copy,  launch, begin_graph, end_graph,   replay};
+#endif

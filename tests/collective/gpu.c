@@ -31,8 +31,12 @@ static void eight_threads(void)
 
 static void processes(void)
 {
+#ifdef WITHOUT_SUSPENSION
+    PLAY(ON_GPU(.processes = 2, .trials = 60), RANDOM);
+#else
     PLAY(ON_GPU(.processes = 2, .trials = 60), RANDOM, sets_outlast_a_suspension,
          a_failure_outlasts_a_suspension);
+#endif
 }
 
 static void numbers(void)

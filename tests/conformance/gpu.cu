@@ -12,14 +12,16 @@
 __device__ static stage enter(stage s, shape form)
 {
     __shared__ __align__(16) uint8_t near[GROUPS][NEAR_BYTES];
-    uint32_t warp = threadIdx.x / 32;
+    uint32_t warp = threadIdx.x / WF_LANES;
     if (form == TWO_THREADS)
-        return enter_stage(s, weft_thread(), threadIdx.x, near);
+        return enter_stage(s, weft_thread(), threadIdx.x + blockIdx.x, near);
     if (form == TWO_WARPS)
         return enter_stage(s, weft_warp(), warp, near);
+#if WEFT_HAS_WARPS
     if (form == TWO_RUNS_OF_WARPS)
         return enter_stage(s, warp < 2 ? weft_warps(0, 2, 1) : weft_warps(2, 3, 15), warp >= 2,
                            near);
+#endif
     return enter_stage(s, weft_block(), weft_block_index(), near);
 }
 
@@ -51,8 +53,10 @@ static thread_local uint64_t *failed;
 
 static uint64_t run_on_gpu(int number, shape form, stage s)
 {
-    const dim3 grids[SHAPE_COUNT] = {2, 1, 1, 1, dim3(1, 2, 1)};
-    const dim3 blocks[SHAPE_COUNT] = {256, 2, 32 + 7, 64 + 80, dim3(7, 5, 2)};
+    /* HIP has no runs of warps, and a wavefront's lanes cannot wait for each other. */
+    const unsigned apart = WEFT_HAS_WARPS ? 1 : 2;
+    const dim3 grids[SHAPE_COUNT] = {2, apart, 1, apart, dim3(1, 2, 1)};
+    const dim3 blocks[SHAPE_COUNT] = {256, 2 / apart, test_lanes() + 7, 64 + 80, dim3(7, 5, 2)};
     *failed = 0;
     s.failed = failed;
     kernels[number]<<<grids[form], blocks[form], 0, stream>>>(s, form, number);

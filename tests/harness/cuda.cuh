@@ -4,7 +4,13 @@
 
 #include "harness.h"
 
+#ifdef __HIP__
+#include "hip.cuh"
+#define TEST_VENDOR "AMD"
+#else
 #include <cuda_runtime.h>
+#define TEST_VENDOR "NVIDIA"
+#endif
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -21,8 +27,20 @@ static inline int test_gpus(void)
 {
     int count = 0;
     if (cudaGetDeviceCount(&count) != cudaSuccess || count == 0)
-        test_skip("this host has no NVIDIA GPU");
+        test_skip("this host has no " TEST_VENDOR " GPU");
     return count;
+}
+
+/* Of a warp of the current GPU. */
+static inline unsigned test_lanes(void)
+{
+    int lanes = 32;
+#ifdef __HIP__
+    int gpu;
+    CHECK_CUDA(hipGetDevice(&gpu));
+    CHECK_CUDA(hipDeviceGetAttribute(&lanes, hipDeviceAttributeWarpSize, gpu));
+#endif
+    return (unsigned)lanes;
 }
 
 /* Ranks go round the host's GPUs. */

@@ -29,3 +29,21 @@ weft_test(hip-vendors vendors.c $<TARGET_OBJECTS:fake-image>)
 target_compile_definitions(test-hip-vendors PRIVATE "FAKE_CUDA=\"$<TARGET_FILE:fake-cuda>\""
                                                     "FAKE_HIP=\"$<TARGET_FILE:fake-hip>\"")
 add_dependencies(test-hip-vendors fake-cuda fake-hip)
+
+# The target hip-programs: the GPU tests for a real AMD GPU, in hip-cases/. They take minutes to
+# compile, so only `tests/run hip` asks for them.
+if(WEFT_HAVE_HIP)
+  add_executable(amd-conformance EXCLUDE_FROM_ALL)
+  add_executable(amd-collectives EXCLUDE_FROM_ALL ../collective/gpu.c)
+  set(flags -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/tests/harness)
+  weft_hip_sources(amd-conformance ../conformance/gpu.cu FLAGS ${flags})
+  weft_hip_sources(amd-collectives ../collective/cuda.cu FLAGS ${flags})
+  target_compile_definitions(amd-collectives PRIVATE WITHOUT_SUSPENSION)
+  target_link_libraries(amd-conformance PRIVATE conformance harness)
+  target_link_libraries(amd-collectives PRIVATE collective-properties harness)
+  set_target_properties(amd-conformance amd-collectives PROPERTIES
+                        RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/hip-cases)
+  add_custom_target(hip-programs)
+  add_dependencies(hip-programs amd-conformance amd-collectives ring-hip heat-hip recover-hip
+                   steer-hip heat weft-cli weft-doctor)
+endif()
