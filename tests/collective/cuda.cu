@@ -127,6 +127,7 @@ static void replay(void *stream, void *graph)
     CHECK_CUDA(cudaGraphLaunch((cudaGraphExec_t)graph, (cudaStream_t)stream));
 }
 
+/* hipcc would put a copy on the GPU, which lacks these functions. */
 #ifndef __HIP_DEVICE_COMPILE__
 const device real_gpu = {enter, alloc,  release,     open_stream, finish,
                          copy,  launch, begin_graph, end_graph,   replay};

@@ -34,11 +34,6 @@ static void hip_network(void)
     on("", __func__, (setting){.processes = 2, .threads = 1, .by_variable = true});
 }
 
-static void hip_network_between_hosts(void)
-{
-    on("gfx=90a", __func__, (setting){.processes = 3, .threads = 1, .hosts = 2});
-}
-
 static void finish(void *stream)
 {
     CHECK_HIP(hipStreamSynchronize(stream));
@@ -73,11 +68,9 @@ static void network_host_calls(void)
 
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {CASE(hip_threads_in_processes),
-                               CASE(hip_5_pinned_with_cpu_ranks),
+    const test_case cases[] = {CASE(hip_threads_in_processes), CASE(hip_5_pinned_with_cpu_ranks),
                                CASE(hip_network),
-                               CASE(hip_network_between_hosts),
-                               CASE(host_calls),
-                               CASE(network_host_calls)};
+
+                               CASE(host_calls), CASE(network_host_calls)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -210,6 +210,26 @@ static void other_pcie_peers_are_direct_but_not_atomic(void)
     test_ranks(2, 1, share_without_atomics, NULL);
 }
 
+/* Of three processes, the last is on the second host. */
+static void span_hosts(const test_rank *me)
+{
+    bed b = bed_open(me);
+    CHECK_EQ(is_mapped(&b), me->rank == 0);
+    CHECK_TEXT(bed_paths(&b).no_direct, "AMD GPUs have no fabric handles");
+    bed_pass_on(&b, 0);
+    bed_fetch(&b, 1);
+    weft_team_leave(b.team);
+    bed_expect_nothing_alive();
+}
+
+static void hosts_mix_routes(void)
+{
+    test_need_network();
+    fake_hip_start(NULL, "");
+    test_spread(2);
+    test_ranks(3, 1, span_hosts, NULL);
+}
+
 static void try_suspending(const test_rank *me)
 {
     bed b = bed_open(me);
@@ -299,6 +319,7 @@ int main(int argc, char **argv)
                                       CASE(what_amd_lacks_falls_back_and_says_why),
                                       CASE(pcie_peers_that_need_a_flush_are_not_direct),
                                       CASE(other_pcie_peers_are_direct_but_not_atomic),
+                                      CASE(hosts_mix_routes),
                                       CASE(suspension_is_refused_and_loses_nothing),
                                       CASE(a_shrink_keeps_windows_in_place_and_says_so),
                                       CASE(freeing_waits_for_no_kernel)};
