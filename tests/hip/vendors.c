@@ -9,8 +9,8 @@
 
 /* The build gives their paths. */
 #ifndef FAKE_CUDA
-#define FAKE_CUDA ""
-#define FAKE_HIP ""
+#define FAKE_CUDA "libcuda.so.1"
+#define FAKE_HIP "libamdhip64.so"
 #endif
 
 static void *load(const char *path)
