@@ -198,13 +198,19 @@ WF_FN uint64_t wf_crowd_share64(wf_lanes crowd, uint64_t value)
                    wf_crowd_share(crowd, (uint32_t)(value >> 32)));
 }
 
+WF_FN wf_lanes wf_nic_crowd(const wf_batch *batch)
+{
+    const uint32_t count = batch->count;
+    return wf_crowd(WF_NIC_STATE(batch, head), batch->deadline | count << 8,
+                    batch->nic->depth >> ((count > 1) + (count > 2) + (count > 4)));
+}
+
 /* Posts the batch's requests, and empties it. A warp's threads that post to one queue at the same
  * moment share one reservation, one doorbell and one completion. */
 WF_COLD weft_status wf_nic_post(wf_batch *batch)
 {
     const uint32_t count = batch->count;
-    const wf_lanes crowd = wf_crowd(WF_NIC_STATE(batch, head), batch->deadline | count << 8,
-                                    batch->nic->depth >> ((count > 1) + (count > 2) + (count > 4)));
+    const wf_lanes crowd = wf_nic_crowd(batch);
     const uint32_t lanes = wf_crowd_size(crowd), place = wf_crowd_place(crowd);
     wf_result first = wf_result_of(WEFT_OK, 0);
     if (!place)
@@ -235,6 +241,7 @@ WF_COLD weft_status wf_nic_post(wf_batch *batch)
         first.status = wf_publish(batch, first.value, batch->end, head);
     return (weft_status)wf_crowd_share(crowd, first.status);
 }
+#define wf_nic_post(batch) WF_CROWD_BY_CROWD(wf_nic_crowd(batch), wf_nic_post(batch))
 
 /* Waits until the peer's queue is done up to `end`, and acquires what it has brought. */
 WF_FN weft_status wf_nic_finish(wf_batch *batch, uint64_t end)

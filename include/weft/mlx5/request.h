@@ -130,6 +130,7 @@ WF_COLD wf_result wf_nic_fetch(wf_batch *batch)
     wf_release(held + 8 * slot, 0);
     return result;
 }
+#define wf_nic_fetch(batch) WF_LANE_BY_LANE(wf_nic_fetch(batch))
 
 /* An update that the NIC lacks, as compare-swaps of the word that holds it. */
 typedef struct wf_swap_loop {
