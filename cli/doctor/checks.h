@@ -20,6 +20,7 @@ typedef enum check_id {
     CHECK_MPS,
     CHECK_LIBFABRIC,
     CHECK_RDMA,
+    CHECK_MLX5,
     CHECK_PMIX,
     CHECK_LOCKED_MEMORY,
     CHECK_OPEN_FILES,

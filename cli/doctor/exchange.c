@@ -1,6 +1,7 @@
 /* The exchange of a team. */
 #include "exchange.h"
 
+#include "base/settings.h"
 #include "host.h"
 
 #include <string.h>
@@ -283,6 +284,8 @@ static weft_status take_part(const trial_rank *rank)
 {
     member me = {.plan = rank->argument, .rank = rank->rank, .size = rank->size};
     weft_team_options options = {.gpu = gpu_of(me.plan, me.rank), .timeout = rank->patience};
+    if (!wf_forced_route())
+        options.mlx5 = me.plan->by_mlx5 ? WEFT_NEED_REQUIRED : WEFT_NEED_DECLINED;
     trial_doing("joining a team");
     WF_TRY(weft_team_join_id(&rank->id, me.rank, me.size, &options, &me.team));
     wf_scope scope = {0};

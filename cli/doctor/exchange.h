@@ -19,6 +19,7 @@ typedef struct exchange_plan {
     bool registered; /* the memory is from cuMemAlloc */
     bool by_fabric, by_switch; /* WEFT_UNSUPPORTED, with the reason, if the window lacks it */
     bool by_network;           /* the window and the channels are network-only */
+    bool by_mlx5;              /* and take that route */
     unsigned steps;
 } exchange_plan;
 

@@ -46,6 +46,11 @@ static const path paths[] = {
               .steps = OPERATIONS}},
     {"network_gpu", "network, GPU", {CHECK_VIRTUAL_MEMORY, CHECK_KERNELS, CHECK_LIBFABRIC},
      .team = {ON_GPUS, .processes = true, .by_network = true}},
+    {"mlx5_host", "mlx5, host", {CHECK_MLX5},
+     .team = {.memory = WEFT_MEMORY_HOST, .processes = true, .by_network = true, .by_mlx5 = true,
+              .steps = OPERATIONS}},
+    {"mlx5_gpu", "mlx5, GPU", {CHECK_VIRTUAL_MEMORY, CHECK_KERNELS, CHECK_MLX5},
+     .team = {ON_GPUS, .processes = true, .by_network = true, .by_mlx5 = true}},
     {"buffer_gdrcopy", "buffer, GDRCopy", {CHECK_GDRCOPY}, .gdrcopy = WEFT_NEED_REQUIRED},
     {"buffer_pinned", "buffer, pinned", {CHECK_GPUS}, .gdrcopy = WEFT_NEED_DECLINED},
 };

@@ -24,6 +24,7 @@ weft_status probe_mps(void);
 
 weft_status probe_libfabric(void);
 weft_status probe_rdma(void);
+weft_status probe_mlx5(void);
 weft_status probe_pmix(void);
 
 #endif

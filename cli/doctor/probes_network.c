@@ -1,4 +1,5 @@
-/* The probes of libfabric and PMIx. No packet leaves the host. */
+/* The probes of libfabric, the mlx5 route and PMIx. No packet leaves the host. */
+#include "base/settings.h"
 #include "exchange.h"
 #include "host.h"
 #include "net/net.h"
@@ -145,6 +146,48 @@ weft_status probe_rdma(void)
     if (choice && strncmp(choice, "tcp", 3) == 0)
         return wf_fail(WEFT_AGAIN, "WEFT_NETWORK chooses tcp");
     return trial_run(1, 1, use_nics, choice && *choice ? choice : host->provider);
+}
+
+static weft_status describe_nic(weft_team *team)
+{
+    weft_channels *channels;
+    weft_paths paths = {0};
+    trial_doing("trying the NIC");
+    WF_TRY(weft_channels_create(team, NULL, &channels));
+    WF_TRY(weft_channels_paths(channels, &paths));
+    if (weft_team_rank(team) == 0)
+        trial_note("carried data over %s%s", paths.nic,
+                   weft_team_size(team) > 1 ? "; and over each other GPU's NIC" : "");
+    return WEFT_OK;
+}
+
+/* Opening the route is a trial, from each rank's CPU and GPU. */
+static weft_status open_mlx5(const trial_rank *me)
+{
+    weft_team *team;
+    const weft_team_options options = {
+        .gpu = *(const bool *)me->argument ? WEFT_GPU(host->usable[me->rank]) : WEFT_GPU_NONE,
+        .timeout = me->patience,
+        .mlx5 = WEFT_NEED_REQUIRED};
+    WF_TRY(weft_team_join_id(&me->id, me->rank, me->size, &options, &team));
+    weft_status status = describe_nic(team);
+    trial_fail(status);
+    weft_team_leave(team);
+    return status;
+}
+
+weft_status probe_mlx5(void)
+{
+    const weft_route forced = wf_forced_route();
+    const bool on_gpus = host->usable_count && host->kernels;
+    if (forced && forced != WEFT_ROUTE_MLX5)
+        return wf_fail(WEFT_AGAIN, "WEFT_ROUTE chooses %s", weft_route_name(forced));
+    /* Without a NIC, there is no need to start the GPUs again. */
+    weft_status status = trial_run(1, 1, open_mlx5, &(bool){false});
+    if (status == WEFT_OK && on_gpus)
+        status = trial_run(1, host->usable_count, open_mlx5, &on_gpus);
+    const char *lead = "is required, but ", *reason = strstr(weft_last_error(), lead);
+    return status != WEFT_OK && reason ? wf_fail(status, "%s", reason + strlen(lead)) : status;
 }
 
 static weft_status load_pmix(const trial_rank *me)

@@ -15,7 +15,7 @@ machine() {
 
 # The network's lines have doctor_network.sh, and libfabric is slow to load.
 doctor() {
-    hide libfabric.so.1
+    hide libfabric.so.1 libmlx5.so.1
     if [[ $WEFT == */weft ]]; then weft doctor "$@"; else weft "$@"; fi
 }
 
@@ -24,7 +24,7 @@ examine() {
     doctor --json "${@:2}"
     expect_status "$1"
     read_report
-    sed -Ei '/^(libfabric|rdma|pmix|network_[a-z]+)\|/d' checks tests
+    sed -Ei '/^(libfabric|rdma|pmix|mlx5[a-z_]*|network_[a-z]+)\|/d' checks tests
 }
 
 # The limits are the host's, and have cases of their own.

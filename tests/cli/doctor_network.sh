@@ -1,5 +1,5 @@
 #!/bin/bash
-# The lines of `weft doctor` for libfabric, RDMA and PMIx.
+# The lines of `weft doctor` for libfabric, RDMA, mlx5 and PMIx.
 source "$(dirname "$0")/harness.bash"
 source "$(dirname "$0")/doctor.bash"
 patience=200
@@ -79,6 +79,46 @@ test_a_nic_that_loses_writes() {
     expect_check libfabric yes
     expect_check rdma no 'a write failed: No route to host .cxi:cxi0' '' 'WEFT_NETWORK=tcp'
     expect_test checks no 'see RDMA'
+}
+
+use_softnic() {
+    [[ -e $build/tests/softnic/lib/libmlx5.so.1 ]] || skip "this build has no mlx5 route"
+    export LD_LIBRARY_PATH=$build/tests/softnic/lib:${LD_LIBRARY_PATH-}
+    hide libfabric.so.1
+}
+
+test_mlx5_is_missing() {
+    hide libcuda.so.1 libfabric.so.1 libmlx5.so.1
+    examine 0 --test
+    expect_check mlx5 no 'rdma-core' 'take the proxy' 'ibverbs-providers|ConnectX'
+    expect_test mlx5_host - 'see mlx5'
+    WEFT_ROUTE=direct examine 0
+    expect_check mlx5 - 'WEFT_ROUTE chooses direct'
+}
+
+test_mlx5_works_or_says_why_not() {
+    use_softnic
+    hide libcuda.so.1
+    SOFTNIC=roce WEFT_NIC=dc examine 0 --test
+    expect_check mlx5 yes 'carried data over mlx5_0:1:3, RoCE, DC'
+    expect_test mlx5_host yes '2 processes: put.signal, barrier, software multicast'
+    SOFTNIC=down examine 0
+    expect_check mlx5 no 'no port of mlx5_0 is active' 'take the proxy' 'see ibstat'
+    SOFTNIC=corrupt examine 1 --test
+    expect_check mlx5 no 'what was read differs'
+    expect_test checks no 'see mlx5'
+}
+
+test_mlx5_from_each_gpu() {
+    use_softnic
+    unset CUDA_VISIBLE_DEVICES
+    export LD_LIBRARY_PATH=$build/tests/fake/lib:$LD_LIBRARY_PATH
+    export FAKE_MACHINE="gpu_bytes=$(((4 << 30) + BASHPID)) gpus=2"
+    WEFT=$build/tests/cli/fake-doctor weft --json --test
+    expect_status 0
+    read_report
+    expect_check mlx5 yes "RC, queues in GPU memory, .* rings; and over each other GPU's NIC"
+    expect_test mlx5_gpu yes '2 processes, a GPU each: put.signal, barrier, .*suspend'
 }
 
 run_tests

@@ -35,15 +35,18 @@ add_dependencies(test-hip-vendors fake-cuda fake-hip)
 if(WEFT_HAVE_HIP)
   add_executable(amd-conformance EXCLUDE_FROM_ALL)
   add_executable(amd-collectives EXCLUDE_FROM_ALL ../collective/gpu.c)
+  add_executable(amd-mlx5 EXCLUDE_FROM_ALL)
   set(flags -I${PROJECT_SOURCE_DIR}/src -I${PROJECT_SOURCE_DIR}/tests/harness)
   weft_hip_sources(amd-conformance ../conformance/gpu.cu FLAGS ${flags})
   weft_hip_sources(amd-collectives ../collective/cuda.cu FLAGS ${flags} -Wno-unused-function)
+  weft_hip_sources(amd-mlx5 ../mlx5/gpu_conformance.cu FLAGS ${flags} -DWEFT_MLX5=1)
+  target_link_libraries(amd-mlx5 PRIVATE conformance harness)
   target_compile_definitions(amd-collectives PRIVATE WITHOUT_SUSPENSION)
   target_link_libraries(amd-conformance PRIVATE conformance harness)
   target_link_libraries(amd-collectives PRIVATE collective-properties harness)
-  set_target_properties(amd-conformance amd-collectives PROPERTIES
+  set_target_properties(amd-conformance amd-collectives amd-mlx5 PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/hip-cases)
   add_custom_target(hip-programs)
-  add_dependencies(hip-programs amd-conformance amd-collectives ring-hip heat-hip recover-hip
+  add_dependencies(hip-programs amd-conformance amd-collectives amd-mlx5 ring-hip heat-hip recover-hip
                    steer-hip heat weft-cli weft-doctor)
 endif()

@@ -34,6 +34,19 @@ static void hip_network(void)
     on("", __func__, (setting){.processes = 2, .threads = 1, .by_variable = true});
 }
 
+/* These GPUs see nothing of the NIC's until it has written their flush register. */
+static void hip_mlx5_rc(void)
+{
+    on("", __func__,
+       (setting){.processes = 1, .threads = 2, .nic = "rc", .stand_in = "", .by_variable = true});
+}
+
+static void hip_mlx5_dc(void)
+{
+    on("version=5", __func__,
+       (setting){.processes = 2, .threads = 1, .nic = "dc", .stand_in = "", .by_variable = true});
+}
+
 static void finish(void *stream)
 {
     CHECK_HIP(hipStreamSynchronize(stream));
@@ -68,9 +81,12 @@ static void network_host_calls(void)
 
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {CASE(hip_threads_in_processes), CASE(hip_5_pinned_with_cpu_ranks),
+    const test_case cases[] = {CASE(hip_threads_in_processes),
+                               CASE(hip_5_pinned_with_cpu_ranks),
                                CASE(hip_network),
-
-                               CASE(host_calls), CASE(network_host_calls)};
+                               CASE(hip_mlx5_rc),
+                               CASE(hip_mlx5_dc),
+                               CASE(host_calls),
+                               CASE(network_host_calls)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -122,7 +122,7 @@ RANKS(bad_variables, 3, 1)
         {"WEFT_TIMEOUT", "nan", WEFT_INVALID},    {"WEFT_TIMEOUT", "inf", WEFT_INVALID},
         {"WEFT_TIMEOUT", "1e99", WEFT_INVALID},   {"WEFT_LOG", "loud", WEFT_INVALID},
         {"WEFT_ROUTE", "Direct", WEFT_INVALID},   {"WEFT_ROUTE", "proxy,", WEFT_INVALID},
-        {"WEFT_ROUTE", "mlx5", WEFT_UNSUPPORTED}, {"WEFT_CHECK", "x", WEFT_INVALID},
+        {"WEFT_NIC", "rc,dc", WEFT_INVALID}, {"WEFT_CHECK", "x", WEFT_INVALID},
         {"WEFT_JOB", "17", WEFT_INVALID},
     };
     for (size_t i = 0; i < COUNT(settings); i++)

@@ -172,7 +172,7 @@ static void run_rank(const test_rank *me)
             CHECK(test_now() - start < 10);
     }
     double rates[ROUNDS + 1];
-    const uint64_t words = asked.by_proxy ? WORDS / 8 : WORDS;
+    const uint64_t words = std::min(WORDS, (uint64_t)asked.blocks << 19) / (asked.by_proxy ? 8 : 1);
     for (uint64_t round = 0; round <= ROUNDS; round++) {
         CHECK_OK(weft_team_meet(team));
         const double start = test_now();

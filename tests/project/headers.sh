@@ -97,19 +97,35 @@ test_collective_kernels() {
     expect_none "over 1 KiB of stack" "$(grep -E 'STACK:[0-9]{4}' log)"
 }
 
-# with_nvrtc FILE
+test_mlx5_code_is_there_only_on_request() {
+    need nvcc
+    must nvcc -arch=compute_90 "-I$root/include" -ptx "$root/tests/mlx5/registers.cu" -o plain.ptx
+    must nvcc -arch=compute_90 "-I$root/include" -ptx "$root/tests/mlx5/registers.cu" -DWEFT_MLX5=1 \
+        -Werror all-warnings -o mlx5.ptx
+    expect_match mlx5.ptx wf_nic_post
+    expect_none "it has the code unasked" "$(grep wf_nic plain.ptx)"
+    expect_self_contained mlx5.ptx
+}
+
+# with_nvrtc FILE [OPTION]
 with_nvrtc() {
     need_cuda
     [[ -e $cuda/include/nvrtc.h ]] || skip "the CUDA toolkit has no NVRTC"
     must cc -std=c11 "${strict[@]}" -isystem "$cuda/include" "$here/nvrtc.c" -o nvrtc \
         "-L$cuda_lib" "-Wl,--disable-new-dtags,-rpath,$cuda_lib" -lnvrtc
-    must ./nvrtc "-I$root/include" "-I$here" -arch=sm_90 "-DSOURCE=<$1>"
+    must ./nvrtc "-I$root/include" "-I$here" -arch=sm_90 "-DSOURCE=<$1>" "${@:2}"
     mv log out.ptx
     expect_sound_ptx out.ptx
 }
 
 test_nvrtc() { with_nvrtc operations.c; }
 test_nvrtc_collectives() { with_nvrtc collectives.c; }
+
+# Its queues' state is the one thing that is not at system scope.
+test_nvrtc_mlx5() {
+    expect_system_scope() { expect_match "$1" wf_nic_post; }
+    with_nvrtc operations.c -DWEFT_MLX5=1
+}
 
 test_hipcc() {
     need hipcc
@@ -121,6 +137,13 @@ test_hipcc_collectives() {
     need hipcc
     export HIP_PLATFORM=amd
     must hipcc -x hip --offload-arch=gfx90a -O2 "${strict[@]}" -c "$collectives" -o out.o
+}
+
+test_nvptx_mlx5() {
+    need clang
+    must clang "${nvptx[@]}" -x c -std=c11 -ffreestanding -nostdlibinc "${strict[@]}" -DWEFT_MLX5=1 \
+        -S "$every" -o out.ptx
+    expect_match out.ptx wf_nic_post
 }
 
 test_nvptx_collectives() {

@@ -101,7 +101,9 @@ WEFT_FN weft_status everything(weft_group g, job j)
     j.out[weft_group_rank(g)] = weft_group_size(g);
     if (weft_route_to(j.ch, j.box, j.peer) == WEFT_ROUTE_DIRECT)
         j.out = (uint64_t *)weft_pointer(j.box, j.peer);
+    TRY(weft_cache_begin(g, j.ch, j.out, weft_cache_bytes(j.ch)));
     TRY(transfer(g, j));
+    TRY(weft_cache_end(g, j.ch));
     TRY(await(g, j));
     TRY(update(g, j));
     TRY(pass_packets(g, j));

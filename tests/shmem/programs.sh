@@ -1,6 +1,7 @@
 #!/bin/bash
 # Right programs, on each route and under the checker.
 source "$(dirname "$0")/shmem.bash"
+source "$(dirname "$0")/../mlx5/nic.bash"
 
 test_direct() {
     local count
@@ -11,6 +12,13 @@ test_by_proxy() {
     local count
     by_proxy
     for count in 2 3 6; do passes "$count" right; done
+}
+
+test_on_the_mlx5_route() {
+    use_nic rc
+    passes 2 right
+    use_nic dc
+    expect_kernels 3
 }
 
 test_the_checker_reports_nothing() {

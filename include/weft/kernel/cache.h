@@ -44,7 +44,7 @@ WF_COLD weft_status wf_move_states(const wf_call *call, bool begins, uint64_t me
 WF_FN weft_status wf_cache(weft_group g, weft_channel ch, bool begins, void *memory, uint64_t bytes,
                            const char *site)
 {
-    if (!weft_cache_bytes(ch))
+    if (!WEFT_MLX5 || !weft_cache_bytes(ch))
         return wf_usable(wf_plain(ch).id) ? WEFT_OK : WEFT_INVALID;
     wf_call call = wf_call_at(WEFT_OP_QUEUE, ch, weft_rank(ch), wf_nowhere(0), bytes, 0, site);
     weft_group_sync(g);

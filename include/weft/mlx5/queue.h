@@ -7,7 +7,8 @@
 
 /* Data and a signal, each with a flush. */
 #define WF_MOST_REQUESTS 6U
-#define WF_TURN_POLLS 32
+/* Turns pass one after another, so on a GPU, the slow path would set the rate of a busy queue. */
+#define WF_TURN_POLLS (WF_LANES > 1 ? 4096 : 32)
 
 /* Requests for one peer that are posted together. It stays in memory, as a wf_vigil does. */
 typedef struct wf_batch {
@@ -172,23 +173,32 @@ WF_FN wf_result wf_reserve(wf_batch *batch, uint32_t count)
 /* Hands on slots `first` to `end`, after all before them. `head` begins the last request. */
 WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint64_t head)
 {
+    const uint64_t state = WF_NIC_STATE(batch, claimed);
+    /* A poster behind this one rings for both, but some bell is due each half of the queue. A twin
+     * learns of requests from their bell. */
+    const bool due =
+        (first ^ end) >= batch->nic->depth / 2 || (WF_SIDE && wf_table(batch->call->ch)->twin);
     /* For the NIC: the requests, and the data that they name. */
     wf_fence_device();
     int32_t polls = WF_TURN_POLLS;
+    uint64_t taken;
     WF_NO_UNROLL
-    while (wf_near_load(WF_NIC_STATE(batch, ready)) != first && --polls > 0)
-        wf_relax();
-    weft_status status = polls ? WEFT_OK : wf_nic_await(batch, WF_FOR_TURN, first);
-    if (status != WEFT_OK)
-        return status;
-    /* Pairs with the release below: the last bell comes before this one. */
-    wf_near_fence();
-    /* A poster behind this one rings for both, but some bell is due each half of the queue. A twin
-     * learns of requests from their bell. */
-    if (wf_near_load(WF_NIC_STATE(batch, head)) == end || (first ^ end) >= batch->nic->depth / 2 ||
-        (WF_SIDE && wf_table(batch->call->ch)->twin))
-        wf_ring_bell(wf_queue_of(batch), batch->nic->blocks, head);
-    wf_near_release(WF_NIC_STATE(batch, ready), end);
+    do
+        taken = wf_near_load(state + WF_FIELD(wf_nic_state, head));
+    while (wf_near_load(state + WF_FIELD(wf_nic_state, ready)) != first && --polls > 0);
+    if (WF_UNLIKELY(!polls)) {
+        weft_status status = wf_nic_await(batch, WF_FOR_TURN, first);
+        if (status != WEFT_OK)
+            return status;
+    }
+    if (due || taken == end) {
+        const wf_nic_queue queue = *wf_queue_of(batch);
+        const uint32_t blocks = batch->nic->blocks;
+        /* Pairs with the release below: the last bell comes before this one. */
+        wf_near_fence();
+        wf_ring_bell(&queue, blocks, head);
+    }
+    wf_near_release(state + WF_FIELD(wf_nic_state, ready), end);
     return WEFT_OK;
 }
 
