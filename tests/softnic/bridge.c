@@ -37,6 +37,8 @@ static struct {
     __typeof__(ibv_modify_qp) *modify_qp;
     __typeof__(ibv_destroy_qp) *destroy_qp;
     __typeof__(ibv_destroy_cq) *destroy_cq;
+    __typeof__(ibv_dealloc_pd) *dealloc_pd;
+    __typeof__(ibv_close_device) *close_device;
 } real;
 
 /* The first is held while the thread starts or ends. It runs while there is a queue pair. */
@@ -45,12 +47,13 @@ static pthread_t thread;
 static bridged_cq *cqs;
 static bridged_qp *qps;
 
+#define FIND(name) (*(void **)&real.name = dlsym(library, "ibv_" #name))
+
 __attribute__((constructor)) static void find_real(void)
 {
     void *library = dlopen("libibverbs.so.1", RTLD_NOW);
-    if (!library || !(*(void **)&real.modify_qp = dlsym(library, "ibv_modify_qp")) ||
-        !(*(void **)&real.destroy_qp = dlsym(library, "ibv_destroy_qp")) ||
-        !(*(void **)&real.destroy_cq = dlsym(library, "ibv_destroy_cq")))
+    if (!library || !FIND(modify_qp) || !FIND(destroy_qp) || !FIND(destroy_cq) ||
+        !FIND(dealloc_pd) || !FIND(close_device))
         sn_die("%s", dlerror());
 }
 
@@ -335,4 +338,23 @@ int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
         sn_completions_describe(&cq->queue, obj->cq.out);
     pthread_mutex_unlock(&lock);
     return obj_type == ((qp ? MLX5DV_OBJ_QP : 0U) | (cq ? MLX5DV_OBJ_CQ : 0U)) ? 0 : EOPNOTSUPP;
+}
+
+/* The kernel cleans up after a context, so a teardown that leaves something shows only here. */
+int ibv_dealloc_pd(struct ibv_pd *pd)
+{
+    int error = real.dealloc_pd(pd);
+    if (error)
+        sn_die("ibv_dealloc_pd: %s", strerror(error));
+    return 0;
+}
+
+int ibv_close_device(struct ibv_context *context)
+{
+    pthread_mutex_lock(&lock);
+    for (const bridged_cq *cq = cqs; cq; cq = cq->next)
+        if (cq->real->context == context)
+            sn_die("ibv_close_device: one of the context's CQs is still alive");
+    pthread_mutex_unlock(&lock);
+    return real.close_device(context);
 }

@@ -48,10 +48,27 @@ static void masked_atomics_and_dc_are_refused(void)
     close_pair(&two);
 }
 
+static void leave_something(int is_domain)
+{
+    static pair two;
+    open_bridged(&two, 4);
+    if (is_domain)
+        verbs.ibv_dealloc_pd(two.near.pd);
+    else
+        verbs.ibv_close_device(two.near.context);
+}
+
+static void a_teardown_out_of_order_aborts(void)
+{
+    check_aborts(leave_something, true, "ibv_dealloc_pd: Device or resource busy");
+    check_aborts(leave_something, false, "still alive");
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {
         CASE(operations_cross_real_queue_pairs), CASE(a_ring_may_be_longer_than_the_real_queue),
-        CASE(real_errors_become_error_entries), CASE(masked_atomics_and_dc_are_refused)};
+        CASE(real_errors_become_error_entries), CASE(masked_atomics_and_dc_are_refused),
+        CASE(a_teardown_out_of_order_aborts)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
