@@ -243,7 +243,7 @@ static char *bounce_for(sn_gpu *gpu, uint64_t at, size_t bytes)
     size_t room = sn_round_up(at % LINE + bytes, LINE);
     if (batch.gpu != gpu || batch.used + room > BOUNCE || batch.count == SN_COUNT(batch.reads))
         sn_settle();
-    if (!batch.gpu && !enter(gpu, &batch.mode))
+    if (batch.gpu != gpu && !enter(gpu, &batch.mode))
         return NULL;
     batch.gpu = gpu;
     batch.used += room;

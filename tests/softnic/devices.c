@@ -18,7 +18,7 @@ static struct ibv_device devices[SOFTNIC_MOST_DEVICES];
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
 static int open_contexts;
 
-struct ibv_device **ibv_get_device_list(int *count)
+struct ibv_device **ibv_get_device_list(int *num_devices)
 {
     if (sn_fails(__func__))
         return NULL;
@@ -37,8 +37,8 @@ struct ibv_device **ibv_get_device_list(int *count)
             devices[i] = made;
         list[i] = &devices[i];
     }
-    if (count)
-        *count = (int)listed;
+    if (num_devices)
+        *num_devices = (int)listed;
     return list;
 }
 
@@ -175,27 +175,27 @@ bool sn_is_up(uint16_t address)
     return !(sn.settings.down >> ((address >> 1 & 7U) * sn.settings.ports + (address & 1U)) & 1);
 }
 
-int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
+int ibv_query_device(struct ibv_context *context, struct ibv_device_attr *device_attr)
 {
     if (sn_fails(__func__))
         return errno;
     SN_LOCK();
-    *attributes = (struct ibv_device_attr){.fw_ver = "softnic",
-                                           .node_guid = htobe64(sn_address(context, 1)),
-                                           .max_mr_size = UINT64_MAX,
-                                           .vendor_id = 0x02c9,
-                                           .max_qp = 1 << 17,
-                                           .max_qp_wr = SN_MOST_BLOCKS,
-                                           .max_sge = 1,
-                                           .max_cq = 1 << 24,
-                                           .max_cqe = (1 << 22) - 1,
-                                           .max_mr = 1 << 24,
-                                           .max_qp_rd_atom = SN_MOST_READS,
-                                           .max_qp_init_rd_atom = SN_MOST_READS,
-                                           .atomic_cap = sn.settings.no_atomics ? IBV_ATOMIC_NONE
-                                                                                : IBV_ATOMIC_HCA,
-                                           .max_pkeys = 1,
-                                           .phys_port_cnt = (uint8_t)sn.settings.ports};
+    *device_attr = (struct ibv_device_attr){.fw_ver = "softnic",
+                                            .node_guid = htobe64(sn_address(context, 1)),
+                                            .max_mr_size = UINT64_MAX,
+                                            .vendor_id = 0x02c9,
+                                            .max_qp = 1 << 17,
+                                            .max_qp_wr = SN_MOST_BLOCKS,
+                                            .max_sge = 1,
+                                            .max_cq = 1 << 24,
+                                            .max_cqe = (1 << 22) - 1,
+                                            .max_mr = 1 << 24,
+                                            .max_qp_rd_atom = SN_MOST_READS,
+                                            .max_qp_init_rd_atom = SN_MOST_READS,
+                                            .atomic_cap = sn.settings.no_atomics ? IBV_ATOMIC_NONE
+                                                                                 : IBV_ATOMIC_HCA,
+                                            .max_pkeys = 1,
+                                            .phys_port_cnt = (uint8_t)sn.settings.ports};
     return 0;
 }
 

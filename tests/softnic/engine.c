@@ -45,9 +45,10 @@ static void *run(void *unused)
             now = last_work = sn_now();
         /* A doorbell wakes nobody, so the naps grow only slowly with the time since the last. */
         uint64_t idle = now - last_work, nap = SHORTEST_NAP + (waiting ? 0 : idle / 16);
-        if (!worked && idle < YIELDING)
+        if (idle >= YIELDING)
+            sn_links_wait(nap < LONGEST_NAP ? nap : LONGEST_NAP, paused);
+        else if (!worked)
             sched_yield();
-        sn_links_wait(idle < YIELDING ? 0 : nap < LONGEST_NAP ? nap : LONGEST_NAP, paused);
     }
 }
 

@@ -170,6 +170,10 @@ static bool read_link(sn_link *link)
 bool sn_links_receive(void)
 {
     bool any = false;
+    /* Looks again under the lock: the link to a process that has since closed its devices and
+     * opened them again must be gone before a new request takes it. */
+    if (poll(sockets, 1 + link_count, 0) <= 0)
+        return false;
     for (int fd; sockets[0].revents &&
                  (fd = accept4(sockets[0].fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
         add_link(fd, 0);
@@ -177,7 +181,11 @@ bool sn_links_receive(void)
         if (!(sockets[1 + i].revents & ~POLLOUT))
             continue;
         any = true;
-        if (read_link(links[i]))
+        bool lives;
+        do
+            lives = read_link(links[i]);
+        while (lives && sockets[1 + i].revents & POLLHUP);
+        if (lives)
             continue;
         if (links[i]->node)
             sn_lose_node(links[i]->node);
