@@ -13,6 +13,7 @@ option(WEFT_CUDA "Build the library's kernels and the GPU programs, if nvcc is f
 option(WEFT_HIP "The same for AMD GPUs, if hipcc is found" ON)
 option(WEFT_NETWORK "Build the network, if libfabric's headers are found" ON)
 option(WEFT_VERBS "Build the mlx5 route, if rdma-core's headers are found" ON)
+option(WEFT_BENCH_MLX5 "Give the benchmarks' kernels the mlx5 route's code, and its registers" OFF)
 option(WEFT_TESTS "Build the tests" OFF)
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 set(WEFT_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")

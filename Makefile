@@ -15,7 +15,7 @@ CMAKE_BUILD = MAKEFLAGS=--no-print-directory cmake --build "$(RELEASE)" --parall
 
 # Goals run in the order given, also under -j: the builds are parallel by themselves.
 .NOTPARALLEL:
-.PHONY: all configure install demo deps test test-long test-soak test-gpu test-hip test-rxe lint format clean
+.PHONY: all configure install demo deps test test-long test-soak test-gpu test-hardware test-rxe lint format clean
 
 all: configure
 	@$(CMAKE_BUILD)
@@ -46,8 +46,8 @@ test-soak:
 test-gpu:
 	@tests/run gpu "$(BUILD)/test"
 
-test-hip:
-	@tests/run hip "$(BUILD)/test"
+test-hardware:
+	@tests/run hardware "$(BUILD)/test"
 
 test-rxe:
 	@tests/run rxe "$(BUILD)/test"

@@ -4,7 +4,7 @@ add_executable(weft-bench main.c buffer.c cpu.c measure.c options.c report.c sta
                           collective/timing.c)
 target_link_libraries(weft-bench PRIVATE weft Threads::Threads m)
 if(WEFT_HAVE_CUDA)
-  weft_cuda_sources(weft-bench echo.cu gpu.cu collective/gpu_runner.cu)
+  weft_cuda_sources(weft-bench echo.cu gpu.cu collective/gpu_runner.cu FLAGS -DWEFT_MLX5=$<BOOL:${WEFT_BENCH_MLX5}>)
   target_compile_definitions(weft-bench PRIVATE BENCH_GPU)
 endif()
 

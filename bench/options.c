@@ -22,7 +22,7 @@ const char usage[] =
     "\n"
     "  --json           print JSON\n"
     "  --cpu, --gpu     run only there\n"
-    "  --route ROUTE    direct, proxy, or for sweeps ring: the proxy's queue without its network\n"
+    "  --route ROUTE    direct, proxy, mlx5, or for sweeps ring: the proxy without its network\n"
     "\n"
     "For the sweeps and idle:\n"
     "  --op LIST        of put, get, signal, value, notify, atomic, fetch and cas\n"
@@ -65,7 +65,7 @@ const char usage[] =
 const char *const operation_names[] = {OPERATIONS(NAME) NULL};
 const char *const group_names[] = {GROUPS(NAME) NULL};
 const char *const memory_names[] = {"host", "gpu", NULL};
-const char *const route_names[] = {"direct", "proxy", "ring", NULL};
+const char *const route_names[] = {"direct", "proxy", "mlx5", "ring", NULL};
 const char *const signal_names[] = {"strong", "weak", NULL};
 const char *const buffer_names[] = {"window", "plain", NULL};
 /* These follow the library's enumerations. */

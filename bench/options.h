@@ -47,6 +47,7 @@ enum {
 enum {
     ROUTE_DIRECT,
     ROUTE_PROXY,
+    ROUTE_MLX5,
     ROUTE_RING
 };
 enum {

@@ -1,6 +1,7 @@
 #!/bin/bash
 # The sweeps of `weft bench` on the CPU: their options, JSON, table and picture.
 source "$(dirname "$0")/examples.bash"
+source "$(dirname "$0")/../mlx5/nic.bash"
 patience=120
 quick=(--cpu --seconds 0.0005)
 
@@ -25,6 +26,12 @@ test_over_the_network() {
     need_network
     weft bench "${quick[@]}" --json --route proxy latency rate --bytes 8,256K --blocks 2 --depth 8
     expect_points cpu proxy "latency rate" "$operations" "8 262144"
+}
+
+test_on_the_mlx5_route() {
+    use_nic dc
+    weft bench "${quick[@]}" --json --route mlx5 latency rate --bytes 8 --blocks 2 --depth 8
+    expect_points cpu mlx5 "latency rate" "$operations" 8
 }
 
 test_through_the_ring() {
@@ -147,7 +154,7 @@ test_bad_options() {
 --group grid|takes thread, warp or block, not `grid`
 --group warp --threads 48|a multiple of 32
 --signals loud|strong or weak
---route mlx5|direct, proxy or ring
+--route verbs|direct, proxy, mlx5 or ring
 --seconds nan|--seconds takes a number
 --cpu --from gpu|a CPU does not reach GPU memory
 --route ring --to gpu|needs host memory

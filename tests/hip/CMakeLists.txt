@@ -31,7 +31,7 @@ target_compile_definitions(test-hip-vendors PRIVATE "FAKE_CUDA=\"$<TARGET_FILE:f
 add_dependencies(test-hip-vendors fake-cuda fake-hip)
 
 # The target hip-programs: the GPU tests for a real AMD GPU, in hip-cases/. They take minutes to
-# compile, so only `tests/run hip` asks for them.
+# compile, so only `tests/run hardware` asks for them.
 if(WEFT_HAVE_HIP)
   add_executable(amd-conformance EXCLUDE_FROM_ALL)
   add_executable(amd-collectives EXCLUDE_FROM_ALL ../collective/gpu.c)

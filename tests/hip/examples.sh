@@ -1,5 +1,5 @@
 #!/bin/bash
-# The examples on a real AMD GPU, for `tests/run hip`.
+# The examples on a real AMD GPU, for `tests/run hardware`.
 source "$(dirname "$0")/../examples/examples.bash"
 unset CUDA_VISIBLE_DEVICES
 export PATH=$here/../cli/bin:$PATH

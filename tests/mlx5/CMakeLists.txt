@@ -21,6 +21,11 @@ if(WEFT_HAVE_VERBS)
   target_link_libraries(test-mlx5-opening PRIVATE host-support)
 endif()
 
+# What `tests/run hardware` needs for a NIC.
+add_custom_target(mlx5-cpu)
+add_dependencies(mlx5-cpu test-mlx5-conformance test-collectives weft-cli weft-doctor weft-bench heat
+                 recover ring)
+
 # nvcc takes minutes over these, so only `make test-gpu` asks for them.
 add_custom_target(mlx5-gpu)
 if(NOT WEFT_HAVE_CUDA)

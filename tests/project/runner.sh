@@ -38,6 +38,13 @@ test_stray_sanitizer_report() {
     expect_failure 'echo ok a; echo SUMMARY: ThreadSanitizer: race' 1 ThreadSanitizer
 }
 
+test_hardware_that_is_not_there() {
+    [[ ! -e /dev/kfd && ! -e /dev/nvidiactl && ! -e /dev/infiniband ]] || skip "this host has some"
+    expect_totals 1 '0 passed, 1 failed, 0 skipped' "$root/tests/run" hardware .
+    expect_match out 'no GPU and no mlx5 NIC'
+    [[ -s report.txt ]] || fail "there is no report"
+}
+
 test_ci_ends_with_the_totals() {
     PATH=$PWD:$PATH
     script make 'echo 3 passed, 2 failed, 1 skipped; echo make: Error 1 >&2; exit 2'
