@@ -6,6 +6,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 typedef struct outcome {
     const char *nic, *stand_in;
@@ -365,6 +366,43 @@ static void each_call_fails_in_turn(void)
     }
 }
 
+/* Rank 1 exits in that call of the GPU's driver, unless it gets through. */
+static void exit_on_the_way(const test_rank *me)
+{
+    kit made;
+    int *nth = (int *)me->argument;
+    weft_team *team = join_as(me, true, WEFT_NEED_PREFERRED);
+    const double start = test_now();
+    if (me->rank == 1)
+        fake_arm((fake_fault){.nth = *nth, .action = FAKE_EXIT});
+    const weft_status status = make_kit(team, 0, &made);
+    if (me->rank == 1) {
+        fake_disarm();
+        *nth = 0;
+    }
+    CHECK(test_now() - start < PATIENT / 2);
+    if (status != WEFT_OK) {
+        CHECK_FAILS(status, WEFT_PEER_LOST, "");
+        CHECK(names_rank(weft_last_error(), 1));
+    }
+    weft_team_leave(team);
+    CHECK_EQ(nic->counts().alive, 0);
+}
+
+static void a_rank_exits_at_each_stage(void)
+{
+    int *nth = mmap(NULL, sizeof *nth, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int rounds = 0;
+    CHECK(nth != MAP_FAILED);
+    for (*nth = 1; *nth; *nth += *nth ? 5 : 0) {
+        test_use_nic(rounds++ % 2 ? "rc" : "dc", "");
+        nic = softnic_load();
+        fake_start(NULL);
+        test_ranks(2, 1, exit_on_the_way, nth);
+    }
+    CHECK(rounds > 10);
+}
+
 int main(int argc, char **argv)
 {
     const test_case cases[] = {CASE(it_takes_the_best_that_there_is),
@@ -377,6 +415,7 @@ int main(int argc, char **argv)
                                CASE(ranks_must_agree),
                                CASE(bad_wishes_are_refused),
                                CASE(dc_s_queues_do_not_grow_with_the_team),
-                               CASE(each_call_fails_in_turn)};
+                               CASE(each_call_fails_in_turn),
+                               CASE(a_rank_exits_at_each_stage)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
