@@ -120,7 +120,9 @@ weft_status wf_driver_start(void)
     if (settled)
         return start(settled_vendor(), 0);
     if (wf_hip_is_asked_for())
-        return start(AMD, 0);
+        return start(AMD, 0) == WEFT_OK
+                   ? WEFT_OK
+                   : wf_fail(WEFT_NO_DRIVER, "HIP_PLATFORM is amd, but %s", weft_last_error());
     if (load(NVIDIA, RTLD_NOLOAD) == WEFT_AGAIN && start(AMD, RTLD_NOLOAD) == WEFT_OK)
         return WEFT_OK;
     weft_status status = start(NVIDIA, 0);
@@ -148,7 +150,7 @@ int wf_driver_current(void)
 {
     if (settled)
         return current_of(settled_vendor());
-    int device = wf_hip_is_asked_for() ? -1 : current_of(NVIDIA);
+    int device = current_of(NVIDIA);
     return device >= 0 ? device : current_of(AMD);
 }
 

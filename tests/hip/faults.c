@@ -93,7 +93,7 @@ static void what_a_machine_lacks_is_named(void)
          "lack fine-grained memory"},
         {"other_address", WEFT_UNSUPPORTED, "needs an amdgpu driver with shared virtual memory"},
         {"version=4", WEFT_NO_DRIVER, "this is HIP 4.2; install a version from 5.2 to 7"},
-        {"version=8", WEFT_NO_DRIVER, "this is HIP 8.2"}};
+        {"version=8", WEFT_NO_DRIVER, "HIP_PLATFORM is amd, but this is HIP 8.2"}};
     /* Or a real GPU of this host would take its place. */
     setenv("HIP_PLATFORM", "amd", 1);
     for (size_t i = 0; i < COUNT(lacks); i++) {

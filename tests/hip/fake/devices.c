@@ -29,7 +29,8 @@ static void read_word(const char *word)
     FLAG(no_register)
     FLAG(no_uuid)
     FLAG(no_fine_grain)
-    FLAG(other_address) if (strncmp(word, "gfx=", 4) == 0)
+    FLAG(other_address)
+    if (strncmp(word, "gfx=", 4) == 0)
         snprintf(fh.architecture, sizeof fh.architecture, "gfx%s", word + 4);
     else if (strncmp(word, "version=", 8) == 0) fh.major = (int)strtol(word + 8, NULL, 10);
     else fk_die("FAKE_HIP: \"%s\" is not a setting; see hip.h", word);

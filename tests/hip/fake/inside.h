@@ -21,7 +21,7 @@ void fh_leave(const int *error);
 
 #define FH_ENTER(function, flags)                                                    \
     static fk_function fh_this = {.name = #function, .needs = FK_ANYTIME | (flags)}; \
-    __attribute__((cleanup(fh_leave))) const int fh_error = fh_enter(&fh_this)
+    __attribute__((cleanup(fh_leave), unused)) const int fh_error = fh_enter(&fh_this)
 
 #define FH_CALL(function, flags) \
     FH_ENTER(function, flags);   \

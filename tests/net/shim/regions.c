@@ -15,13 +15,21 @@
 #pragma weak fake_hip_bus_read
 #pragma weak fake_hip_bus_write
 
+/* Null without the thread sanitizer, which must not take a copy for the NIC's reads. */
+__attribute__((weak)) void AnnotateIgnoreReadsBegin(const char *file, int line);
+__attribute__((weak)) void AnnotateIgnoreReadsEnd(const char *file, int line);
+
 /* tcp works on a copy of an AMD GPU's memory, so that its writes can go over the fake's bus. A
  * second copy follows the first, to tell which bytes it has written. */
 void shim_load_copies(const rail *on)
 {
     for (const region *range = on->regions; range; range = range->next)
         if (range->copy) {
+            if (AnnotateIgnoreReadsBegin)
+                AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
             fake_hip_bus_read(range->copy, range->base, range->bytes);
+            if (AnnotateIgnoreReadsEnd)
+                AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
             memcpy(range->copy + range->bytes, range->copy, range->bytes);
         }
 }
