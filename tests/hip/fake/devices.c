@@ -21,19 +21,25 @@ void fake_hip_start(const fake_machine *machine, const char *words)
 
 static void read_word(const char *word)
 {
-#define FLAG(name)                \
-    if (strcmp(word, #name) == 0) \
-        fh.name = true;           \
-    else
-    FLAG(pcie)
-    FLAG(no_register)
-    FLAG(no_uuid)
-    FLAG(no_fine_grain)
-    FLAG(other_address)
+    static const struct {
+        const char *name;
+        bool *value;
+    } flags[] = {{"pcie", &fh.pcie},
+                 {"no_register", &fh.no_register},
+                 {"no_uuid", &fh.no_uuid},
+                 {"no_fine_grain", &fh.no_fine_grain},
+                 {"other_address", &fh.other_address}};
+    for (size_t i = 0; i < FK_COUNT(flags); i++)
+        if (strcmp(word, flags[i].name) == 0) {
+            *flags[i].value = true;
+            return;
+        }
     if (strncmp(word, "gfx=", 4) == 0)
         snprintf(fh.architecture, sizeof fh.architecture, "gfx%s", word + 4);
-    else if (strncmp(word, "version=", 8) == 0) fh.major = (int)strtol(word + 8, NULL, 10);
-    else fk_die("FAKE_HIP: \"%s\" is not a setting; see hip.h", word);
+    else if (strncmp(word, "version=", 8) == 0)
+        fh.major = (int)strtol(word + 8, NULL, 10);
+    else
+        fk_die("FAKE_HIP: \"%s\" is not a setting; see hip.h", word);
 }
 
 static void read_settings(void)
