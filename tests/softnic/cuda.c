@@ -241,13 +241,14 @@ void sn_settle(void)
 static char *bounce_for(sn_gpu *gpu, uint64_t at, size_t bytes)
 {
     size_t room = sn_round_up(at % LINE + bytes, LINE);
+    char *start = gpu->bounce + at % LINE;
     if (batch.gpu != gpu || batch.used + room > BOUNCE || batch.count == SN_COUNT(batch.reads))
         sn_settle();
-    if (batch.gpu != gpu && !enter(gpu, &batch.mode))
+    if (!batch.gpu && !enter(gpu, &batch.mode))
         return NULL;
     batch.gpu = gpu;
     batch.used += room;
-    return gpu->bounce + batch.used - room + at % LINE;
+    return start + batch.used - room;
 }
 
 bool sn_cuda_write(sn_gpu *gpu, uint64_t at, const void *from, size_t bytes)

@@ -220,6 +220,28 @@ static uint64_t word_at(const uint64_t *word)
     return __atomic_load_n(word, __ATOMIC_ACQUIRE);
 }
 
+static void a_flag_in_host_memory_follows_data_on_the_gpu(void)
+{
+    pair two;
+    uint64_t one = 1;
+    start((fake_machine){0}, (softnic_settings){.in_order = true});
+    open_pair(&two, true, 4);
+    host far = on_gpu(two.far, BY_PEER_MEMORY);
+    fake_lag(100);
+    aim(&two.out, far.card);
+    post(&two.out, (work){WRITE, 0, 0, 8, .inlined = &one, .silent = true});
+    aim(&two.out, two.far.card);
+    post(&two.out, (work){WRITE, 0, 0, 8, .inlined = &one});
+    ring(&two.out);
+    for (double begun = test_now(); !word_at(two.far.words); test_sleep(1e-4))
+        CHECK(test_now() - begun < 10);
+    CHECK_EQ(word_at(far.words), 1);
+    CHECK_EQ(await_cqe(&two.out, 2), 0);
+    off_gpu(far);
+    close_pair(&two);
+    finish();
+}
+
 static void a_weak_gpu_shows_writes_late_until_it_is_read(void)
 {
     pair two;
@@ -254,6 +276,7 @@ int main(int argc, char **argv)
                                       CASE(a_ring_on_the_gpu_is_fetched_in_batches),
                                       CASE(gpu_memory_needs_a_way_to_be_registered),
                                       CASE(doorbells_are_pinned_on_request),
+                                      CASE(a_flag_in_host_memory_follows_data_on_the_gpu),
                                       CASE(a_weak_gpu_shows_writes_late_until_it_is_read)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
