@@ -3,12 +3,17 @@
 
 #include <stdlib.h>
 
+static uint64_t next_in(const wf_arena *arena, size_t alignment)
+{
+    return wf_round_up(arena->memory.base + arena->used, alignment) - arena->memory.base;
+}
+
 weft_status wf_arena_take(wf_wiring *wiring, bool on_gpu, size_t bytes, size_t alignment,
                           uint64_t *address)
 {
     wf_arena *arena = wiring->arenas[on_gpu];
     alignment = alignment > WF_LINE_BYTES ? alignment : WF_LINE_BYTES;
-    if (!arena || wf_round_up(arena->used, alignment) + bytes > arena->memory.offer.bytes) {
+    if (!arena || next_in(arena, alignment) + bytes > arena->memory.offer.bytes) {
         if (!(arena = calloc(1, sizeof *arena)))
             return wf_no_memory();
         arena->next = wiring->arenas[on_gpu];
@@ -19,7 +24,8 @@ weft_status wf_arena_take(wf_wiring *wiring, bool on_gpu, size_t bytes, size_t a
         const size_t ring = pages << wiring->nic->dc;
         const size_t each =
             on_gpu ? ring : pages + page + (wiring->nic->gpu_queues ? 0 : ring + page);
-        const size_t room = wf_round_up(bytes, page) + each * wiring->channels * wiring->count;
+        const size_t room =
+            wf_round_up(bytes + alignment, page) + each * wiring->channels * wiring->count;
         weft_status status =
             on_gpu ? wf_memory_create(&arena->memory, WEFT_MEMORY_GPU, wiring->nic->gpu, room, 0)
                    : wf_memory_scratch(&arena->memory, wiring->nic->gpu, room);
@@ -27,7 +33,7 @@ weft_status wf_arena_take(wf_wiring *wiring, bool on_gpu, size_t bytes, size_t a
         WF_TRY(status);
         wiring->bytes += room;
     }
-    arena->used = wf_round_up(arena->used, alignment) + bytes;
+    arena->used = next_in(arena, alignment) + bytes;
     *address = arena->memory.base + arena->used - bytes;
     return WEFT_OK;
 }

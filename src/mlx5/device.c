@@ -136,6 +136,22 @@ static uint8_t retry_timeout(uint64_t silence)
     return power;
 }
 
+/* verbs.h's own way to ask would need libibverbs at link time. */
+static void ask_about_paging(wf_mlx5 *nic)
+{
+    const uint32_t needed = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
+    const struct verbs_context *calls = verbs_get_ctx_op(nic->context, query_device_ex);
+    struct ibv_device_attr_ex device = {0};
+    struct mlx5dv_context mlx5 = {.comp_mask = MLX5DV_CONTEXT_MASK_DC_ODP_CAPS};
+    if (!calls || calls->query_device_ex(nic->context, NULL, &device, sizeof device) != 0 ||
+        !(device.odp_caps.general_caps & IBV_ODP_SUPPORT))
+        return;
+    nic->pages[0] = (device.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;
+    nic->pages[1] = wf_verbs.query_mlx5(nic->context, &mlx5) == 0 &&
+                    mlx5.comp_mask & MLX5DV_CONTEXT_MASK_DC_ODP_CAPS &&
+                    (mlx5.dc_odp_caps & needed) == needed;
+}
+
 static int least(int a, int b)
 {
     return a < b ? a : b;
@@ -165,6 +181,7 @@ weft_status wf_device_open(wf_mlx5 *nic, const wf_nic_wish *wish)
     /* Half of what 16 bits can tell apart. */
     for (nic->most_blocks = 1U << 14; (int)nic->most_blocks > device.max_qp_wr;)
         nic->most_blocks /= 2;
+    ask_about_paging(nic);
     WF_TRY(choose_gid(nic, wish, state.gid_tbl_len));
     nic->domain = wf_verbs.make_domain(nic->context);
     return wf_verbs_made("ibv_alloc_pd", nic->domain);

@@ -100,7 +100,8 @@ struct wf_mlx5 {
     struct ibv_context *context;
     struct ibv_pd *domain;
     uint8_t port, gid, timeout;
-    bool global; /* packets have a routing header */
+    bool global;   /* packets have a routing header */
+    bool pages[2]; /* on demand, for every request of RC and of DC */
     uint32_t most_blocks;
     wf_card own, *cards;
     wf_nic_peer *peers;

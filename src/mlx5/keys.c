@@ -41,17 +41,28 @@ static weft_status register_dma_buf(const wf_mlx5 *nic, uint64_t base, uint64_t 
     return status;
 }
 
+static weft_status page_on_demand(const wf_mlx5 *nic, uint64_t base, uint64_t bytes, bool managed,
+                                  struct ibv_mr **region)
+{
+    const char *kind = managed ? "managed" : "sparse";
+    if (!nic->pages[nic->dc])
+        return wf_fail(WEFT_UNSUPPORTED, "%s memory needs a NIC with on-demand paging for %s", kind,
+                       nic->dc ? "DC" : "RC");
+    /* After a fault, Linux reads the request from its ring. */
+    if (managed && nic->gpu_queues)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "managed memory needs the NIC's queues in host memory; add "
+                       "host-queues to WEFT_NIC");
+    return pin(nic, base, bytes, RIGHTS | IBV_ACCESS_ON_DEMAND, region);
+}
+
 weft_status wf_register(const wf_mlx5 *nic, const wf_memory *memory, struct ibv_mr **region)
 {
     const uint64_t base = memory->base / 8 * 8;
     const uint64_t bytes = wf_round_up(memory->base + memory->offer.bytes, 8) - base;
     /* Managed pages move, and pinning would fill sparse ones. */
-    if (memory->managed || memory->traits & WF_SPARSE) {
-        if (pin(nic, base, bytes, RIGHTS | IBV_ACCESS_ON_DEMAND, region) == WEFT_OK)
-            return WEFT_OK;
-        return wf_fail(WEFT_UNSUPPORTED, "%s memory needs a NIC with on-demand paging: %s",
-                       memory->managed ? "managed" : "sparse", weft_last_error());
-    }
+    if (memory->managed || memory->traits & WF_SPARSE)
+        return page_on_demand(nic, base, bytes, memory->managed, region);
     if (memory->offer.kind != WEFT_MEMORY_GPU)
         return pin(nic, base, bytes, RIGHTS, region);
     if (register_dma_buf(nic, base, bytes, region) == WEFT_OK)

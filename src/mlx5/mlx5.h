@@ -15,9 +15,9 @@ weft_status wf_mlx5_open(weft_team *team, const char *step);
 const char *wf_mlx5_describe(const weft_team *team);
 /* Whether all that the rank has posted is done. */
 bool wf_mlx5_is_idle(weft_team *team);
-/* Waits for that. */
+/* Waits for what it has posted so far. */
 weft_status wf_mlx5_settle(weft_team *team);
-/* As wf_engine_forgive, wf_engine_halt and wf_engine_stop. */
+/* As wf_engine_forgive, wf_engine_halt and wf_engine_stop. Only the last may wait for kernels. */
 void wf_mlx5_forgive(weft_team *team);
 void wf_mlx5_halt(weft_team *team);
 void wf_mlx5_stop(weft_team *team);

@@ -48,12 +48,18 @@ static void halt(wf_mlx5 *nic)
         wf_verbs.free_domain(nic->domain);
     nic->team = NULL;
     pthread_mutex_unlock(&nic->lock);
+}
+
+/* After the halt. Unpinning waits for running kernels. */
+static void close_nic(wf_mlx5 *nic)
+{
     wf_wiring_free(nic->trials[0]);
     wf_wiring_free(nic->trials[1]);
     wf_memory_release(&nic->scratch);
     wf_unmap_bells(nic);
     if (nic->context)
         wf_verbs.close_device(nic->context);
+    wf_mlx5_release(nic);
 }
 
 /* Says on the card how peers make their writes visible to this rank's GPU. */
@@ -62,6 +68,9 @@ static weft_status offer_flush(wf_mlx5 *nic)
     wf_card *card = &nic->own;
     int ordering = 0;
     wf_cu.DeviceGetAttribute(&ordering, CU_NIC_ORDERING, nic->gpu->device);
+    if (wf_cu.amd && !nic->gpu->hdp && ordering < CU_FLUSH_TO_OWNER)
+        return wf_fail(WEFT_UNSUPPORTED,
+                       "the GPU needs flushing, and HIP gives no register for that");
     card->flush = nic->gpu->hdp                   ? WF_BY_HDP
                   : ordering >= CU_FLUSH_TO_OWNER ? WF_IN_ORDER
                                                   : WF_BY_READING;
@@ -131,7 +140,11 @@ static weft_status compare_cards(wf_mlx5 *nic)
                            "of ranks 0 and %d, one has InfiniBand and one RoCE; name their NICs "
                            "in WEFT_NIC",
                            rank);
-        nic->dc &= card->target != 0;
+        /* A target has its own port's. */
+        if (card->mtu != nic->cards->mtu && card->transport == WF_DC)
+            return wf_fail(WEFT_UNSUPPORTED,
+                           "DC needs one MTU, and the ports of ranks 0 and %d differ", rank);
+        nic->dc &= card->target && card->mtu == nic->cards->mtu;
         nic->flushes |= card->flush >= WF_BY_READING;
         nic->most_bytes = card->most_bytes < nic->most_bytes ? card->most_bytes : nic->most_bytes;
         nic->mtu = card->mtu < nic->mtu ? card->mtu : nic->mtu;
@@ -203,7 +216,7 @@ weft_status wf_mlx5_open(weft_team *team, const char *step)
     char message[WF_MESSAGE_BYTES];
     snprintf(message, sizeof message, "%s", weft_last_error());
     halt(nic);
-    wf_mlx5_release(nic);
+    close_nic(nic);
     return wf_fail(status, "%s", message);
 }
 
@@ -225,5 +238,5 @@ void wf_mlx5_stop(weft_team *team)
     wf_mlx5_halt(team);
     wf_mlx5 *nic = atomic_exchange(&team->mlx5, NULL);
     if (nic)
-        wf_mlx5_release(nic);
+        close_nic(nic);
 }

@@ -165,15 +165,14 @@ static bool has_masked_atomics(trial *t)
 }
 
 /* Collective. `*again` becomes whether a plainer way for the GPUs might do better. */
-static weft_status attempt(trial *t, const char *step, weft_status status, wf_wiring **wiring,
-                           bool *again)
+static weft_status attempt(trial *t, const char *step, wf_wiring **wiring, bool *again)
 {
     wf_mlx5 *nic = t->nic;
     weft_team *team = nic->team;
-    *again = false;
-    status = wf_wiring_connect(nic, step, status, 1, DEPTH,
-                               team->gpus ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, wiring);
+    weft_status status = wf_wiring_connect(
+        nic, step, WEFT_OK, 1, DEPTH, team->gpus ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST, wiring);
     t->wiring = *wiring;
+    *again = status != WEFT_OK && team->gpus && wf_check_broken(team) == WEFT_OK;
     WF_TRY(status);
     WF_TRY(wf_vote(team, step, try_requests(t, false), NULL, 0));
     status = wf_vote(team, step, nic->gpu ? try_requests(t, true) : WEFT_OK, NULL, 0);
@@ -191,19 +190,23 @@ static weft_status attempt(trial *t, const char *step, weft_status status, wf_wi
 weft_status wf_mlx5_try(wf_mlx5 *nic, const char *step)
 {
     trial t = {.nic = nic, .next = (nic->rank + 1) % nic->size};
-    bool again;
+    bool again = false;
     weft_status status = wf_memory_scratch(&nic->scratch, nic->gpu, sizeof(scratch));
     if (status == WEFT_OK)
         status = wf_register_range(nic, nic->scratch.base, sizeof(scratch), &t.region);
-    status = attempt(&t, step, status, &nic->trials[0], &again);
+    if ((status = wf_vote(nic->team, step, status, NULL, 0)) == WEFT_OK)
+        status = attempt(&t, step, &nic->trials[0], &again);
     if (again) {
         wf_log(WF_LOG_INFO, "%s: trying queues in host memory, which a CPU thread rings: %s", step,
                weft_last_error());
         nic->gpu_rings = nic->gpu_queues = false;
-        status = attempt(&t, step, WEFT_OK, &nic->trials[1], &again);
+        if (nic->trials[0])
+            wf_wiring_cut(nic->trials[0]);
+        status = attempt(&t, step, &nic->trials[1], &again);
     }
-    for (int i = 0; i < 2 && nic->trials[i]; i++)
-        wf_wiring_cut(nic->trials[i]);
+    for (int i = 0; i < 2; i++)
+        if (nic->trials[i])
+            wf_wiring_cut(nic->trials[i]);
     wf_deregister(&t.region);
     return status;
 }

@@ -15,6 +15,7 @@
     X(open_device, ibv_open_device)        \
     X(close_device, ibv_close_device)      \
     X(query_device, ibv_query_device)      \
+    X(query_mlx5, mlx5dv_query_device)     \
     X(query_port, ibv_query_port)          \
     X(query_gid, _ibv_query_gid_ex)        \
     X(make_domain, ibv_alloc_pd)           \

@@ -16,13 +16,28 @@
              (qp) && (qp) < wiring->pairs + wf_qp_count(wiring); (qp)++)          \
             if ((qp)->qp)
 
-static void finish_retiring(wf_mlx5 *nic)
+/* A later note only asks for more. */
+static void note_debts(const wf_mlx5 *nic)
 {
-    bool passed = nic->retiring;
+    EACH_QP(nic, qp)
+    {
+        qp->owed = wf_qp_published(qp);
+    }
+}
+
+static bool has_paid(const wf_mlx5 *nic)
+{
+    bool passed = true;
     EACH_QP(nic, qp)
     {
         passed = passed && wf_qp_has_passed(qp, qp->owed);
     }
+    return passed;
+}
+
+static void finish_retiring(wf_mlx5 *nic)
+{
+    const bool passed = nic->retiring && has_paid(nic);
     /* Once it is told, another thread may free the keys. */
     for (wf_keys *keys; passed && (keys = nic->retiring); keys->then(keys->context))
         nic->retiring = keys->next_retiring;
@@ -116,39 +131,42 @@ void wf_keys_retire(wf_keys *keys, void (*then)(void *context), void *context)
     keys->context = context;
     keys->next_retiring = nic->retiring;
     nic->retiring = keys;
-    EACH_QP(nic, qp)
-    {
-        qp->owed = wf_qp_published(qp);
-    }
+    note_debts(nic);
     finish_retiring(nic);
     if (nic->retiring)
         wf_futex_ring(&nic->bell);
     pthread_mutex_unlock(&nic->lock);
 }
 
-bool wf_mlx5_is_idle(weft_team *team)
+/* Whether all that was posted at the last note, which is now if `anew`, is done. */
+static bool is_settled(wf_mlx5 *nic, bool anew)
 {
-    wf_mlx5 *nic = team->mlx5;
-    bool idle = true, needed;
+    bool needed;
     if (!nic || !nic->team)
         return true;
     wf_mlx5_lock(nic);
-    tend(nic, true, true, &needed);
-    EACH_QP(nic, qp)
-    {
-        idle = idle && qp->idle_at;
-    }
+    if (anew)
+        note_debts(nic);
+    tend(nic, true, false, &needed);
+    const bool settled = has_paid(nic);
     pthread_mutex_unlock(&nic->lock);
-    return idle;
+    return settled;
+}
+
+bool wf_mlx5_is_idle(weft_team *team)
+{
+    return is_settled(team->mlx5, true);
 }
 
 weft_status wf_mlx5_settle(weft_team *team)
 {
-    for (wf_stopwatch watch = {0}; !wf_mlx5_is_idle(team); wf_back_off(watch.waited)) {
+    wf_mlx5 *nic = team->mlx5;
+    wf_stopwatch watch = {0};
+    for (bool first = true; !is_settled(nic, first); first = false) {
         WF_TRY(wf_check_aborted(team));
         if (wf_lap(&watch) >= team->timeout / 2)
-            return wf_fail(WEFT_TIMEOUT, "%s has not finished the rank's operations",
-                           team->mlx5->name);
+            return wf_fail(WEFT_TIMEOUT, "%s has not finished the rank's operations", nic->name);
+        wf_back_off(watch.waited);
     }
     return WEFT_OK;
 }

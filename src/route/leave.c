@@ -13,12 +13,13 @@ void weft_team_leave(weft_team *team)
         wf_regions_outstay(team);
     }
     wf_checker_stop(team);
-    wf_mlx5_stop(team);
+    wf_mlx5_halt(team);
     wf_engine_stop(team);
     wf_launcher_stop(team);
-    /* First, since unpinning the courier's word waits for kernels, which may wait for this rank. */
-    if (team->courier)
+    /* First, since unpinning waits for kernels, which may wait for this rank. */
+    if (team->courier || team->mlx5)
         wf_team_end(team);
+    wf_mlx5_stop(team);
     wf_courier_stop(team);
     wf_team_destroy(team, wf_regions_destroy);
 }

@@ -124,6 +124,8 @@ static weft_status move(weft_window *window, weft_team *to)
     const char *step = window && window->registered ? "window_register" : "window_alloc";
     if (status != WEFT_OK)
         return wf_region_create(to, &(wf_plan){.step = step}, status, NULL);
+    /* A request that met a revoked key would cost the old team a peer. */
+    wf_mlx5_settle(window->hold.team);
     WF_TRY(wf_window_remake(window, to, set_off, &crate.made));
     wf_region_retire(deliver(&crate));
     return WEFT_OK;

@@ -47,6 +47,23 @@ static void hip_mlx5_dc(void)
        (setting){.processes = 2, .threads = 1, .nic = "dc", .stand_in = "", .by_variable = true});
 }
 
+static void refuse_the_nic(const test_rank *me)
+{
+    weft_window *window;
+    weft_team *team = test_join(me, WEFT_GPU(prepare(me->rank)), 0);
+    CHECK_FAILS(weft_window_alloc(team, 8, NULL, &window), WEFT_UNSUPPORTED,
+                "HIP gives no register");
+    weft_team_leave(team);
+}
+
+static void mlx5_needs_the_flush_register(void)
+{
+    test_use_nic("auto", "");
+    fake_hip_start(NULL, "no_register");
+    setenv("WEFT_ROUTE", "mlx5", 1);
+    test_ranks(1, 2, refuse_the_nic, NULL);
+}
+
 static void finish(void *stream)
 {
     CHECK_HIP(hipStreamSynchronize(stream));
@@ -86,6 +103,7 @@ int main(int argc, char **argv)
                                CASE(hip_network),
                                CASE(hip_mlx5_rc),
                                CASE(hip_mlx5_dc),
+                               CASE(mlx5_needs_the_flush_register),
                                CASE(host_calls),
                                CASE(network_host_calls)};
     return test_main(argc, argv, cases, COUNT(cases));

@@ -45,7 +45,7 @@ void play(layout how, void (*body)(seat *s))
 {
     const char *const both[] = {"rc", "dc", NULL}, *const one[] = {how.nic, NULL};
     how.words += !how.words;
-    setenv("WEFT_ROUTE", "mlx5", 1);
+    setenv("WEFT_ROUTE", how.all_direct ? "" : "mlx5", 1);
     for (const char *const *nic = how.nic ? one : both; *nic; nic++) {
         test_use_nic(*nic, how.stand_in ? how.stand_in : "pinned_doorbells");
         if (on.start)
@@ -66,7 +66,8 @@ weft_status run_chore(seat *s, chore what, int peer, weft_flags flags)
 void check_flood(seat *s, int from, uint64_t round, uint64_t floods)
 {
     const uint64_t count = s->how->words, signals = floods * ((count + 3) / 4);
-    const uint64_t at = (uint64_t)weft_window_pointer(s->window, s->rank) + 8 * (1 + (uint64_t)from * count);
+    const uint64_t at =
+        (uint64_t)weft_window_pointer(s->window, s->rank) + 8 * (1 + (uint64_t)from * count);
     uint64_t seen, *words = malloc(8 * count);
     weft_window_info info = {0};
     CHECK(words);

@@ -12,8 +12,8 @@ extern "C" {
 
 /* A kind of rank. All null but `run` for the CPU. */
 typedef struct machine {
-    void (*start)(void);     /* before the ranks */
-    int (*enter)(int rank);  /* returns its GPU */
+    void (*start)(void);    /* before the ranks */
+    int (*enter)(int rank); /* returns its GPU */
     void *(*managed)(size_t bytes);
     job_runner *run, *run_without_code;
     uint32_t threads; /* of a flood */
@@ -25,13 +25,14 @@ job_runner run_on_cpu, run_on_fake, run_on_fake_without_code;
 
 typedef struct layout {
     const char *nic, *stand_in;
-    int ranks;       /* threads, unless they are `processes` */
+    int ranks; /* threads, unless they are `processes` */
     bool processes;
     int doomed; /* a process, above 0, that is to be killed */
     uint32_t depth;
-    uint64_t words;  /* of a flood */
+    uint64_t words; /* of a flood */
     weft_memory window, channels;
     bool managed;
+    bool all_direct; /* the route is only preferred, and so idle */
     double timeout;
 } layout;
 
@@ -55,21 +56,23 @@ weft_status run_chore(seat *s, chore what, int peer, weft_flags flags);
 /* Waits for the signals of this many floods, and checks that the last one's words have come. */
 void check_flood(seat *s, int from, uint64_t round, uint64_t floods);
 
-#define CASES_EVERYWHERE                                                            \
-    CASE(floods_pass_the_index_s_wrap), CASE(a_queue_of_four_loses_nothing),        \
-        CASE(an_error_names_its_peer_and_spares_the_others),                        \
-        CASE(a_stalled_nic_ends_waits_and_loses_nothing),                           \
-        CASE(a_window_outlasts_what_is_under_way)
-#define CASES_ON_GPUS                                                               \
-    CASE(a_block_caches_its_channel), CASE(a_kernel_without_the_code_is_told_so),   \
-        CASE(managed_memory_is_paged_on_demand), CASE(the_cpu_follows_its_gpu),     \
-        CASE(a_signal_to_the_host_waits_for_the_gpu_s_data)
+#define CASES_EVERYWHERE                                                     \
+    CASE(floods_pass_the_index_s_wrap), CASE(a_queue_of_four_loses_nothing), \
+        CASE(an_error_names_its_peer_and_spares_the_others),                 \
+        CASE(a_stalled_nic_ends_waits_and_loses_nothing),                    \
+        CASE(a_window_outlasts_what_is_under_way), CASE(a_window_moves_after_what_is_under_way)
+#define CASES_ON_GPUS                                                                        \
+    CASE(a_block_caches_its_channel), CASE(a_rank_leaves_while_a_kernel_waits_for_it),       \
+        CASE(a_kernel_without_the_code_is_told_so), CASE(managed_memory_is_paged_on_demand), \
+        CASE(the_cpu_follows_its_gpu), CASE(a_signal_to_the_host_waits_for_the_gpu_s_data)
 
 void floods_pass_the_index_s_wrap(void);
 void a_queue_of_four_loses_nothing(void);
 void an_error_names_its_peer_and_spares_the_others(void);
 void a_stalled_nic_ends_waits_and_loses_nothing(void);
 void a_window_outlasts_what_is_under_way(void);
+void a_window_moves_after_what_is_under_way(void);
+void a_rank_leaves_while_a_kernel_waits_for_it(void);
 void a_rank_dies_and_the_others_shrink(void);
 void a_block_caches_its_channel(void);
 void a_kernel_without_the_code_is_told_so(void);

@@ -124,6 +124,8 @@ static void it_takes_the_best_that_there_is(void)
         {"dc", "no_masked_atomics", "DC, no 4-byte atomics", false, 0},
         {"auto", "pinned_doorbells", "queues in GPU memory, the GPU rings", true, 0},
         {"dc", "no_dmabuf", "queues in GPU memory", true, 0},
+        {"auto", "no_gpu_rings", "queues in host memory", true, 0},
+        {"auto", "devices=2,odd_mtu", "InfiniBand, RC", false, 17},
         {"auto", "no_peer_memory", "queues in host memory", true, 0},
         {"host-queues,cpu-doorbell", "", "queues in host memory, a CPU thread rings", true, 0}};
     try_each(outcomes, COUNT(outcomes), open_and_use);
@@ -153,6 +155,7 @@ static const outcome obstacles[] = {
     {"mlx5_0:1:200", "roce", "mlx5_0:1 has no GID 200", false, 0},
     {"auto", "no_atomics", "mlx5_0 has no atomics", false, 0},
     {"dc", "no_dc", "mlx5_0:1 has no DC", false, 0},
+    {"dc", "devices=2,odd_mtu", "DC needs one MTU", false, 0},
     {"rc", "corrupt", "what was read differs from what was written", false, 0},
     {"dc", "inject=3:21", "failed: it does not answer", false, 0},
     {"auto", "no_dmabuf,no_peer_memory", "or load nvidia-peermem", true, 0}};
@@ -193,7 +196,7 @@ static void what_is_preferred_falls_back_and_says_why(void)
 static void make_sparse(const test_rank *me)
 {
     kit made;
-    const bool pages = !strstr(expected->stand_in, "no_odp");
+    const bool pages = !*expected->words;
     weft_team *team = join_as(me, false, WEFT_NEED_PREFERRED);
     CHECK_OK(make_kit(team, 1, &made));
     expect_words(made.of_window.no_mlx5, expected->words);
@@ -204,7 +207,9 @@ static void make_sparse(const test_rank *me)
 static void a_window_out_of_reach_goes_by_proxy(void)
 {
     static const outcome outcomes[] = {
-        {"auto", "", "", false, 0},
+        {"dc", "", "", false, 0},
+        {"rc", "no_dc_odp", "", false, 0},
+        {"dc", "no_dc_odp", "on-demand paging for DC", false, 0},
         {"auto", "no_odp", "needs a NIC with on-demand paging", false, 0}};
     test_need_network();
     try_each(outcomes, COUNT(outcomes), make_sparse);

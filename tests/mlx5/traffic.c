@@ -149,6 +149,58 @@ void a_window_outlasts_what_is_under_way(void)
     play((layout){.ranks = 2, .words = 4}, free_early);
 }
 
+static void *resume_soon(void *nic)
+{
+    test_sleep(0.2);
+    ((const softnic *)nic)->resume();
+    return NULL;
+}
+
+static void move_early(seat *s)
+{
+    weft_team *other;
+    weft_window *first;
+    pthread_t thread = {0};
+    const bool posts = s->rank == 0;
+    CHECK_OK(weft_team_split(s->team, 0, 0, &other));
+    CHECK_OK(weft_window_alloc(other, 8, NULL, &first));
+    if (posts) {
+        s->nic->pause();
+        CHECK_OK(run_chore(s, FLOOD, 1, 0));
+        CHECK(pthread_create(&thread, NULL, resume_soon, (void *)s->nic) == 0);
+    }
+    CHECK_OK(weft_window_move(s->window, other));
+    if (posts)
+        pthread_join(thread, NULL);
+    CHECK_OK(weft_host_barrier(weft_now(), s->ch, 0, 0));
+    if (!posts)
+        check_flood(s, 0, 1, 1);
+    weft_team_leave(other);
+}
+
+void a_window_moves_after_what_is_under_way(void)
+{
+    play((layout){.nic = "rc", .ranks = 2, .words = 4}, move_early);
+}
+
+static void leave_beside_a_wait(seat *s)
+{
+    meet(s);
+    if (s->rank == 0) {
+        weft_report report = {0};
+        while (weft_team_waiting(s->team, 1, 0, &report) != WEFT_OK)
+            test_sleep(1e-3);
+        return;
+    }
+    CHECK_EQ(weft_host_wait(weft_now(), s->ch, 0, 0, WEFT_NE, 0, NULL, weft_within(10)),
+             WEFT_PEER_LOST);
+}
+
+void a_rank_leaves_while_a_kernel_waits_for_it(void)
+{
+    play((layout){.nic = "rc", .ranks = 2, .all_direct = true}, leave_beside_a_wait);
+}
+
 static pthread_barrier_t *survivors;
 
 static void lose_rank_1(seat *s)
@@ -228,9 +280,18 @@ static void flood_managed(seat *s)
     exchange(s, FLOOD, 1);
 }
 
+static void refuse_managed(seat *s)
+{
+    weft_window *window;
+    CHECK_FAILS(weft_window_register(s->team, on.managed(64), 64, NULL, &window), WEFT_UNSUPPORTED,
+                "add host-queues to WEFT_NIC");
+}
+
 void managed_memory_is_paged_on_demand(void)
 {
-    play((layout){.nic = "rc", .ranks = 2, .words = 100, .managed = true}, flood_managed);
+    play((layout){.nic = "rc", .ranks = 2}, refuse_managed);
+    play((layout){.nic = "rc,host-queues", .ranks = 2, .words = 100, .managed = true},
+         flood_managed);
 }
 
 static void follow(seat *s)

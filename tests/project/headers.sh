@@ -103,6 +103,7 @@ test_mlx5_code_is_there_only_on_request() {
     must nvcc -arch=compute_90 "-I$root/include" -ptx "$root/tests/mlx5/registers.cu" -DWEFT_MLX5=1 \
         -Werror all-warnings -o mlx5.ptx
     expect_match mlx5.ptx wf_nic_post
+    expect_match mlx5.ptx 'st\.mmio\.relaxed\.sys'
     expect_none "it has the code unasked" "$(grep wf_nic plain.ptx)"
     expect_self_contained mlx5.ptx
 }

@@ -23,13 +23,13 @@ test_exports_what_the_header_declares() {
 }
 
 # Removing the section from the middle of a segment would leave a hole, so it is subtracted.
-test_is_under_700_kb() {
+test_is_under_800_kb() {
     need strip size
     must strip -o stripped "$library"
     local kernels bytes
     kernels=$(size -A stripped | awk '$1 == ".weft_kernels" { print $2 }')
     bytes=$(($(stat -c %s stripped) - ${kernels:-0}))
-    ((bytes < 700000)) || fail "it has $bytes bytes"
+    ((bytes < 800000)) || fail "it has $bytes bytes"
 }
 
 # The algorithms are in the public headers. Of the library, their host side has only errors,

@@ -192,6 +192,13 @@ bool mlx5dv_is_supported(struct ibv_device *device)
     return device != NULL;
 }
 
+int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs_out)
+{
+    (void)ctx_in;
+    (void)attrs_out;
+    return EOPNOTSUPP;
+}
+
 struct ibv_cq_ex *mlx5dv_create_cq(struct ibv_context *context, struct ibv_cq_init_attr_ex *cq_attr,
                                    struct mlx5dv_cq_init_attr *mlx5_cq_attr)
 {

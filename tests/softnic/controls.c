@@ -23,6 +23,9 @@
     X(no_masked_atomics, bool) \
     X(no_dmabuf, bool)         \
     X(no_peer_memory, bool)    \
+    X(no_dc_odp, bool)         \
+    X(odd_mtu, bool)           \
+    X(no_gpu_rings, bool)      \
     X(no_odp, bool)            \
     X(pinned_doorbells, bool)  \
     X(weak_gpu, bool)          \

@@ -58,6 +58,27 @@ bool mlx5dv_is_supported(struct ibv_device *device)
     return !(sn_settings().not_mlx5 >> (device - devices) & 1);
 }
 
+#define PAGED (IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC)
+
+static int query_device_ex(struct ibv_context *context,
+                           const struct ibv_query_device_ex_input *input,
+                           struct ibv_device_attr_ex *attributes, size_t bytes)
+{
+    (void)input;
+    memset(attributes, 0, bytes);
+    attributes->odp_caps.general_caps = sn_settings().no_odp ? 0 : IBV_ODP_SUPPORT;
+    attributes->odp_caps.per_transport_caps.rc_odp_caps = sn_settings().no_odp ? 0 : PAGED;
+    return ibv_query_device(context, &attributes->orig_attr);
+}
+
+int mlx5dv_query_device(struct ibv_context *ctx_in, struct mlx5dv_context *attrs_out)
+{
+    (void)ctx_in;
+    attrs_out->comp_mask &= MLX5DV_CONTEXT_MASK_DC_ODP_CAPS;
+    attrs_out->dc_odp_caps = sn_settings().no_odp || sn_settings().no_dc_odp ? 0 : PAGED;
+    return 0;
+}
+
 struct ibv_context *ibv_open_device(struct ibv_device *device)
 {
     if (sn_fails(__func__))
@@ -72,6 +93,7 @@ struct ibv_context *ibv_open_device(struct ibv_device *device)
     pthread_mutex_init(&made->pages_lock, NULL);
     made->device = (unsigned)(device - devices);
     made->verbs.sz = sizeof made->verbs;
+    made->verbs.query_device_ex = query_device_ex;
     made->verbs.alloc_parent_domain = sn_alloc_parent_domain;
     made->verbs.context = (struct ibv_context){.device = device,
                                                .cmd_fd = -1,
@@ -209,9 +231,10 @@ int ibv_query_port(struct ibv_context *context, uint8_t port_num,
         return errno = EINVAL;
     uint16_t address = sn_address(context, port_num);
     bool roce = sn.settings.roce, up = sn_is_up(address);
+    bool small = roce || (sn.settings.odd_mtu && context->device != devices);
     struct ibv_port_attr whole = {.state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN,
                                   .max_mtu = IBV_MTU_4096,
-                                  .active_mtu = roce ? IBV_MTU_1024 : IBV_MTU_4096,
+                                  .active_mtu = small ? IBV_MTU_1024 : IBV_MTU_4096,
                                   .gid_tbl_len = GIDS,
                                   .max_msg_sz = sn.settings.max_msg_sz,
                                   .pkey_tbl_len = 1,

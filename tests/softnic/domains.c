@@ -106,7 +106,9 @@ int sn_buffer_make(sn_buffer *buffer, struct ibv_pd *pd, size_t bytes, uint64_t 
         sn_die("an allocator returned %p for an alignment of %zu", given, alignment);
     int error = sn_locate((uintptr_t)given, &buffer->place, &buffer->on_gpu);
     if (!error)
-        error = check_pinnable((uintptr_t)given, bytes, buffer->place, buffer->on_gpu);
+        error = buffer->on_gpu && sn_settings().no_gpu_rings
+                    ? EFAULT
+                    : check_pinnable((uintptr_t)given, bytes, buffer->place, buffer->on_gpu);
     if (!error && buffer->on_gpu && type != MLX5DV_RES_TYPE_QP)
         sn_die("an allocator returned GPU memory for a CQ or a record, which the CPU writes");
     return error;

@@ -38,7 +38,9 @@ typedef struct softnic_settings {
     bool no_masked_atomics; /* the target answers them with REMOTE_INVAL_REQ_ERR */
     bool no_dmabuf;
     bool no_peer_memory;
-    bool no_odp;
+    bool no_gpu_rings; /* though it has peer memory */
+    bool no_odp, no_dc_odp;
+    bool odd_mtu; /* the first device's is the largest */
     /* Doorbell pages are registered with CUDA, for the GPU of the ring or of the calling thread. */
     bool pinned_doorbells;
     /* What is written to CUDA's GPU memory lands within 2 ms, in any order but that of each byte.

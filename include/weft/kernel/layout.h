@@ -77,7 +77,6 @@ typedef struct wf_channel_table {
     uint64_t journal; /* wf_journal, in this side's own memory; 0 without a timeline */
     uint64_t set;     /* names the set of channels there */
     uint64_t nic;     /* wf_nic, in this side's own memory; 0 without the mlx5 route */
-    uint64_t twin;    /* the rank's CPU and its GPU both post on this channel */
 
     /* GPU only, under the checker. */
     uint64_t office; /* wf_office */
@@ -85,6 +84,7 @@ typedef struct wf_channel_table {
     uint64_t turns;
 
     /* CPU only. */
+    uint64_t twin; /* the rank's GPU posts on this channel too */
     uint64_t (*clock)(void);
     void (*idle)(void *context, uint64_t waited);
     void (*posted)(void *context, uint32_t haste);

@@ -15,7 +15,7 @@
  *   wf_fence_release, wf_fence_acquire_release, wf_fence_full
  *   wf_near_load, wf_near_release, wf_near_fetch_add, wf_near_compare_swap, wf_near_fence
  *                   for words that only this side uses, in any space; the compare-swap acquires
- *   wf_fence_device, wf_push_to_device   before and after a store to a device's register
+ *   wf_store_to_device   to a register; wf_fence_device and wf_push_to_device go before and after
  *   wf_store_if     wf_fence_release if `fence`, and then wf_store if `store`
  *   wf_now, wf_relax, wf_idle, wf_prefetch
  *   wf_crowd, wf_crowd_size, wf_crowd_place, wf_crowd_share   lanes that happen to be together
@@ -74,6 +74,10 @@ WF_FN bool wf_is_global(uint64_t at)
     (void)at;
     return true;
 }
+#endif
+
+#if !defined(WF_HAS_DEVICE_STORES)
+#define wf_store_to_device wf_store
 #endif
 
 /* A CPU rings only from within the library, which has its own. */

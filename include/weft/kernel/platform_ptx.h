@@ -507,6 +507,15 @@ WF_PTX_BULK(wf_read, wf_write, ".global")
 #define WF_HAS_SPACES 1
 WF_PTX_BULK(wf_read_any, wf_write_any, "")
 
+/* It is never merged with another. This needs PTX 8.2. */
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202
+#define WF_HAS_DEVICE_STORES 1
+WF_FN void wf_store_to_device(uint64_t at, uint64_t value)
+{
+    WF_PTX_STORE("st.mmio.relaxed.sys.global.u64", at, value);
+}
+#endif
+
 WF_FN uint64_t wf_near_load(uint64_t at)
 {
     uint64_t value;

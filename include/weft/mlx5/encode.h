@@ -75,8 +75,7 @@ WF_FN uint64_t wf_encode(uint64_t at, uint32_t number, uint32_t index, const uin
 {
     const bool atomic = wf_is_nic_atomic(work->opcode);
     const uint32_t segments = 3U + atomic + (vector ? WF_VECTOR_WORDS / 2 : 0);
-    const uint64_t head =
-        wf_fields(work->opcode | (index & 0xffff) << 8, number << 8 | segments);
+    const uint64_t head = wf_fields(work->opcode | (index & 0xffff) << 8, number << 8 | segments);
     at = wf_put_segment(at, head, wf_fields(work->flags & 0xff, 0));
     WF_NO_UNROLL
     for (uint32_t i = 0; vector && i < WF_VECTOR_WORDS; i += 2)
@@ -135,7 +134,14 @@ WF_FN void wf_ring_bell(const wf_nic_queue *queue, uint32_t blocks, uint64_t hea
         /* The NIC reads the record when it hears the bell. */
         wf_fence_device();
     }
-    wf_store(queue->bell, head);
+    /* Queues may share a register, and a warp's stores to one address would merge. */
+    const wf_lanes crowd = wf_crowd(queue->bell, 0, WF_LANES);
+    WF_NO_UNROLL
+    for (uint32_t lane = 0; lane < wf_crowd_size(crowd); lane++) {
+        if (lane == wf_crowd_place(crowd))
+            wf_store_to_device(queue->bell, head);
+        wf_crowd_share(crowd, 0);
+    }
     wf_push_to_device();
 }
 

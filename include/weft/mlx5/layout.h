@@ -52,10 +52,11 @@ typedef struct wf_nic_queue {
 typedef struct wf_nic_state {
     uint64_t claimed; /* as `head`, but with the slots that are about to be taken */
     uint64_t head;
-    uint64_t ready; /* written; their doorbell has been rung, or the next poster will ring it */
+    uint64_t ready; /* written */
+    uint64_t rung;
     uint64_t done;
     uint64_t cursor; /* twice the completions that were read, plus 1 while a thread reads more */
-    uint64_t unused[3];
+    uint64_t unused[2];
 } wf_nic_state;
 
 /* One side of one channel. */

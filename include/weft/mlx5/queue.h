@@ -9,6 +9,8 @@
 #define WF_MOST_REQUESTS 6U
 /* Turns pass one after another, so on a GPU, the slow path would set the rate of a busy queue. */
 #define WF_TURN_POLLS (WF_LANES > 1 ? 4096 : 32)
+/* To miss a turn stops the queue for good, so a short timeout does not count for that. */
+#define WF_TURN_MICROS ((weft_flags)60000000)
 
 /* Requests for one peer that are posted together. It stays in memory, as a wf_vigil does. */
 typedef struct wf_batch {
@@ -104,34 +106,39 @@ WF_FN uint64_t wf_reap(const wf_batch *batch, uint64_t wanted)
     return done;
 }
 
-/* What a poster waits for. */
+/* What a poster waits for. The last two are for other posters, who wait for nothing else. */
 enum {
     WF_FOR_ROOM,
+    WF_FOR_COMPLETION,
     WF_FOR_TURN,
-    WF_FOR_COMPLETION
+    WF_FOR_BELL
 };
 
-/* Waits until the queue's `done`, or for a turn its `ready`, has reached `wanted`. */
+/* Waits until the queue's `done`, `ready` or `rung` has reached `wanted`. */
 WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted)
 {
     const wf_call *call = batch->call;
-    const bool turn = what == WF_FOR_TURN;
+    const bool turn = what >= WF_FOR_TURN;
+    const bool is_short = wf_table(call->ch)->timeout < 1000 * WF_TURN_MICROS;
     wf_vigil vigil;
     /* The word only tells the statistics a stall from a wait. */
     wf_vigil_begin(&vigil, call->ch,
                    wf_table(call->ch)->ring +
                        (what == WF_FOR_ROOM ? WF_FIELD(wf_ring, taken) : WF_FIELD(wf_ring, unused)),
                    wf_what(WEFT_OP_QUEUE, WEFT_GE, 0, weft_size(call->ch)), wanted,
-                   turn ? WF_MINOR : batch->deadline, call->site);
+                   turn ? WF_MINOR | (is_short ? WF_TURN_MICROS << WF_DEADLINE_SHIFT : 0)
+                        : batch->deadline,
+                   call->site);
     vigil.waited = turn ? 0 : batch->waited;
     wf_observe_if(&vigil, WF_IS_OPEN);
     wf_wake_up(&vigil);
     WF_NO_UNROLL
     for (;;) {
-        vigil.seen = turn ? wf_near_load(WF_NIC_STATE(batch, ready)) : wf_reap(batch, wanted);
+        vigil.seen = turn ? wf_near_load(what == WF_FOR_TURN ? WF_NIC_STATE(batch, ready)
+                                                             : WF_NIC_STATE(batch, rung))
+                          : wf_reap(batch, wanted);
         if (!wf_goes_on(&vigil, vigil.seen >= wanted))
             break;
-        /* To miss a turn would stop the queue for good, and those ahead wait for nothing. */
         if (turn && vigil.status != WEFT_ABORTED && vigil.waited < wf_limit_of(&vigil))
             vigil.status = WEFT_OK;
         wf_idle(vigil.table, vigil.waited);
@@ -170,14 +177,11 @@ WF_FN wf_result wf_reserve(wf_batch *batch, uint32_t count)
     }
 }
 
-/* Hands on slots `first` to `end`, after all before them. `head` begins the last request. */
+/* Hands on slots `first` to `end`, after all before them, and returns once the NIC has been told of
+ * them: the host knows what is under way only from the doorbell. `head` begins the last request. */
 WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint64_t head)
 {
     const uint64_t state = WF_NIC_STATE(batch, claimed);
-    /* A poster behind this one rings for both, but some bell is due each half of the queue. A twin
-     * learns of requests from their bell. */
-    const bool due =
-        (first ^ end) >= batch->nic->depth / 2 || (WF_SIDE && wf_table(batch->call->ch)->twin);
     /* For the NIC: the requests, and the data that they name. */
     wf_fence_device();
     int32_t polls = WF_TURN_POLLS;
@@ -191,14 +195,21 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
         if (status != WEFT_OK)
             return status;
     }
-    if (due || taken == end) {
+    /* On a GPU, whoever is last in line rings for all. A CPU thread there may not be running. */
+    const bool rings = !WF_SIDE || taken == end;
+    if (rings) {
         const wf_nic_queue queue = *wf_queue_of(batch);
         const uint32_t blocks = batch->nic->blocks;
-        /* Pairs with the release below: the last bell comes before this one. */
+        /* Pairs with the release of `ready`: the last bell comes before this one. */
         wf_near_fence();
         wf_ring_bell(&queue, blocks, head);
+        wf_near_release(state + WF_FIELD(wf_nic_state, rung), end);
     }
     wf_near_release(state + WF_FIELD(wf_nic_state, ready), end);
+    WF_NO_UNROLL
+    for (polls = WF_TURN_POLLS; !rings && wf_near_load(state + WF_FIELD(wf_nic_state, rung)) < end;)
+        if (WF_UNLIKELY(--polls == 0))
+            return wf_nic_await(batch, WF_FOR_BELL, end);
     return WEFT_OK;
 }
 

@@ -49,7 +49,8 @@ WF_FN wf_request *wf_add_access(wf_batch *batch, uint32_t opcode, uint32_t flags
 }
 
 /* A queue's writes and atomics take effect in order, which makes every signal strong. Only a GPU
- * may see them otherwise, and then the signal waits for a flush. */
+ * may see them otherwise, and then the signal waits for a flush. A write also waits for earlier
+ * atomics, which it could pass where those are PCIe's. */
 WF_FN void wf_add_signal(wf_batch *batch, const wf_nic_place *place, uint64_t offset, bool adds,
                          uint64_t value)
 {
@@ -58,7 +59,7 @@ WF_FN void wf_add_signal(wf_batch *batch, const wf_nic_place *place, uint64_t of
     if (may_overtake)
         wf_add_flush(batch);
     wf_add_access(batch, adds ? WF_NIC_ADD : WF_NIC_WRITE,
-                  (adds ? 0 : WF_NIC_INLINE) |
+                  (adds ? 0 : WF_NIC_INLINE | WF_NIC_FENCED) |
                       (may_overtake || flush >= WF_BY_READING ? WF_NIC_FENCED : 0),
                   place, offset, 8, value);
 }
@@ -91,7 +92,7 @@ WF_FN void wf_add_atomic(wf_batch *batch, const wf_nic_place *place, uint64_t of
                          uint32_t bytes, uint32_t op, uint64_t expected, uint64_t value)
 {
     wf_request *work = wf_add_access(batch, op == WEFT_ADD ? WF_NIC_ADD : WF_NIC_COMPARE_SWAP, 0,
-                                        place, offset, bytes, value);
+                                     place, offset, bytes, value);
     if (bytes == 4)
         wf_mask_atomic(work, op, (uint32_t)expected, (uint32_t)value);
     else if (op != WEFT_ADD)
@@ -117,8 +118,7 @@ WF_COLD wf_result wf_nic_fetch(wf_batch *batch)
         return result;
     const uint64_t slot = result.value;
     wf_request *work = batch->requests;
-    work->local =
-        wf_table(call->ch)->ring + WF_FIELD(wf_ring, replies) + slot * sizeof(wf_reply);
+    work->local = wf_table(call->ch)->ring + WF_FIELD(wf_ring, replies) + slot * sizeof(wf_reply);
     if ((result.status = wf_check_queue(call)) == WEFT_OK &&
         (result.status = wf_nic_post(batch)) == WEFT_OK &&
         (result.status = wf_nic_finish(batch, batch->end)) == WEFT_OK)

@@ -96,9 +96,15 @@ WF_COLD wf_result wf_set_among_far_planes(wf_batch *batch)
     return rest;
 }
 
-WF_COLD weft_status wf_send_by_ring(const wf_call *call, uint32_t control)
+/* Its data, or its signal, for which the call's own deadline comes too late. */
+WF_COLD weft_status wf_send_by_ring(const wf_call *call, bool signals)
 {
-    wf_result posted = wf_post(call, control | WF_AWAITED);
+    wf_call part = *call;
+    if (signals && call->op != WEFT_OP_NOTIFY)
+        part.flags = wf_undated(part.flags);
+    const uint32_t control =
+        signals ? WEFT_OP_NOTIFY | (uint32_t)call->signal.how << 12 : wf_control_of(call);
+    wf_result posted = wf_post(&part, control | WF_AWAITED);
     return posted.status != WEFT_OK ? posted.status : wf_await_done(call, posted.value);
 }
 
@@ -133,7 +139,7 @@ WF_COLD weft_status wf_nic_send(const wf_call *call)
         result = wf_set_among_far_planes(&batch);
     if (result.status == WEFT_OK && call->op != WEFT_OP_NOTIFY) {
         if (WF_UNLIKELY(!wf_goes_by_nic(call))) {
-            result.status = wf_send_by_ring(call, wf_control_of(call));
+            result.status = wf_send_by_ring(call, false);
             batch.deadline = 0;
         } else if (WF_UNLIKELY(wf_is_emulated(&batch))) {
             result.status = wf_emulate_atomic(&batch).status;
@@ -151,11 +157,15 @@ WF_COLD weft_status wf_nic_send(const wf_call *call)
                           ? call->signal.at.offset
                           : batch.nic->cells + call->signal.at.offset * WF_LINE_BYTES,
                       how & WF_SIGNAL_ADD, result.value);
+    /* Another route will follow it, and a completion may come just before its write has landed. */
+    const bool followed = wf_lane_to(call->ch, call->peer).cells || (how && !signals);
+    if (WF_UNLIKELY(followed) && batch.count && wf_peer_of(&batch)->flush == WF_IN_ORDER)
+        wf_add_flush(&batch);
     if (batch.count && (result.status = wf_nic_post(&batch)) != WEFT_OK)
         return result.status;
-    /* Nothing else must overtake it; and the caller adds to the counter. */
-    if (WF_LIKELY(!wf_lane_to(call->ch, call->peer).cells && !wf_has_twin(call) &&
-                  (signals || !how) && !(wf_uses_window(call->op) && wf_counter_of(call->flags)))) {
+    /* Unless it is to be waited for: the caller adds to the counter. */
+    if (WF_LIKELY(!followed && !wf_has_twin(call) &&
+                  !(wf_uses_window(call->op) && wf_counter_of(call->flags)))) {
         if (call->op == WEFT_OP_GET && wf_goes_by_nic(call) &&
             wf_place_on(call->local, weft_size(call->ch))->on_gpu) {
             /* Pairs with the fence in wf_nic_drain, which then finds the get in its queue. */
@@ -166,8 +176,7 @@ WF_COLD weft_status wf_nic_send(const wf_call *call)
     }
     if ((result.status = wf_nic_settle(&batch)) != WEFT_OK || signals || !how)
         return result.status;
-    return wf_raise_own(call) ? WEFT_OK
-                              : wf_send_by_ring(call, WEFT_OP_NOTIFY | (uint32_t)how << 12);
+    return wf_raise_own(call) ? WEFT_OK : wf_send_by_ring(call, true);
 }
 
 /* As wf_ask. */
