@@ -139,7 +139,9 @@ bool stage_report(stage *s, const char *details, const weft_channels *channels,
     s->rows++;
     if (s->me != 0)
         return true;
-    const char *route = route_names[!*paths.no_direct ? ROUTE_DIRECT : *paths.nic ? ROUTE_MLX5 : ROUTE_PROXY];
+    const char *route = route_names[!*paths.no_direct ? ROUTE_DIRECT
+                                    : *paths.nic      ? ROUTE_MLX5
+                                                      : ROUTE_PROXY];
     const char *buffers = buffer_names[s->chosen->buffers];
     sentence title;
     snprintf(title.text, sizeof title.text, "# %s %s: %u rank%s, %s%s%s, %s buffers%s%s",

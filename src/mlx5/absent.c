@@ -41,7 +41,7 @@ void wf_mlx5_stop(weft_team *team)
 }
 
 weft_status wf_keys_exchange(weft_team *team, const char *step, const wf_layout *layout,
-                             wf_keys **keys)
+                             wf_keys **made)
 {
     return WEFT_UNSUPPORTED;
 }

@@ -22,10 +22,10 @@ void wf_mlx5_forgive(weft_team *team);
 void wf_mlx5_halt(weft_team *team);
 void wf_mlx5_stop(weft_team *team);
 
-/* Collective: registers the rank's parts of `layout`, and exchanges the keys. If `*keys` is not
+/* Collective: registers the rank's parts of `layout`, and exchanges the keys. If `*made` is not
  * null, they replace its old ones at the same places. The caller frees it, also after a failure. */
 weft_status wf_keys_exchange(weft_team *team, const char *step, const wf_layout *layout,
-                             wf_keys **keys);
+                             wf_keys **made);
 /* The address of a part's wf_nic_place table. These three accept null. */
 uint64_t wf_keys_places(const wf_keys *keys, uint32_t part, bool on_gpu);
 /* Must come before the memory goes. */

@@ -194,7 +194,7 @@ weft_status wf_mlx5_try(wf_mlx5 *nic, const char *step)
     weft_status status = wf_memory_scratch(&nic->scratch, nic->gpu, sizeof(scratch));
     if (status == WEFT_OK)
         status = wf_register_range(nic, nic->scratch.base, sizeof(scratch), &t.region);
-    if ((status = wf_vote(nic->team, step, status, NULL, 0)) == WEFT_OK)
+    if ((status = wf_vote(nic->team, step, status, NULL, 0)) == WEFT_OK && t.region)
         status = attempt(&t, step, &nic->trials[0], &again);
     if (again) {
         wf_log(WF_LOG_INFO, "%s: trying queues in host memory, which a CPU thread rings: %s", step,

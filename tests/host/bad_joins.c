@@ -117,12 +117,12 @@ RANKS(bad_variables, 3, 1)
         const char *name, *value;
         weft_status status;
     } settings[] = {
-        {"WEFT_TIMEOUT", "soon", WEFT_INVALID},   {"WEFT_TIMEOUT", "5s", WEFT_INVALID},
-        {"WEFT_TIMEOUT", "0", WEFT_INVALID},      {"WEFT_TIMEOUT", "-1", WEFT_INVALID},
-        {"WEFT_TIMEOUT", "nan", WEFT_INVALID},    {"WEFT_TIMEOUT", "inf", WEFT_INVALID},
-        {"WEFT_TIMEOUT", "1e99", WEFT_INVALID},   {"WEFT_LOG", "loud", WEFT_INVALID},
-        {"WEFT_ROUTE", "Direct", WEFT_INVALID},   {"WEFT_ROUTE", "proxy,", WEFT_INVALID},
-        {"WEFT_NIC", "rc,dc", WEFT_INVALID}, {"WEFT_CHECK", "x", WEFT_INVALID},
+        {"WEFT_TIMEOUT", "soon", WEFT_INVALID}, {"WEFT_TIMEOUT", "5s", WEFT_INVALID},
+        {"WEFT_TIMEOUT", "0", WEFT_INVALID},    {"WEFT_TIMEOUT", "-1", WEFT_INVALID},
+        {"WEFT_TIMEOUT", "nan", WEFT_INVALID},  {"WEFT_TIMEOUT", "inf", WEFT_INVALID},
+        {"WEFT_TIMEOUT", "1e99", WEFT_INVALID}, {"WEFT_LOG", "loud", WEFT_INVALID},
+        {"WEFT_ROUTE", "Direct", WEFT_INVALID}, {"WEFT_ROUTE", "proxy,", WEFT_INVALID},
+        {"WEFT_NIC", "rc,dc", WEFT_INVALID},    {"WEFT_CHECK", "x", WEFT_INVALID},
         {"WEFT_JOB", "17", WEFT_INVALID},
     };
     for (size_t i = 0; i < COUNT(settings); i++)

@@ -155,7 +155,7 @@ static void completions_read_as_the_helpers_do(void)
     CHECK((int)WF_NIC_COMPLETED == MLX5_CQE_REQ && (int)WF_NIC_FAILED == MLX5_CQE_REQ_ERR &&
           (int)WF_NIC_UNWRITTEN == MLX5_CQE_INVALID);
     for (size_t trial = 0; trial < TRIALS; trial++) {
-        struct mlx5_cqe64 entries[2];
+        struct mlx5_cqe64 entries[2] = {{.op_own = 0}};
         const uint64_t word = next_bits(&dice);
         const wf_nic_queue queue = {.completions = (uint64_t)entries, .completion_count = 2};
         struct mlx5_cqe64 *entry = &entries[trial % 2];

@@ -23,7 +23,8 @@ extern "C" weft_status RUNNER(job work, uint32_t threads)
         stream = test_stream();
         return WEFT_OK;
     }
-    const uint32_t blocks = work.what == USE_ANOTHER_S_CACHE || (work.what == FLOOD && threads > 1) ? 2 : 1;
+    const uint32_t blocks =
+        work.what == USE_ANOTHER_S_CACHE || (work.what == FLOOD && threads > 1) ? 2 : 1;
     uint32_t highest = WEFT_OK;
     run_job<<<blocks, threads, 0, stream>>>(work, statuses);
     CHECK_CUDA(cudaGetLastError());

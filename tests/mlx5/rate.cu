@@ -1,6 +1,6 @@
 /* Not a test: how many 8-byte writes a second one GPU's kernels post, with every word checked.
  *
- *     rate NIC BLOCKS THREADS DEPTH [cached]      NIC is as WEFT_NIC, or `proxy` for that route
+ *     rate NIC BLOCKS THREADS DEPTH [cached]      NIC is as WEFT_NIC
  *
  * Each block has a channel. Unless TEST_NIC is set, the software NIC only sets the queues up, and a
  * kernel on the same GPU then stands in for it: it waits for each doorbell, reads and checks every
@@ -22,7 +22,7 @@
 static struct {
     const char *nic;
     uint32_t blocks, threads, depth;
-    bool cached, by_proxy, stands_in;
+    bool cached, stands_in;
 } asked;
 
 /* In pinned memory. */
@@ -56,14 +56,21 @@ __device__ static uint32_t big(uint32_t value)
     return __byte_perm(value, 0, 0x0123);
 }
 
+__device__ static uint4 segment(const uint4 *at)
+{
+    const wf_wide pair = wf_load_pair((uint64_t)at);
+    return {(uint32_t)pair.low, (uint32_t)(pair.low >> 32), (uint32_t)pair.high,
+            (uint32_t)(pair.high >> 32)};
+}
+
 /* Carries out the request at this block, and returns whether it asks for a completion. */
 __device__ static bool carry_out(const wf_nic_queue *queue, uint32_t blocks, uint32_t index,
                                  uint32_t key, board *shared)
 {
     const auto *at = (const uint4 *)queue->ring + 4 * (uint64_t)(index % queue->ring_blocks);
     const uint32_t vector = blocks > 1 ? 3 : 0;
-    const uint4 control = __ldcv(at), remote = __ldcv(at + 1 + vector),
-                data = __ldcv(at + 2 + vector);
+    const uint4 control = segment(at), remote = segment(at + 1 + vector),
+                data = segment(at + 2 + vector);
     if (big(control.x) != ((index & 0xffff) << 8 | 8) ||
         big(control.y) != (queue->number << 8 | (3 + vector)) || big(remote.z) != key ||
         big(data.x) != 0x80000008)
@@ -102,10 +109,10 @@ __global__ static void __launch_bounds__(DRAIN_THREADS)
             const bool asks =
                 index - done < last - done && carry_out(queue, blocks, index, key, shared);
             const uint32_t askers = __ballot_sync(~0U, asks);
-            signalled[threadIdx.x / 32] = __popc(askers);
+            signalled[threadIdx.x / 32] = __popc((int)askers);
             __threadfence();
             __syncthreads();
-            uint32_t number = completions + __popc(askers & ((1U << threadIdx.x % 32) - 1));
+            uint32_t number = completions + __popc((int)(askers & ((1U << threadIdx.x % 32) - 1)));
             for (uint32_t warp = 0; warp < DRAIN_THREADS / 32; warp++) {
                 number += warp < threadIdx.x / 32 ? signalled[warp] : 0;
                 completions += signalled[warp];
@@ -137,7 +144,7 @@ static void report(const weft_channels *channels, double *rates)
     std::sort(rates, rates + ROUNDS);
     printf("%7.1f M/s (%.1f to %.1f)  %u x %u, depth %u%s; %s\n", rates[ROUNDS / 2], rates[0],
            rates[ROUNDS - 1], asked.blocks, asked.threads, asked.depth,
-           asked.cached ? ", cached" : "", asked.by_proxy ? paths.network : paths.nic);
+           asked.cached ? ", cached" : "", paths.nic);
     fflush(stdout);
 }
 
@@ -172,7 +179,7 @@ static void run_rank(const test_rank *me)
             CHECK(test_now() - start < 10);
     }
     double rates[ROUNDS + 1];
-    const uint64_t words = std::min(WORDS, (uint64_t)asked.blocks << 19) / (asked.by_proxy ? 8 : 1);
+    const uint64_t words = std::min(WORDS, (uint64_t)asked.blocks << 19);
     for (uint64_t round = 0; round <= ROUNDS; round++) {
         CHECK_OK(weft_team_meet(team));
         const double start = test_now();
@@ -195,9 +202,8 @@ static void run_rank(const test_rank *me)
 
 static void rate()
 {
-    setenv("WEFT_ROUTE", asked.by_proxy ? "proxy" : "mlx5", 1);
-    if (!asked.by_proxy)
-        test_use_nic(asked.nic, asked.stands_in ? "pinned_doorbells" : nullptr);
+    setenv("WEFT_ROUTE", "mlx5", 1);
+    test_use_nic(asked.nic, asked.stands_in ? "pinned_doorbells" : nullptr);
     test_ranks(1, 2, run_rank, nullptr);
 }
 
@@ -212,13 +218,12 @@ int main(int argc, char **argv)
 {
     const test_case only = CASE(rate);
     if (argc == 5 || (argc == 6 && strcmp(argv[5], "cached") == 0))
-        asked = {
-            argv[1],   number(argv[2], 4096),        number(argv[3], 512), number(argv[4], 1 << 20),
-            argc == 6, strcmp(argv[1], "proxy") == 0};
+        asked = {argv[1], number(argv[2], 4096), number(argv[3], 512), number(argv[4], 1 << 20),
+                 argc == 6};
     if (!asked.blocks || !asked.threads || !asked.depth) {
         fprintf(stderr, "usage: rate NIC BLOCKS THREADS DEPTH [cached], with up to 512 threads\n");
         return 2;
     }
-    asked.stands_in = !asked.by_proxy && !getenv("TEST_NIC");
+    asked.stands_in = !getenv("TEST_NIC");
     return test_gpu_main(1, argv, &only, 1);
 }

@@ -21,16 +21,17 @@ WF_FN wf_result wf_drive_here(const wf_call *call, uint32_t errand);
 
 WF_FN wf_result wf_drive(const wf_call *call, uint32_t errand)
 {
-    wf_result result = wf_result_of(WEFT_INVALID, 0);
 #if !WF_SIDE
+    wf_result result = wf_result_of(WEFT_OK, 0);
     result.status = wf_table(call->ch)->drive(call, errand, &result.value);
+    return result;
 #elif WEFT_MLX5
-    result = wf_drive_here(call, errand);
+    return wf_drive_here(call, errand);
 #else
     (void)call;
     (void)errand;
+    return wf_result_of(WEFT_INVALID, 0);
 #endif
-    return result;
 }
 
 /* Waits for a word of the ring. The queue has a latch of its own, after the last rank's. */

@@ -58,13 +58,13 @@ WF_FN weft_status wf_begin_batch(wf_batch *batch, const wf_call *call)
 {
     const wf_nic *nic = wf_nic_of(call->ch);
     wf_verdict verdict = {WF_RULE_NONE, 0, 0};
+    uint64_t cache = 0;
     if (wf_require(&verdict, nic->version == WEFT_MLX5_LAYOUT, WF_RULE_MLX5_LAYOUT,
-                   WEFT_MLX5_LAYOUT, nic->version)) {
-        uint64_t cache = wf_near_load((uint64_t)&nic->cache);
-        uint64_t block = cache ? wf_near_load((uint64_t)&nic->cache_block) : weft_block_index();
-        wf_require(&verdict, block == weft_block_index(), WF_RULE_CACHED, block, 0);
-        batch->states = cache ? cache : nic->states;
-    }
+                   WEFT_MLX5_LAYOUT, nic->version))
+        cache = wf_near_load((uint64_t)&nic->cache);
+    const uint64_t block = cache ? wf_near_load((uint64_t)&nic->cache_block) : weft_block_index();
+    wf_require(&verdict, block == weft_block_index(), WF_RULE_CACHED, block, 0);
+    batch->states = cache ? cache : nic->states;
     batch->call = call;
     batch->nic = nic;
     batch->deadline = wf_deadline_of(call);
@@ -129,6 +129,7 @@ WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted
                    turn ? WF_MINOR | (is_short ? WF_TURN_MICROS << WF_DEADLINE_SHIFT : 0)
                         : batch->deadline,
                    call->site);
+    vigil.ranks = 0;
     vigil.waited = turn ? 0 : batch->waited;
     wf_observe_if(&vigil, WF_IS_OPEN);
     wf_wake_up(&vigil);
@@ -185,18 +186,17 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
     /* For the NIC: the requests, and the data that they name. */
     wf_fence_device();
     int32_t polls = WF_TURN_POLLS;
-    uint64_t taken;
+    bool rings;
+    /* On a GPU, whoever is last in line rings for all. A CPU thread there may not be running. */
     WF_NO_UNROLL
     do
-        taken = wf_near_load(state + WF_FIELD(wf_nic_state, head));
+        rings = !WF_SIDE || wf_near_load(state + WF_FIELD(wf_nic_state, head)) == end;
     while (wf_near_load(state + WF_FIELD(wf_nic_state, ready)) != first && --polls > 0);
     if (WF_UNLIKELY(!polls)) {
         weft_status status = wf_nic_await(batch, WF_FOR_TURN, first);
         if (status != WEFT_OK)
             return status;
     }
-    /* On a GPU, whoever is last in line rings for all. A CPU thread there may not be running. */
-    const bool rings = !WF_SIDE || taken == end;
     if (rings) {
         const wf_nic_queue queue = *wf_queue_of(batch);
         const uint32_t blocks = batch->nic->blocks;
@@ -207,8 +207,9 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
     }
     wf_near_release(state + WF_FIELD(wf_nic_state, ready), end);
     WF_NO_UNROLL
-    for (polls = WF_TURN_POLLS; !rings && wf_near_load(state + WF_FIELD(wf_nic_state, rung)) < end;)
-        if (WF_UNLIKELY(--polls == 0))
+    for (int32_t left = WF_TURN_POLLS;
+         !rings && wf_near_load(state + WF_FIELD(wf_nic_state, rung)) < end;)
+        if (WF_UNLIKELY(--left == 0))
             return wf_nic_await(batch, WF_FOR_BELL, end);
     return WEFT_OK;
 }

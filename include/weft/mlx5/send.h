@@ -41,25 +41,38 @@ WF_FN bool wf_is_emulated(const wf_batch *batch)
            !wf_nic_has_atomic(batch->nic, (uint32_t)call->bytes, call->detail);
 }
 
-/* Adds the call's data, which the NIC has a request for. */
-WF_FN weft_status wf_add_body(wf_batch *batch)
+/* A value, or an atomic that the NIC has. */
+WF_FN void wf_add_value(wf_batch *batch)
 {
     const wf_call *call = batch->call;
     const wf_nic_place *place = wf_place_on(call->remote, call->peer);
-    const uint64_t offset = call->remote.offset;
-    if (wf_uses_window(call->op)) {
-        const wf_nic_place *own = wf_place_on(call->local, weft_size(call->ch));
-        return wf_add_transfer(batch, call->op == WEFT_OP_PUT ? WF_NIC_WRITE : WF_NIC_READ, place,
-                               offset, own->address + call->local.offset, own->key, call->bytes);
-    }
     const bool reads = call->op == WEFT_OP_GET_VALUE;
     if (call->op == WEFT_OP_ATOMIC)
-        wf_add_atomic(batch, place, offset, (uint32_t)call->bytes, call->detail, call->expected,
-                      call->value);
+        wf_add_atomic(batch, place, call->remote.offset, (uint32_t)call->bytes, call->detail,
+                      call->expected, call->value);
     else
         wf_add_access(batch, reads ? WF_NIC_READ : WF_NIC_WRITE, reads ? 0 : WF_NIC_INLINE, place,
-                      offset, (uint32_t)call->bytes, call->value);
-    return WEFT_OK;
+                      call->remote.offset, (uint32_t)call->bytes, call->value);
+}
+
+WF_FN const wf_nic_place *wf_own_place(const wf_call *call)
+{
+    return wf_place_on(call->local, weft_size(call->ch));
+}
+
+/* A put or a get. */
+WF_FN weft_status wf_add_copy(wf_batch *batch)
+{
+    const wf_call *call = batch->call;
+    return wf_add_transfer(batch, call->op == WEFT_OP_PUT ? WF_NIC_WRITE : WF_NIC_READ,
+                           wf_place_on(call->remote, call->peer), call->remote.offset,
+                           wf_own_place(call)->address + call->local.offset,
+                           wf_own_place(call)->key, call->bytes);
+}
+
+WF_FN bool wf_gets_to_gpu(const wf_call *call)
+{
+    return call->op == WEFT_OP_GET && wf_goes_by_nic(call) && wf_own_place(call)->on_gpu;
 }
 
 /* A completion lands in host memory, and may overtake what a get brings to the GPU's. */
@@ -120,8 +133,7 @@ WF_COLD weft_status wf_nic_settle(wf_batch *batch)
 {
     const wf_call *call = batch->call;
     weft_status status = wf_nic_finish(batch, wf_near_load(WF_NIC_STATE(batch, ready)));
-    if (status == WEFT_OK && call->op == WEFT_OP_GET && wf_goes_by_nic(call) &&
-        wf_place_on(call->local, weft_size(call->ch))->on_gpu)
+    if (status == WEFT_OK && wf_gets_to_gpu(call))
         status = wf_land_gets(batch);
     return status != WEFT_OK ? status : wf_check_loss(call, false);
 }
@@ -143,8 +155,10 @@ WF_COLD weft_status wf_nic_send(const wf_call *call)
             batch.deadline = 0;
         } else if (WF_UNLIKELY(wf_is_emulated(&batch))) {
             result.status = wf_emulate_atomic(&batch).status;
+        } else if (wf_uses_window(call->op)) {
+            result.status = wf_add_copy(&batch);
         } else {
-            result.status = wf_add_body(&batch);
+            wf_add_value(&batch);
         }
     }
     if (result.status != WEFT_OK)
@@ -166,8 +180,7 @@ WF_COLD weft_status wf_nic_send(const wf_call *call)
     /* Unless it is to be waited for: the caller adds to the counter. */
     if (WF_LIKELY(!followed && !wf_has_twin(call) &&
                   !(wf_uses_window(call->op) && wf_counter_of(call->flags)))) {
-        if (call->op == WEFT_OP_GET && wf_goes_by_nic(call) &&
-            wf_place_on(call->local, weft_size(call->ch))->on_gpu) {
+        if (wf_gets_to_gpu(call)) {
             /* Pairs with the fence in wf_nic_drain, which then finds the get in its queue. */
             wf_near_fence();
             wf_near_fetch_add((uint64_t)&batch.nic->gets, 1);
@@ -188,7 +201,7 @@ WF_COLD wf_result wf_nic_ask(const wf_call *call)
         return wf_result_of(status, 0);
     if (wf_is_emulated(&batch))
         return wf_emulate_atomic(&batch);
-    wf_add_body(&batch);
+    wf_add_value(&batch);
     return wf_nic_fetch(&batch);
 }
 
