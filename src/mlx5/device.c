@@ -140,10 +140,11 @@ static uint8_t retry_timeout(uint64_t silence)
 static void ask_about_paging(wf_mlx5 *nic)
 {
     const uint32_t needed = IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC;
-    const struct verbs_context *calls = verbs_get_ctx_op(nic->context, query_device_ex);
+    const struct verbs_context *calls = verbs_get_ctx(nic->context);
     struct ibv_device_attr_ex device = {0};
     struct mlx5dv_context mlx5 = {.comp_mask = MLX5DV_CONTEXT_MASK_DC_ODP_CAPS};
-    if (!calls || calls->query_device_ex(nic->context, NULL, &device, sizeof device) != 0 ||
+    if (!calls || !calls->query_device_ex ||
+        calls->query_device_ex(nic->context, NULL, &device, sizeof device) != 0 ||
         !(device.odp_caps.general_caps & IBV_ODP_SUPPORT))
         return;
     nic->pages[0] = (device.odp_caps.per_transport_caps.rc_odp_caps & needed) == needed;

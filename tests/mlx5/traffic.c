@@ -214,6 +214,8 @@ static void lose_rank_1(seat *s)
     CHECK_OK(run_chore(s, FLOOD, WEFT_ANY, 0));
     expect_lost(s, run_chore(s, QUIET, 0, 0), 1, "rank 1 has died");
     pthread_barrier_wait(survivors);
+    /* This also shows a thread sanitizer the order that passes through the other processes. */
+    CHECK(s->nic->counts().errors > 0);
     for (int from = 0; from < weft_team_size(old); from++)
         if (from != 1 && from != s->rank)
             check_flood(s, from, 1, 1);
