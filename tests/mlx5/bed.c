@@ -73,6 +73,8 @@ void check_flood(seat *s, int from, uint64_t round, uint64_t floods)
     CHECK(words);
     CHECK_OK(weft_host_wait(weft_now(), s->ch, from, (uint32_t)from, WEFT_GE, signals, &seen, 0));
     CHECK_EQ(seen, signals);
+    /* Its lock shows a thread sanitizer the order that passes through other processes. */
+    s->nic->counts();
     CHECK_OK(weft_window_query(s->window, &info));
     if (info.memory == WEFT_MEMORY_GPU) {
         wf_scope scope;

@@ -58,6 +58,7 @@ void check_flood(seat *s, int from, uint64_t round, uint64_t floods);
 
 #define CASES_EVERYWHERE                                                     \
     CASE(floods_pass_the_index_s_wrap), CASE(a_queue_of_four_loses_nothing), \
+        CASE(the_nic_is_the_owner_s_agent_too),                              \
         CASE(an_error_names_its_peer_and_spares_the_others),                 \
         CASE(a_stalled_nic_ends_waits_and_loses_nothing),                    \
         CASE(a_window_outlasts_what_is_under_way), CASE(a_window_moves_after_what_is_under_way)
@@ -73,6 +74,7 @@ void a_stalled_nic_ends_waits_and_loses_nothing(void);
 void a_window_outlasts_what_is_under_way(void);
 void a_window_moves_after_what_is_under_way(void);
 void a_rank_leaves_while_a_kernel_waits_for_it(void);
+void the_nic_is_the_owner_s_agent_too(void);
 void a_rank_dies_and_the_others_shrink(void);
 void a_block_caches_its_channel(void);
 void a_kernel_without_the_code_is_told_so(void);

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #define WRITE 0x08
+#define ADD 0x12
 #define REMOTE_ACCESS_ERROR 0x13
 
 static void meet(seat *s)
@@ -56,6 +57,23 @@ static void flood_and_count(seat *s)
 void a_queue_of_four_loses_nothing(void)
 {
     play((layout){.ranks = 2, .depth = 4, .words = 10000}, flood_and_count);
+}
+
+/* The NIC is atomic with no processor, so the owner's atomics go through it too. */
+static void add_to_own_word(seat *s)
+{
+    if (s->rank != 0)
+        return;
+    const uint64_t before = s->nic->counts().requests[ADD];
+    CHECK_OK(run_chore(s, FETCH, 0, 0));
+    CHECK_EQ(s->nic->counts().requests[ADD], before + 1);
+    CHECK_OK(run_chore(s, FETCH, 0, WEFT_SINGLE_WRITER));
+    CHECK_EQ(s->nic->counts().requests[ADD], before + 1);
+}
+
+void the_nic_is_the_owner_s_agent_too(void)
+{
+    play((layout){.nic = "dc", .ranks = 2}, add_to_own_word);
 }
 
 static void expect_lost(seat *s, weft_status status, int rank, const char *words)
@@ -214,7 +232,6 @@ static void lose_rank_1(seat *s)
     CHECK_OK(run_chore(s, FLOOD, WEFT_ANY, 0));
     expect_lost(s, run_chore(s, QUIET, 0, 0), 1, "rank 1 has died");
     pthread_barrier_wait(survivors);
-    /* This also shows a thread sanitizer the order that passes through the other processes. */
     CHECK(s->nic->counts().errors > 0);
     for (int from = 0; from < weft_team_size(old); from++)
         if (from != 1 && from != s->rank)
