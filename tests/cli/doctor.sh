@@ -109,7 +109,7 @@ test_under_the_launcher() {
     weft run -n 1 "$WEFT" doctor --test
     expect_status 0
     expect_match out '^variables +yes'
-    expect_match out '^3 passed, 0 failed, 13 not tried'
+    expect_match out '^3 passed, 0 failed, 15 not tried'
 }
 
 test_no_gpu_is_visible() {
