@@ -266,6 +266,11 @@ WEFT_API weft_status weft_window_query_peer(const weft_window *window, int rank,
                                             weft_window_peer *peer);
 /* Null for a bad argument. */
 WEFT_API void *weft_window_pointer(const weft_window *window, int rank);
+/* Keeps a `pointer` or `pad` of weft_window_peer mapped, whatever becomes of its window and team,
+ * until as many releases. Memory that this process registered stays its owner's to keep. The last
+ * release may unmap it, so kernels that use it must have finished. */
+WEFT_API weft_status weft_pointer_retain(const void *pointer);
+WEFT_API weft_status weft_pointer_release(const void *pointer);
 WEFT_API weft_status weft_window_view(const weft_window *window, weft_side side, weft_view *view);
 /* The same for the signal pad. A kernel can also use weft_pad(view). */
 WEFT_API weft_status weft_window_pad_view(const weft_window *window, weft_side side,
@@ -443,6 +448,17 @@ static inline weft_when weft_on(void *stream)
     weft_when when = {stream, 1};
     return when;
 }
+
+typedef struct weft_gpu_info {
+    uint32_t struct_size;
+    int ordinal; /* -1 for none */
+    uint32_t amd;
+} weft_gpu_info;
+
+/* `gpu` is as in weft_team_options. */
+WEFT_API weft_status weft_gpu_query(int gpu, weft_gpu_info *info);
+/* Waits for the stream's work, or with weft_now() for all of this process's on that GPU. */
+WEFT_API weft_status weft_gpu_synchronize(int gpu, weft_when when);
 
 WEFT_API weft_status weft_host_put(weft_when when, weft_channel ch, int peer, weft_ref to,
                                    weft_ref from, uint64_t bytes, weft_signal signal,

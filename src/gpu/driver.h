@@ -133,6 +133,7 @@ typedef struct cu_launch {
     X(CtxGetDevice, "", (int *)) \
     X(CtxPushCurrent, "_v2", (void *)) \
     X(CtxPopCurrent, "_v2", (void **)) \
+    X(CtxSynchronize, "", (void)) \
     X(CtxEnablePeerAccess, "", (void *, unsigned)) \
     X(ThreadExchangeStreamCaptureMode, "", (int *)) \
     X(PointerGetAttributes, "", (unsigned, int *, void **, uint64_t)) \

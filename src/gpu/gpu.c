@@ -179,9 +179,9 @@ static weft_status open_locked(wf_gpu *gpu, int ordinal)
     return status;
 }
 
-weft_status wf_gpu_open(int choice, wf_gpu **gpu)
+weft_status wf_gpu_choose(int choice, int *chosen)
 {
-    *gpu = NULL;
+    *chosen = -1;
     if (choice < WEFT_GPU_NONE)
         return wf_fail(WEFT_INVALID, "the GPU is not WEFT_GPU_CURRENT, WEFT_GPU_NONE, or "
                                      "WEFT_GPU(n) with n of 0 or more");
@@ -192,6 +192,17 @@ weft_status wf_gpu_open(int choice, wf_gpu **gpu)
     WF_TRY(WF_CU(DeviceGetCount, &count));
     if (ordinal >= count || ordinal >= WF_MAX_GPUS)
         return wf_fail(WEFT_INVALID, "there is no GPU %d; this process sees %d", ordinal, count);
+    *chosen = ordinal;
+    return WEFT_OK;
+}
+
+weft_status wf_gpu_open(int choice, wf_gpu **gpu)
+{
+    *gpu = NULL;
+    int ordinal;
+    WF_TRY(wf_gpu_choose(choice, &ordinal));
+    if (ordinal < 0)
+        return WEFT_OK;
 
     pthread_mutex_lock(&lock);
     wf_gpu *chosen = &gpus[ordinal];

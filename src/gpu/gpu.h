@@ -39,7 +39,8 @@ typedef struct wf_gpu {
     char no_kernels[160]; /* why they are missing */
 } wf_gpu;
 
-/* `choice` is as in weft_team_options. `*gpu` is null if it chooses none. */
+/* `choice` is as in weft_team_options. If it chooses none, these give -1 and null. */
+weft_status wf_gpu_choose(int choice, int *chosen);
 weft_status wf_gpu_open(int choice, wf_gpu **gpu);
 wf_gpu *wf_gpu_retain(wf_gpu *gpu);
 /* Accepts null. */

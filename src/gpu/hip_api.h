@@ -71,6 +71,7 @@ enum {
     X(DeviceGetPCIBusId, DeviceGetPCIBusId) \
     X(DeviceCanAccessPeer, DeviceCanAccessPeer) \
     X(CtxGetDevice, GetDevice) \
+    X(CtxSynchronize, DeviceSynchronize) \
     X(ThreadExchangeStreamCaptureMode, ThreadExchangeStreamCaptureMode) \
     X(MemGetInfo, MemGetInfo) \
     X(MemFree, Free) \

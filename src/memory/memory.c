@@ -169,12 +169,14 @@ void wf_memory_release(wf_memory *memory)
     wf_memory_close_aperture(memory);
     wf_memory_close_pieces(memory);
     wf_memory_forget(memory);
-    /* Files and virtual memory can go even if the GPU's context has. */
-    wf_scope scope;
-    wf_gpu_enter(memory->gpu, &scope);
-    ops_of(memory)->release(memory);
-    wf_gpu_leave(&scope);
-    wf_gpu_release(memory->gpu);
+    if (!wf_memory_orphan(memory)) {
+        /* Files and virtual memory can go even if the GPU's context has. */
+        wf_scope scope;
+        wf_gpu_enter(memory->gpu, &scope);
+        ops_of(memory)->release(memory);
+        wf_gpu_leave(&scope);
+        wf_gpu_release(memory->gpu);
+    }
     memset(memory, 0, sizeof *memory);
 }
 

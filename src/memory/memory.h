@@ -92,6 +92,8 @@ weft_status wf_memory_grant(wf_memory *memory, wf_gpu *gpu);
 weft_status wf_memory_add_piece(wf_memory *memory, wf_piece piece);
 void wf_memory_close_pieces(wf_memory *memory);
 void wf_memory_release(wf_memory *memory);
+/* True if weft_pointer_retain has the address, and so takes over the mapping and its GPU. */
+bool wf_memory_orphan(const wf_memory *memory);
 /* Must come before the memory is unmapped. The next use opens it again. */
 void wf_memory_close_aperture(wf_memory *memory);
 

@@ -9,7 +9,6 @@
 #define FAKE_CU_FUNCTIONS(X) \
     X(CtxGetCurrent, "", (void **)) \
     X(CtxSetCurrent, "", (void *)) \
-    X(CtxSynchronize, "", (void)) \
     X(MemAllocManaged, "", (uint64_t *, size_t, unsigned)) \
     X(MemHostAlloc, "", (void **, size_t, unsigned)) \
     X(MemFreeHost, "", (void *)) \

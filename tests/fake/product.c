@@ -150,10 +150,44 @@ static void host_calls_run_in_kernels(void)
     run(2, 1, (plan){host_calls, false});
 }
 
+static void lagging_work(weft_team *team, int gpu)
+{
+    weft_gpu_info info = {0};
+    CHECK_OK(weft_gpu_query(WEFT_GPU(gpu), &info));
+    CHECK(info.ordinal == gpu && !info.amd);
+    CHECK_OK(weft_gpu_query(WEFT_GPU_NONE, &info));
+    CHECK_EQ(info.ordinal, -1);
+    CHECK_FAILS(weft_gpu_query(WEFT_GPU(9), &info), WEFT_INVALID, "there is no GPU 9");
+
+    void *stream;
+    weft_window *window;
+    CHECK_OK(weft_window_alloc(team, 64, NULL, &window));
+    void *own = weft_window_pointer(window, weft_team_rank(team));
+    CHECK_OK(weft_pointer_retain(own));
+    weft_window_info about = {0};
+    CHECK_OK(weft_window_query(window, &about));
+    weft_window_free(window);
+    CHECK_OK(weft_team_reclaim(team, about.id, 0));
+    CHECK_CU(cuStreamCreate(&stream, CU_NON_BLOCKING));
+    fake_lag(50);
+    for (int whole = 0; whole < 2; whole++) {
+        CHECK_CU(cuMemsetD8Async((uint64_t)own, 1, 64, stream));
+        CHECK_OK(weft_gpu_synchronize(WEFT_GPU(gpu), whole ? weft_now() : weft_on(stream)));
+        CHECK_CU(cuStreamQuery(stream));
+    }
+    CHECK_CU(cuStreamDestroy(stream));
+    CHECK_OK(weft_pointer_release(own));
+}
+
+static void a_gpu_can_be_awaited_and_its_memory_retained(void)
+{
+    run(2, 1, (plan){lagging_work, false});
+}
+
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {CASE(windows_and_channels_span_eight_gpus),
-                                      CASE(registered_memory_is_shared),
-                                      CASE(host_calls_run_in_kernels)};
+    static const test_case cases[] = {
+        CASE(windows_and_channels_span_eight_gpus), CASE(registered_memory_is_shared),
+        CASE(host_calls_run_in_kernels), CASE(a_gpu_can_be_awaited_and_its_memory_retained)};
     return test_main(argc, argv, cases, COUNT(cases));
 }

@@ -4,6 +4,7 @@
 #include "team/team.h"
 
 #include <pthread.h>
+#include <sys/mman.h>
 
 static void count_run(void *payload)
 {
@@ -265,6 +266,47 @@ RANKS(live_windows_have_a_limit, 1, 2)
     weft_team_leave(team);
 }
 
+static bool is_mapped(void *page)
+{
+    unsigned char resident;
+    return mincore(page, 1, &resident) == 0;
+}
+
+EVERYWHERE(a_retained_pointer_outlives_its_team)
+{
+    weft_team *team = join(me);
+    weft_window *window;
+    CHECK_OK(weft_window_alloc(team, 64, NULL, &window));
+    int next = (me->rank + 1) % me->size, *theirs = weft_window_pointer(window, next);
+    *(int *)weft_window_pointer(window, me->rank) = 7 + me->rank;
+    CHECK_OK(weft_pointer_retain(theirs));
+    CHECK_OK(weft_pointer_retain(theirs));
+    CHECK_OK(weft_team_meet(team));
+    weft_team_leave(team);
+    CHECK_OK(weft_pointer_release(theirs));
+    CHECK_EQ(*theirs, 7 + next);
+    CHECK_OK(weft_pointer_release(theirs));
+}
+
+static void the_last_release_unmaps_what_no_window_has(void)
+{
+    weft_team *team;
+    weft_window *window;
+    CHECK_OK(weft_team_join_key("alone", 0, 1, NULL, &team));
+    CHECK_OK(weft_window_alloc(team, 64, NULL, &window));
+    void *own = weft_window_pointer(window, 0);
+    CHECK_OK(weft_pointer_retain(own));
+    CHECK_OK(weft_pointer_release(own));
+    CHECK(is_mapped(own));
+    CHECK_OK(weft_pointer_retain(own));
+    weft_team_leave(team);
+    CHECK(is_mapped(own));
+    CHECK_OK(weft_pointer_release(own));
+    CHECK(!is_mapped(own));
+    CHECK_FAILS(weft_pointer_release(own), WEFT_INVALID, "is not retained");
+    CHECK_FAILS(weft_pointer_retain(NULL), WEFT_INVALID, "the pointer");
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {
@@ -278,6 +320,8 @@ int main(int argc, char **argv)
         CASE(reclaim_does_not_wait_for_the_dead_or_gone),
         CASE(abort_ends_a_reclaim),
         CASE(held_memory_cannot_be_freed),
+        CASE(a_retained_pointer_outlives_its_team),
+        CASE(the_last_release_unmaps_what_no_window_has),
         CASE(ids_are_never_reused),
         CASE(live_windows_have_a_limit),
     };

@@ -4,6 +4,7 @@
 FH_PASS(hipStreamCreateWithFlags, 0, (void **stream, unsigned flags), cuStreamCreate(stream, flags))
 FH_PASS(hipStreamDestroy, FK_RELEASES, (void *stream), cuStreamDestroy(stream))
 FH_PASS(hipStreamQuery, 0, (void *stream), cuStreamQuery(stream))
+FH_PASS(hipDeviceSynchronize, 0, (void), cuCtxSynchronize())
 
 /* Its errors are those of work that has ended, so it waits even when it is made to fail. */
 int hipStreamSynchronize(void *stream)
