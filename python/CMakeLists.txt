@@ -1,0 +1,51 @@
+# The wheel's contents. pip builds this, with the package's folder as the prefix.
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+file(GLOB_RECURSE headers ${PROJECT_SOURCE_DIR}/include/weft/*.h)
+add_custom_command(
+  OUTPUT library.c
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/native/bind.py ${CMAKE_C_COMPILER}
+          ${PROJECT_SOURCE_DIR}/include library.c
+  DEPENDS native/bind.py ${headers}
+  VERBATIM)
+python_add_library(_library MODULE USE_SABI 3.10 WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/library.c)
+# The warnings would be about cffi's code.
+target_compile_options(_library PRIVATE -w -Os)
+target_link_libraries(_library PRIVATE weft)
+set_target_properties(_library PROPERTIES INSTALL_RPATH $ORIGIN/lib)
+
+python_add_library(_glue MODULE USE_SABI 3.10 WITH_SOABI native/dlpack.c native/gate.c native/glue.c
+                   native/interrupt.c)
+# Python's tables of slots hold functions as void *.
+target_compile_options(_glue PRIVATE -Wno-pedantic)
+target_link_libraries(_glue PRIVATE Threads::Threads)
+
+add_custom_target(wheel)
+add_dependencies(wheel _library _glue weft-cli weft-doctor weft-bench weft-scale)
+install(TARGETS _library _glue DESTINATION . COMPONENT wheel)
+install(FILES _weft_backend.py DESTINATION ${SKBUILD_PLATLIB_DIR} COMPONENT wheel)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/weft DESTINATION include COMPONENT wheel)
+# A wheel has no links, so the library has just the name that programs ask for.
+install(FILES $<TARGET_FILE:weft> DESTINATION lib RENAME $<TARGET_SONAME_FILE_NAME:weft> COMPONENT wheel)
+install(TARGETS weft-cli DESTINATION bin COMPONENT wheel)
+install(TARGETS weft-doctor weft-bench weft-scale DESTINATION libexec/weft COMPONENT wheel)
+
+find_program(WEFT_CLANG clang DOC "The clang that compiles kernel.h for Triton")
+if(NOT WEFT_CLANG)
+  message(WARNING "clang was not found, so Triton kernels will not be able to use Weft")
+  return()
+endif()
+# Triton compiles the bitcode again for the GPU at hand. From 900 on, it has the switch's code.
+foreach(architecture 800 900)
+  add_custom_command(
+    OUTPUT triton-${architecture}.bc
+    COMMAND ${WEFT_CLANG} --target=nvptx64-nvidia-cuda -march=sm_80 -Xclang -target-feature -Xclang +ptx70
+            -Xclang -fconvergent-functions -std=c11 -O2 -ffreestanding -nostdlibinc
+            -Wno-unknown-cuda-version -D__CUDA_ARCH__=${architecture} -DWEFT_MULTIMEM=1
+            -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/native/triton.c
+            -o triton-${architecture}.bc
+    DEPENDS native/triton.c ${headers}
+    VERBATIM)
+  target_sources(wheel PRIVATE triton-${architecture}.bc)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/triton-${architecture}.bc DESTINATION lib COMPONENT wheel)
+endforeach()

@@ -1,0 +1,123 @@
+"""Where the elements of any library's array are."""
+
+import sys
+from typing import Any
+
+from . import _glue, _gpu
+from ._elements import ELEMENTS, Element, from_dlpack, from_format
+from ._gpu import CPU
+from ._library import ffi
+
+# The pointer, the number of elements, their type, the device, and what keeps them there.
+Operand = tuple[Any, int, Element, int, object]
+
+DLPACK_CPU, DLPACK_CUDA, DLPACK_ROCM = 1, 2, 10
+_DLPACK_GPUS = (DLPACK_CUDA, DLPACK_ROCM, 13)  # The last is managed memory.
+_DLPACK_HOSTS = (DLPACK_CPU, 3, 11)  # The last two are pinned.
+
+
+def _check(name: str, contiguous: bool, may_write: bool) -> None:
+    if not contiguous:
+        raise ValueError(f"`{name}` is strided; Weft takes contiguous arrays, in C's order")
+    if not may_write:
+        raise ValueError(f"`{name}` is read-only, and this call writes to it")
+
+
+def _of_tensor(tensor: Any, name: str, writes: bool) -> Operand:
+    on_gpu = tensor.is_cuda
+    if not (on_gpu or tensor.is_cpu) or tensor.layout is not sys.modules["torch"].strided:
+        raise ValueError(f"`{name}` is a {tensor.layout} tensor on {tensor.device}")
+    if tensor.is_conj() or tensor.is_neg():
+        raise ValueError(f"`{name}` is a lazy view; call resolve_conj() and resolve_neg() first")
+    _check(name, tensor.is_contiguous(), True)
+    address, count = tensor.data_ptr(), tensor.numel()
+    if count and address <= tensor.storage_offset() * tensor.element_size():
+        raise ValueError(f"`{name}` is a {type(tensor).__name__} with no memory of its own")
+    device = tensor.get_device() if on_gpu else CPU
+    return ffi.cast("void *", address), count, ELEMENTS[tensor.dtype], device, tensor
+
+
+def _of_numpy(array: Any, name: str, writes: bool) -> Operand:
+    element = ELEMENTS[array.dtype]
+    try:
+        pointer = ffi.from_buffer(array, require_writable=writes)
+    except ValueError:
+        _check(name, array.flags.c_contiguous, array.flags.writeable or not writes)
+        raise
+    return pointer, array.size, element, CPU, pointer
+
+
+def _of_dlpack(array: Any, name: str, writes: bool) -> Operand:
+    # JAX's arrays never change, but its capsules do not say so.
+    _check(name, True, not (writes and hasattr(array, "block_until_ready")))
+    kind, device = array.__dlpack_device__()
+    if kind not in _DLPACK_GPUS + _DLPACK_HOSTS:
+        raise ValueError(f"`{name}` is on a device of DLPack's type {int(kind)}")
+    device = device if kind in _DLPACK_GPUS else CPU
+    if hasattr(array, "block_until_ready"):
+        array.block_until_ready()
+    # -1 asks for no ordering: the call is in the stream that the caller chose.
+    stream = None if device == CPU else -1
+    try:
+        capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
+    except TypeError:
+        capsule = array.__dlpack__(stream=stream)
+    address, count, _, code, contiguous, writable = _glue.inspect(capsule)
+    _check(name, contiguous, writable or not writes)
+    return ffi.cast("void *", address), count, from_dlpack(*code), device, capsule
+
+
+def _of_buffer(array: Any, name: str, writes: bool) -> Operand:
+    try:
+        view = memoryview(array)
+    except TypeError:
+        raise TypeError(f"`{name}` must be an array, not {type(array).__name__}") from None
+    _check(name, view.c_contiguous, not (writes and view.readonly))
+    pointer = ffi.from_buffer(view)
+    return pointer, view.nbytes // view.itemsize, from_format(view), CPU, pointer
+
+
+class _Readers(dict[type, Any]):
+    def __missing__(self, kind: type) -> Any:
+        bases = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
+        if hasattr(kind, "_as_operand"):
+            reader = kind._as_operand
+        elif "torch.Tensor" in bases:
+            reader = _of_tensor
+        elif "numpy.ndarray" in bases:
+            reader = _of_numpy
+        else:
+            reader = _of_dlpack if hasattr(kind, "__dlpack__") else _of_buffer
+        self[kind] = reader
+        return reader
+
+
+_READERS = _Readers()
+
+
+def operand(array: Any, name: str, writes: bool) -> Operand:
+    found: Operand = _READERS[type(array)](array, name, writes)
+    return found
+
+
+def expect(
+    array: Any, name: str, writes: bool, device: int, types: tuple[str, ...], count: int | None
+) -> Operand:
+    """An operand that must be on `device`, with one of `types` if any, and `count` elements."""
+    found = operand(array, name, writes)
+    if found[3] != device:
+        raise ValueError(
+            f"`{name}` is on {_gpu.name(found[3])}, and the call on {_gpu.name(device)}"
+        )
+    if types and found[2].name not in types:
+        raise TypeError(f"`{name}` holds {found[2].name}, but must hold {' or '.join(types)}")
+    if count is not None and found[1] != count:
+        raise ValueError(f"`{name}` has {found[1]} elements, but must have {count}")
+    return found
+
+
+def optional(
+    array: Any, name: str, writes: bool, device: int, types: tuple[str, ...], count: int | None
+) -> Any:
+    """The pointer of such an operand, or null for None."""
+    return ffi.NULL if array is None else expect(array, name, writes, device, types, count)[0]
