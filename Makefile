@@ -15,7 +15,7 @@ CMAKE_BUILD = MAKEFLAGS=--no-print-directory cmake --build "$(RELEASE)" --parall
 
 # Goals run in the order given, also under -j: the builds are parallel by themselves.
 .NOTPARALLEL:
-.PHONY: all configure install demo deps test test-long test-soak test-gpu test-hardware test-rxe lint format clean
+.PHONY: all configure install demo deps test test-long test-soak test-python test-gpu test-hardware test-rxe lint format clean
 
 all: configure
 	@$(CMAKE_BUILD)
@@ -42,6 +42,9 @@ test-long:
 
 test-soak:
 	@tests/run soak "$(BUILD)/test"
+
+test-python:
+	@tests/run python "$(BUILD)/test"
 
 test-gpu:
 	@tests/run gpu "$(BUILD)/test"

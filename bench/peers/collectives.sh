@@ -14,27 +14,6 @@ source "$(dirname "$(realpath "$0")")/common.bash"
 # shellcheck source=sides.bash
 source "$here/sides.bash"
 
-size_name() {
-    if (($1 < 1024)); then echo "$1 B"; elif (($1 < 1048576)); then echo "$(($1 >> 10)) KiB"; else echo "$(($1 >> 20)) MiB"; fi
-}
-
-commas() { local IFS=, && echo "$*"; }
-
-# bench RANKS ROUTE ARGS...: the times of `weft bench`, keyed as BYTES/NAME. It must take that route.
-bench() {
-    local ranks=$1 route=$2 gpus=none
-    shift 2
-    [[ " $* " != *" --gpu "* ]] || gpus=0
-    WEFT_NETWORK=tcp:lo timeout 300 "$weft" run -n "$ranks" --gpus "$gpus" \
-        "$weft" bench --json --route "$route" "$@" >"$work/json" &&
-        grep -q "\"route\": \"$route\"" "$work/json" &&
-        tr -d '{}",:' <"$work/json" | awk '{
-            for (i = 1; i < NF; i += 2)
-                if ($i == "bytes") bytes = $(i + 1)
-                else if (sub(/_us$/, "", $i)) print bytes "/" $i, $(i + 1)
-        }'
-}
-
 on_one_host=(--allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl "self,vader"
     --mca oob_tcp_if_include lo)
 

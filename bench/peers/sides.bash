@@ -42,7 +42,8 @@ peer_name() { grep -sm1 '^with ' "$work/$1.side"; }
 
 line='%-40s %9s %9s %7s %18s  %s\n'
 
-# judge TITLE OURS THEIRS RELATION TARGET [REMARK]: >= is for speed over the peer's; < and <=, time.
+# judge TITLE OURS THEIRS RELATION TARGET [REMARK]: >= is for speed over the peer's; < and <=, time;
+# and +, the microseconds that it may add.
 judge() {
     awk -v line="$line" -v title="$1" -v ours="$2" -v theirs="$3" -v relation="$4" -v target="$5" \
         -v remark="${6-}" -v note="${note:-there is no figure}" '
@@ -50,8 +51,9 @@ judge() {
         BEGIN {
             if (ours != "" && theirs != "") ratio = relation == ">=" ? theirs / ours : ours / theirs
             met = relation == "<" ? ratio < target : relation == "<=" ? ratio <= target : ratio >= target
+            if (relation == "+") met = ours - theirs < target
             printf line, title, shown(ours), shown(theirs), shown(ratio),
-                relation " " target (relation == ">=" ? "x as fast" : "x the time"),
+                relation " " target (relation == ">=" ? "x as fast" : relation == "+" ? " us" : "x the time"),
                 ratio == "" ? note : (met ? "met" : "MISSED") (remark != "" ? ", " remark : "")
         }'
 }
@@ -61,3 +63,24 @@ on_two_cores() (
     cores=$(python3 -c 'import os; print(*sorted(os.sched_getaffinity(0))[:2], sep=",")') &&
         taskset -pc "$cores" "$BASHPID" >/dev/null && "$@"
 )
+
+size_name() {
+    if (($1 < 1024)); then echo "$1 B"; elif (($1 < 1048576)); then echo "$(($1 >> 10)) KiB"; else echo "$(($1 >> 20)) MiB"; fi
+}
+
+commas() { local IFS=, && echo "$*"; }
+
+# bench RANKS ROUTE ARGS...: the times of `weft bench`, keyed as BYTES/NAME. It must take that route.
+bench() {
+    local ranks=$1 route=$2 gpus=none
+    shift 2
+    [[ " $* " != *" --gpu "* ]] || gpus=0
+    WEFT_NETWORK=tcp:lo timeout 300 "$weft" run -n "$ranks" --gpus "$gpus" \
+        "$weft" bench --json --route "$route" "$@" >"$work/json" &&
+        grep -q "\"route\": \"$route\"" "$work/json" &&
+        tr -d '{}",:' <"$work/json" | awk '{
+            for (i = 1; i < NF; i += 2)
+                if ($i == "bytes") bytes = $(i + 1)
+                else if (sub(/_us$/, "", $i)) print bytes "/" $i, $(i + 1)
+        }'
+}

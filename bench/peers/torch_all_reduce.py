@@ -5,7 +5,6 @@
 Rank 0 prints a line for each size and algorithm: BYTES/ALGORITHM, and the microseconds of a call.
 """
 
-# mypy: disable-error-code="import-not-found"
 import contextlib
 import gc
 import os

@@ -34,10 +34,10 @@ static void count_fork(void)
 
 static int refuse(const gate *self)
 {
+    if (self->team && self->team->closed)
+        self = self->team;
     if (self->forks != forks)
         PyErr_Format(self->error, "%U is the parent's; a forked child is no rank", self->name);
-    else if (self->team && self->team->closed)
-        return refuse(self->team);
     else if (self->closed)
         PyErr_Format(self->error, "%U is closed", self->name);
     else

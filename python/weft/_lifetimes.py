@@ -131,7 +131,12 @@ class Home:
         end_leases()
 
 
-class Closing:
+class Unique:
+    def __reduce__(self) -> str:
+        raise TypeError(f"a {type(self).__name__} is one rank's, and cannot be copied or pickled")
+
+
+class Closing(Unique):
     """A context manager that calls `close`."""
 
     def close(self) -> None:
@@ -147,9 +152,6 @@ class Closing:
         traceback: TracebackType | None,
     ) -> None:
         self.close()
-
-    def __reduce__(self) -> str:
-        raise TypeError(f"a {type(self).__name__} is one rank's, and cannot be copied or pickled")
 
 
 class Held:

@@ -49,15 +49,16 @@ def _of_numpy(array: Any, name: str, writes: bool) -> Operand:
 
 def _of_dlpack(array: Any, name: str, writes: bool) -> Operand:
     # JAX's arrays never change, but its capsules do not say so.
-    _check(name, True, not (writes and hasattr(array, "block_until_ready")))
+    of_jax = hasattr(array, "block_until_ready")
+    _check(name, True, not (writes and of_jax))
     kind, device = array.__dlpack_device__()
     if kind not in _DLPACK_GPUS + _DLPACK_HOSTS:
         raise ValueError(f"`{name}` is on a device of DLPack's type {int(kind)}")
     device = device if kind in _DLPACK_GPUS else CPU
-    if hasattr(array, "block_until_ready"):
+    if of_jax:
         array.block_until_ready()
     # -1 asks for no ordering: the call is in the stream that the caller chose.
-    stream = None if device == CPU else -1
+    stream = None if device == CPU or of_jax else -1
     try:
         capsule = array.__dlpack__(stream=stream, max_version=(1, 0), copy=False)
     except TypeError:

@@ -11,6 +11,7 @@ from . import _glue, _gpu
 from ._elements import ELEMENTS, Element
 from ._gpu import CPU
 from ._library import ffi
+from ._lifetimes import Unique
 from ._operands import DLPACK_CPU, DLPACK_CUDA, DLPACK_ROCM, Operand
 
 if TYPE_CHECKING:
@@ -36,7 +37,7 @@ def shape_of(shape: Shape) -> tuple[int, ...]:
     return sizes
 
 
-class Array:
+class Array(Unique):
     """Contiguous elements of a window or a buffer, which it keeps alive.
 
     It has no arithmetic. Pass it to `from_dlpack` of NumPy, PyTorch, CuPy or JAX.
@@ -73,7 +74,8 @@ class Array:
         return span.addresses[self._device] + self.offset
 
     def __repr__(self) -> str:
-        return f"<weft.{type(self).__name__} {self.dtype}{list(self.shape)} on {_gpu.name(self._device)}>"
+        elements = f"{self.dtype}{list(self.shape)}"
+        return f"<weft.{type(self).__name__} {elements} on {_gpu.name(self._device)}>"
 
     def __len__(self) -> int:
         if not self.shape:

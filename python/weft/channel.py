@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from . import _gpu
 from ._elements import reduction
 from ._gpu import CPU, NOW, Stream
 from ._library import ffi, lib
@@ -417,7 +416,8 @@ class Channel(Closing):
     ) -> Statistics:
         """This rank's counts, if the set was made with `statistics=True`. None sums over all."""
         counts = struct("weft_statistics")
-        numbers = None if whole_set else self._index, op and OPERATIONS[op], route and ROUTES[route]
+        index = None if whole_set else self._index
+        numbers = index, OPERATIONS[op] if op else None, ROUTES[route] if route else None
         self._held.call(
             lib.weft_channels_statistics, self._channels, *map(_or_any, numbers), counts
         )

@@ -157,7 +157,7 @@ class Experts(Closing):
     def combine_receive(
         self, out: Any, weights: Any = None, *, stream: Stream = None, timeout: float | None = None
     ) -> None:
-        """Gives each token the sum of its outputs, times `weights`, which is laid out as `choices`."""
+        """Gives each token the sum of its outputs, times `weights`, laid out as `choices`."""
         to = expect(out, "out", True, self._device, (self.combine_dtype,), self._sent * self.hidden)
         factors = self._numbers(weights, "weights", False, "float", self._sent * self.top_k)
         self._run(lib.weft_host_combine_receive, out, stream, timeout, to[0], factors)

@@ -14,10 +14,10 @@ class Handle(NamedTuple):
 
     @property
     def argument(self) -> Any:
-        """The same as a NumPy scalar, which CuPy passes to a kernel by value."""
+        """The same as NumPy's array of one struct, which CuPy passes to a kernel by value."""
         import numpy
 
-        return numpy.array([tuple(self)], [("table", "u8"), ("id", "u8")])[0]
+        return numpy.array([tuple(self)], [("table", "u8"), ("id", "u8")])
 
 
 class Peer(NamedTuple):

@@ -215,7 +215,7 @@ class Window(Array, Closing):
         self._own_span, self._operand = Span({}, None), None
 
     def reclaim(self, timeout: float | None = None) -> None:
-        """Closes it, and waits until every rank has. A registered array is then the caller's again."""
+        """Closes it, and waits until every rank has. It then lets go of a registered array."""
         self.close()
         self._held.home.sweep()
         self._held.home.call(lib.weft_team_reclaim, self._id, timeout or 0)

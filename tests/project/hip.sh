@@ -23,7 +23,8 @@ test_the_real_library_loads() {
     need_hip
     [[ ! -e /dev/kfd ]] || skip "this host may have an AMD GPU"
     HIP_PLATFORM=amd LD_LIBRARY_PATH=$(dirname "$hip") weft doctor
-    expect_match out 'HIP has no GPU to offer: hipInit failed: hipError'
+    tr -s ' \n' ' ' <out >unwrapped
+    expect_match unwrapped 'HIP has no GPU to offer: hipInit failed: hipError'
     "$build/examples/ring-hip" >log 2>&1 && fail "ring-hip ran without a GPU"
     expect_match log 'HIP has no GPU to offer'
 }

@@ -52,6 +52,13 @@ typedef unsigned long uintptr_t;
 #define WF_FN static inline
 #endif
 
+/* For a cold function that takes a struct by value, on which Triton 3.6's LLVM crashes. */
+#if defined(__NVPTX__) && !defined(__cplusplus)
+#define WF_COLD_BY_VALUE WF_FN
+#else
+#define WF_COLD_BY_VALUE WF_COLD
+#endif
+
 #if defined(WF_PTX) || defined(WF_HIP)
 #define WF_SIDE 1
 #define WF_UNROLL _Pragma("unroll")

@@ -268,7 +268,7 @@ WF_FN void wf_sweep(weft_op kind, wf_chore *chore, uint32_t type, uint32_t op)
     }
 }
 
-WF_COLD void wf_sweep_store(wf_chore chore)
+WF_COLD_BY_VALUE void wf_sweep_store(wf_chore chore)
 {
     if (WF_SIDE)
         wf_sweep(WEFT_OP_MULTICAST_STORE, &chore, WF_RAW, WEFT_SUM);

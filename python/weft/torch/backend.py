@@ -185,7 +185,7 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
             stream.wait_stream(current)
             for tensor in *results, *sources:
                 tensor.record_stream(stream)
-        # The team's calls must not overlap. Nothing can wait across the start or the end of a capture.
+        # The team's calls must not overlap. Nothing can wait across a capture's start or end.
         last, capturing = self._last_stream, torch.cuda.is_current_stream_capturing()
         if last is not None and last != stream and _is_capturing(last) == capturing:
             stream.wait_stream(last)

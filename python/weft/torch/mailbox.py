@@ -78,7 +78,7 @@ class Mailbox:
         start = active = time.monotonic()
         while not message.done:
             with self._lock:
-                moved = self._advance()
+                moved = self._advance(time.monotonic() - active > _SPIN_SECONDS)
                 now = time.monotonic()
                 if not message.done and now - start > (timeout or self._timeout):
                     raise self._give_up(message)
@@ -102,7 +102,7 @@ class Mailbox:
         return error
 
     def _start(self) -> None:
-        self._advance()
+        self._advance(False)
         if (self._leaving or self._wanted) and not self._courier:
             self._courier = threading.Thread(target=self._carry, name="weft mail", daemon=True)
             self._courier.start()
@@ -113,17 +113,19 @@ class Mailbox:
         while True:
             time.sleep(5 * _NAP_SECONDS)
             with self._lock:
-                while self._advance():
+                while (self._leaving or self._wanted) and self._advance(True):
                     pass
                 idle = 0 if self._leaving or self._wanted else idle + 1
                 if idle > 100:
                     self._courier = None
                     return
 
-    def _advance(self) -> bool:
-        # Also reads from those that it sends to, so that two ranks may both send first.
+    def _advance(self, stalled: bool) -> bool:
+        """A rank that is stalled reads from all, so that ranks in a ring may each send first."""
         peers = {message.peer for message in self._wanted} | self._leaving.keys()
-        others = set(range(self._team.size)) - {self._team.rank} if None in peers else set()
+        others = (
+            set(range(self._team.size)) - {self._team.rank} if stalled or None in peers else set()
+        )
         moved, failures = False, {}
         for peer in others | {peer for peer in peers if peer is not None}:
             try:
@@ -135,7 +137,7 @@ class Mailbox:
         for peer, failure in failures.items():
             for message in self._leaving.pop(peer, ()):
                 message.end(failure)
-            hopeless = [peer, None] if others <= failures.keys() else [peer]
+            hopeless = [peer, None] if others and others <= failures.keys() else [peer]
             for message in [message for message in self._wanted if message.peer in hopeless]:
                 self._wanted.remove(message)
                 message.end(failure)

@@ -158,7 +158,7 @@ class Operators(_Target):
         return out
 
     def all_to_all_v(self, x: Tensor, counts: Tensor, capacity: int) -> tuple[Tensor, Tensor]:
-        """Sends each rank its count of elements. Returns `capacity` elements, and the counts that came."""
+        """Sends each rank its count of elements. Returns `capacity` of them, and their counts."""
         out, received = x.new_empty(capacity), counts.new_empty(counts.shape)
         torch.ops.weft.all_to_all_v(*self._head(x), out, received, x, counts)
         return out, received
@@ -166,7 +166,7 @@ class Operators(_Target):
     def all_reduce_norm(
         self, x: Tensor, weight: Tensor = None, residual: Tensor = None, epsilon: float = 1e-6
     ) -> tuple[Tensor, Tensor]:
-        """Sums all ranks' `x` and this rank's `residual`. Returns the sum's RMSNorm, and the sum."""
+        """Sums all ranks' `x` and this rank's `residual`. Returns its RMSNorm, and the sum."""
         out, total = x.new_empty(x.shape), x.new_empty(x.shape)
         head = self._head(x, weight, residual)
         torch.ops.weft.all_reduce_norm(*head, out, total, x, weight, residual, epsilon)
@@ -184,7 +184,7 @@ class Arrivals(NamedTuple):
 
 
 class Experts(_Target):
-    """The calls of `Team.experts` as operators. Other work may come between a send and its receive."""
+    """The calls of `Team.experts` as operators. Other work may follow a send."""
 
     def __init__(self, inner: experts.Experts) -> None:
         super().__init__(inner, inner._device)

@@ -1,0 +1,42 @@
+import importlib.metadata
+import sys
+from pathlib import Path
+
+from ranks import command
+
+import weft
+
+COMMAND = str(Path(sys.executable).parent / "weft")
+
+
+def test_importing_loads_nothing_optional():
+    code = "import sys, weft; weft.join().window(4); print(*sys.modules)"
+    loaded = command(sys.executable, "-c", code).stdout.split()
+    assert "weft" in loaded and not {"torch", "triton", "cupy", "jax", "numpy"} & set(loaded)
+
+
+def test_pytorch_knows_the_back_end_without_loading_it():
+    code = "import sys, torch; print(torch.distributed.Backend.WEFT, 'weft' in sys.modules)"
+    assert command(sys.executable, "-c", code).stdout == "weft False\n"
+
+
+def test_the_command_and_its_programs():
+    assert weft.__version__ == importlib.metadata.version("weft")
+    assert weft.__version__ in command(COMMAND, "--version").stdout
+    assert "all_reduce" in command(COMMAND, "bench", "all_reduce", "--cpu", "--bytes", "8").stdout
+    assert "Usage" in command(COMMAND, "doctor", "--help").stdout
+
+
+def test_ranks_start_with_no_signal_ignored():
+    ignored = command(COMMAND, "run", "-n", "1", "grep", "SigIgn", "/proc/self/status").stdout
+    assert ignored == command("grep", "SigIgn", "/proc/self/status").stdout
+
+
+def test_the_headers_compile(tmp_path):
+    (source := tmp_path / "kernel.c").write_text("#include <weft/collectives.h>\n")
+    command("cc", "-fsyntax-only", f"-I{weft.get_include()}", str(source))
+
+
+def test_it_has_type_hints():
+    folder = Path(weft.__file__).parent
+    assert all((folder / name).exists() for name in ("py.typed", "_glue.pyi", "_library.pyi"))
