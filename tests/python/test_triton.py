@@ -74,13 +74,9 @@ def stuck(ch, out):
 
 @wt.jit
 def careless(ch, view):
-    """Rank 0 signals before it puts, and rank 1 reads what has yet to come."""
     if wt.rank(ch) == 0:
-        wt.notify(ch, 1, 0)
         wt.put(ch, 1, view, view, 64)
-    else:
-        wt.wait(ch, 0, 0)
-        wt.put(ch, 0, wt.at(view, 64), view, 64)
+        wt.put(ch, 1, view, wt.at(view, 64), 64)
     wt.barrier(ch)
 
 
@@ -214,7 +210,9 @@ def test_the_checker_finds_a_race_at_its_line(monkeypatch, capfd):
         careless[(1,)](ch.handle, window.handle)
         torch.cuda.synchronize()
 
-    assert f"test_triton.py:{line_of(careless, 'wt.put(ch, 1')}" in capfd.readouterr().err
+    report, first = capfd.readouterr().err, line_of(careless, "wt.put")
+    assert "unordered writes" in report
+    assert f"test_triton.py:{first}" in report and f"test_triton.py:{first + 1}" in report
 
 
 @pytest.mark.gpu
