@@ -35,16 +35,13 @@ if(NOT WEFT_CLANG)
   message(WARNING "clang was not found, so Triton kernels will not be able to use Weft")
   return()
 endif()
-# Triton compiles the bitcode again for the GPU at hand. From 900 on, it has the switch's code.
+# The second has the switch's code.
 foreach(architecture 800 900)
   add_custom_command(
     OUTPUT triton-${architecture}.bc
-    COMMAND ${WEFT_CLANG} --target=nvptx64-nvidia-cuda -march=sm_80 -Xclang -target-feature -Xclang +ptx70
-            -Xclang -fconvergent-functions -std=c11 -O2 -ffreestanding -nostdlibinc
-            -Wno-unknown-cuda-version -D__CUDA_ARCH__=${architecture} -DWEFT_MULTIMEM=1
-            -I${PROJECT_SOURCE_DIR}/include -emit-llvm -c ${CMAKE_CURRENT_SOURCE_DIR}/native/triton.c
-            -o triton-${architecture}.bc
-    DEPENDS native/triton.c ${headers}
+    COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/native/bitcode.py ${WEFT_CLANG}
+            ${PROJECT_SOURCE_DIR}/include ${architecture} triton-${architecture}.bc
+    DEPENDS native/bitcode.py native/triton.c ${headers}
     VERBATIM)
   target_sources(wheel PRIVATE triton-${architecture}.bc)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/triton-${architecture}.bc DESTINATION lib COMPONENT wheel)

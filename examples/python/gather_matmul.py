@@ -93,7 +93,11 @@ def largest_error(team: weft.Team, rows: int, inner: int, columns: int, turns: i
         a = torch.randn(team.size, rows, inner, dtype=torch.float16, device="cuda")
         b = torch.randn(team.size, inner, columns, dtype=torch.float16, device="cuda")[team.rank]
         wanted = a.flatten(0, 1).float() @ b.float()
-        errors.append((product(a[team.rank], b) - wanted).abs().max() / wanted.abs().max())
+        got = product(a[team.rank], b)
+        if turn == 0:
+            # Loading a kernel that is new holds up the driver, which the proxy may need meanwhile.
+            team.synchronize()
+        errors.append((got - wanted).abs().max() / wanted.abs().max())
     team.synchronize()
     return float(torch.stack(errors).max())
 

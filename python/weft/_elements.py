@@ -1,18 +1,40 @@
 """The types of elements, under each library's name for them."""
 
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
 
 from ._library import lib
 from ._words import REDUCTIONS
 
 
-class Element(NamedTuple):
+class _Reductions(dict[str, int]):
+    def __init__(self, name: str, ops: Iterable[Any]) -> None:
+        super().__init__({op: REDUCTIONS[op] for op in ops})
+        self.name = name
+
+    def __missing__(self, op: str) -> int:
+        known = REDUCTIONS.name(REDUCTIONS[op])
+        raise TypeError(f"{self.name} has no {known!r}; it has {', '.join(map(repr, self))}")
+
+
+# Those that would be wrong on the type that it travels as are missing.
+_SOME_REDUCTIONS = {"b": ("min", "max", "and", "or", "xor", "product"), "c": ("sum", "average")}
+
+
+@dataclass(slots=True)
+class Element:
     name: str
     size: int
     type: int  # The weft_type that it travels as,
     parts: int  # and how many of those.
     dlpack: int
     letter: str  # NumPy's kind, if it has the type.
+    reductions: dict[str, int] = field(init=False)
+
+    def __post_init__(self) -> None:
+        ops = _SOME_REDUCTIONS.get(self.letter) or REDUCTIONS.names.values()
+        self.reductions = _Reductions(self.name, ops)
 
 
 _ALL = (
@@ -34,8 +56,6 @@ _ALL = (
     Element("complex64", 8, lib.WEFT_F32, 2, 5, "c"),
     Element("complex128", 16, lib.WEFT_F64, 2, 5, "c"),
 )
-# Those that would be wrong on the type that it travels as are missing.
-_REDUCTIONS = {"b": ("min", "max", "and", "or", "xor", "product"), "c": ("sum", "average")}
 _KINDS_OF_FORMATS = {"b": "?", "i": "bhilqn", "u": "BcHILQN", "f": "efd"}
 _BUILT_IN = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
 
@@ -70,11 +90,3 @@ def from_format(view: memoryview) -> Element:
         if element.size == view.itemsize and letter in [*_KINDS_OF_FORMATS.get(element.letter, "")]:
             return element
     return ELEMENTS[repr(view.format)]
-
-
-def reduction(op: str, element: Element) -> int:
-    code = REDUCTIONS[op]
-    allowed = _REDUCTIONS.get(element.letter)
-    if allowed and op not in allowed:
-        raise TypeError(f"{element.name} has no {op!r}; it has {', '.join(map(repr, allowed))}")
-    return code

@@ -14,6 +14,8 @@ Operand = tuple[Any, int, Element, int, object]
 DLPACK_CPU, DLPACK_CUDA, DLPACK_ROCM = 1, 2, 10
 _DLPACK_GPUS = (DLPACK_CUDA, DLPACK_ROCM, 13)  # The last is managed memory.
 _DLPACK_HOSTS = (DLPACK_CPU, 3, 11)  # The last two are pinned.
+_cast, _from_buffer = ffi.cast, ffi.from_buffer
+_POINTER, _BYTES = ffi.typeof("void *"), ffi.typeof("char[]")
 
 
 def _check(name: str, contiguous: bool, may_write: bool) -> None:
@@ -23,24 +25,38 @@ def _check(name: str, contiguous: bool, may_write: bool) -> None:
         raise ValueError(f"`{name}` is read-only, and this call writes to it")
 
 
-def _of_tensor(tensor: Any, name: str, writes: bool) -> Operand:
-    on_gpu = tensor.is_cuda
-    if not (on_gpu or tensor.is_cpu) or tensor.layout is not sys.modules["torch"].strided:
+def _refuse_tensor(tensor: Any, name: str) -> None:
+    if not (tensor.is_cuda or tensor.is_cpu) or tensor.layout is not sys.modules["torch"].strided:
         raise ValueError(f"`{name}` is a {tensor.layout} tensor on {tensor.device}")
     if tensor.is_conj() or tensor.is_neg():
         raise ValueError(f"`{name}` is a lazy view; call resolve_conj() and resolve_neg() first")
     _check(name, tensor.is_contiguous(), True)
-    address, count = tensor.data_ptr(), tensor.numel()
-    if count and address <= tensor.storage_offset() * tensor.element_size():
-        raise ValueError(f"`{name}` is a {type(tensor).__name__} with no memory of its own")
-    device = tensor.get_device() if on_gpu else CPU
-    return ffi.cast("void *", address), count, ELEMENTS[tensor.dtype], device, tensor
+    raise ValueError(f"`{name}` is a {type(tensor).__name__} with no memory of its own")
+
+
+def _of_tensor(tensor: Any, name: str, writes: bool) -> Operand:
+    """Each question costs a twentieth of a small collective, so the reasons come afterwards."""
+    element, count = ELEMENTS[tensor.dtype], tensor.numel()
+    device = CPU if tensor.is_cpu else tensor.get_device()
+    try:
+        address = tensor.data_ptr()
+        usable = tensor.is_contiguous() and (tensor.is_cpu or tensor.is_cuda)
+    except RuntimeError:
+        address, usable = 0, False
+    if (
+        not usable
+        or (count and address <= tensor.storage_offset() * element.size)
+        or tensor.is_neg()
+        or (element.parts > 1 and tensor.is_conj())
+    ):
+        _refuse_tensor(tensor, name)
+    return _cast(_POINTER, address), count, element, device, tensor
 
 
 def _of_numpy(array: Any, name: str, writes: bool) -> Operand:
     element = ELEMENTS[array.dtype]
     try:
-        pointer = ffi.from_buffer(array, require_writable=writes)
+        pointer = _from_buffer(_BYTES, array, writes)
     except ValueError:
         _check(name, array.flags.c_contiguous, array.flags.writeable or not writes)
         raise
@@ -93,11 +109,11 @@ class _Readers(dict[type, Any]):
         return reader
 
 
-_READERS = _Readers()
+READERS = _Readers()
 
 
 def operand(array: Any, name: str, writes: bool) -> Operand:
-    found: Operand = _READERS[type(array)](array, name, writes)
+    found: Operand = READERS[type(array)](array, name, writes)
     return found
 
 

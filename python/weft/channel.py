@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from ._elements import reduction
 from ._gpu import CPU, NOW, Stream
 from ._library import ffi, lib
 from ._lifetimes import Closing, Held, Home
@@ -444,7 +443,7 @@ class Channel(Closing):
 
 def _arithmetic(array: Array, op: Reduction) -> tuple[int, int, int]:
     element = array._element
-    return array.size * element.parts, element.type, reduction(op, element)
+    return array.size * element.parts, element.type, element.reductions[op]
 
 
 def packet_bytes(nbytes: int) -> int:

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from . import _gpu
-from ._elements import ELEMENTS, Element, reduction
+from ._elements import ELEMENTS, Element
 from ._gpu import AT_ONCE, CPU, Stream
 from ._library import ffi, lib
 from ._lifetimes import Closing, Held, Home
-from ._operands import expect, operand, optional
+from ._operands import READERS, expect, operand, optional
 from ._words import (
     ALGORITHMS,
     COLLECTIVES,
@@ -81,12 +81,14 @@ class Calls:
     """
 
     _home: Home
+    _sets: dict[int, Held]
 
     def _set_on(self, device: int) -> Held:
+        """For a device that is not in `_sets`."""
         raise NotImplementedError
 
     def _run(self, function: Any, device: int, array: Any, how: How, *arguments: Any) -> None:
-        held = self._set_on(device)
+        held = self._sets.get(device) or self._set_on(device)
         if device == CPU and not how:
             when, flags = AT_ONCE, 0
         else:
@@ -98,7 +100,9 @@ class Calls:
         self, out: Any, array: Any, out_shares: int, shares: int
     ) -> tuple[Any, Any, int, Element, int]:
         """Both pointers, the library's count for one share, the element and the device."""
-        source, count, element, device, _ = operand(array, "array", out is array)
+        source, count, element, device, _ = READERS[type(array)](array, "array", out is array)
+        if out is array and shares == out_shares == 1:
+            return source, source, count * element.parts, element, device
         if count % shares:
             raise ValueError(f"`array` has {count} elements, which {shares} ranks cannot share")
         to, count = source, count // shares
@@ -112,7 +116,7 @@ class Calls:
         """Combines all ranks' arrays, in place unless there is `out`."""
         out = array if out is None else out
         to, source, count, element, device = self._pair(out, array, 1, 1)
-        code = reduction(op, element)
+        code = element.reductions[op]
         self._run(
             lib.weft_host_all_reduce, device, array, how, to, source, count, element.type, code
         )
@@ -124,7 +128,7 @@ class Calls:
         """The same, where only `root` gets the result."""
         out = array if out is None else out
         to, source, count, element, device = self._pair(out, array, 1, 1)
-        arguments = to, source, count, element.type, reduction(op, element), root
+        arguments = to, source, count, element.type, element.reductions[op], root
         self._run(lib.weft_host_reduce, device, array, how, *arguments)
         return out
 
@@ -140,7 +144,7 @@ class Calls:
     ) -> Result:
         """`array` has a share for each rank, and `out` gets the combination of this rank's."""
         to, source, count, element, device = self._pair(out, array, 1, self._home.size)
-        arguments = to, source, count, element.type, reduction(op, element)
+        arguments = to, source, count, element.type, element.reductions[op]
         self._run(lib.weft_host_reduce_scatter, device, array, how, *arguments)
         return out
 
@@ -244,12 +248,11 @@ class Collectives(Calls, Closing):
         fields = struct("weft_collectives_options", **read_options(CollectivesOptions, options))
         made = home.create("weft_collectives", lib.weft_collectives_create, fields)
         self._held = Held(home, "the set of collectives", made, lib.weft_collectives_free, True)
+        self._sets = {self._device: self._held}
 
     def _set_on(self, device: int) -> Held:
-        if device != self._device:
-            where, wanted = _gpu.name(device), _gpu.name(self._device)
-            raise ValueError(f"the array is on {where}, and these collectives on {wanted}")
-        return self._held
+        where, wanted = _gpu.name(device), _gpu.name(self._device)
+        raise ValueError(f"the array is on {where}, and these collectives on {wanted}")
 
     @property
     def channel(self) -> Channel:
@@ -269,7 +272,7 @@ class Collectives(Calls, Closing):
         """How a call such as "all_reduce" would run."""
         plan, element = struct("weft_plan"), ELEMENTS[dtype]
         call = COLLECTIVES[collective], count * element.parts, hidden, element.type
-        arguments = *call, reduction(op, element), _flags(how), plan
+        arguments = *call, element.reductions[op], _flags(how), plan
         self._held.call(lib.weft_collectives_plan, self._held.pointer, *arguments)
         return Plan(ALGORITHMS.name(plan.algorithm), plan.blocks, bool(plan.reproducible))
 

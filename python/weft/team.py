@@ -52,7 +52,7 @@ class Team(Calls, Closing):
         self.gpu = None if device == CPU else device
         self.shrinkage: Shrinkage | None = None
         """How `shrink` made it, if it did."""
-        self._sets: dict[int, Held] = {}
+        self._sets = {}
         self._windows = weakref.WeakSet[Window]()
         # The ids of the registered ones that other processes map.
         self._lent: list[int] = []
@@ -132,16 +132,14 @@ class Team(Calls, Closing):
 
     def _set_on(self, device: int) -> Held:
         """The team's own set for each side is made by the first call that needs it."""
-        held = self._sets.get(device)
-        if held is None:
-            if device not in (CPU, self._home.device):
-                has = "no GPU" if self.gpu is None else f"GPU {self.gpu}"
-                raise ValueError(f"the array is on GPU {device}, and this rank joined with {has}")
-            options: CollectivesOptions = {"side": "cpu" if device == CPU else "gpu"}
-            if len({self.peer(rank).gpu is None for rank in range(self.size)}) > 1:
-                options["memory"] = "pinned"
-            held = self._sets[device] = Collectives(self._home, options)._held
-        return held
+        if device not in (CPU, self._home.device):
+            has = "no GPU" if self.gpu is None else f"GPU {self.gpu}"
+            raise ValueError(f"the array is on GPU {device}, and this rank joined with {has}")
+        options: CollectivesOptions = {"side": "cpu" if device == CPU else "gpu"}
+        if len({self.peer(rank).gpu is None for rank in range(self.size)}) > 1:
+            options["memory"] = "pinned"
+        self._sets[device] = Collectives(self._home, options)._held
+        return self._sets[device]
 
     # Meeting
 

@@ -161,7 +161,8 @@ def test_groups_come_and_go(tmp_path):
             dist.init_process_group("weft", store=store, rank=rank, world_size=3)
 
 
-def test_data_parallel_training_matches_gloo(device):
+@pytest.mark.parametrize("route", ["direct", "proxy"], indirect=True)
+def test_data_parallel_training_matches_gloo(device, route):
     ours, gloos = (
         in_group(3, device, backend)(lambda rank: train(device, 30)) for backend in ("weft", "gloo")
     )

@@ -87,10 +87,13 @@ def test_channels_in_a_stream(route):
         words = torch.from_dlpack(window)
         words[:2] = team.rank + 5
         ch.put(other, window[2:4], window[:2], signal=0)
-        assert ch.wait(other, 0) is None and words[3] == other + 5
+        assert ch.wait(other, 0) is None
+        team.synchronize()
+        assert words[3] == other + 5
         ch.barrier()
         assert ch.fetch(other, window[4], "add", 3) == 0
         ch.get_value(other, window[4], into=words[7])
+        team.synchronize()
         assert words[7] == 3 and not ch.test(other, 0)
         ch.barrier()
 

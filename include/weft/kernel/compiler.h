@@ -52,11 +52,14 @@ typedef unsigned long uintptr_t;
 #define WF_FN static inline
 #endif
 
-/* For a cold function that takes a struct by value, on which Triton 3.6's LLVM crashes. */
+/* As bitcode, for Triton. Its LLVM crashes on a cold function that takes a struct by value; and
+ * branches around a conditional read, which the next read then waits for. */
 #if defined(__NVPTX__) && !defined(__cplusplus)
 #define WF_COLD_BY_VALUE WF_FN
+#define WF_BRANCHES_AROUND_READS 1
 #else
 #define WF_COLD_BY_VALUE WF_COLD
+#define WF_BRANCHES_AROUND_READS 0
 #endif
 
 #if defined(WF_PTX) || defined(WF_HIP)

@@ -28,7 +28,10 @@ WF_FN void wf_copy_tiles(uint32_t rank, uint32_t size, uint64_t to, uint64_t fro
         WF_UNROLL
         for (uint32_t i = 0; i < WF_IN_FLIGHT; i++) {
             wf_wide none = {0, 0};
-            values[i] = i * row < here ? wf_read(from + (uint32_t)(i * row), unit) : none;
+            if (WF_BRANCHES_AROUND_READS)
+                values[i] = wf_read(from + (i * row < here ? i * row : 0), unit);
+            else
+                values[i] = i * row < here ? wf_read(from + (uint32_t)(i * row), unit) : none;
         }
         WF_UNROLL
         for (uint32_t i = 0; i < WF_IN_FLIGHT; i++)
