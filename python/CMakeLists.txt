@@ -15,7 +15,7 @@ target_link_libraries(_library PRIVATE weft)
 set_target_properties(_library PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 python_add_library(_glue MODULE USE_SABI 3.10 WITH_SOABI native/dlpack.c native/gate.c native/glue.c
-                   native/interrupt.c)
+                   native/interrupt.c native/last.c)
 # Python's tables of slots hold functions as void *.
 target_compile_options(_glue PRIVATE -Wno-pedantic)
 target_link_libraries(_glue PRIVATE Threads::Threads)

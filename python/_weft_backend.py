@@ -3,7 +3,13 @@
 It is outside the package, which then loads only when a program uses it.
 """
 
+import atexit
+from collections.abc import Callable
 from typing import Any
+
+# The back end's exit handler. From here, it runs after the program's own, which may use a group.
+at_exit: list[Callable[[], None]] = []
+atexit.register(lambda: [handler() for handler in at_exit])
 
 
 def _create(*arguments: Any) -> Any:

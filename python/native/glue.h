@@ -10,6 +10,7 @@
 int dlpack_add(PyObject *module);
 int gate_add(PyObject *module);
 int interrupt_add(PyObject *module);
+int last_add(PyObject *module);
 
 /* Needs no GIL. */
 bool gate_holds_main_thread(void);

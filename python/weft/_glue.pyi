@@ -16,6 +16,9 @@ class Gate:
     def shut(self) -> bool:
         """True for the one caller that found it open."""
 
+def last_call(function: Callable[[], object], /) -> object:
+    """An object that calls the function as it is freed, unless Python is ending."""
+
 def watch_thread(ident: int, /) -> None: ...
 def watched_call() -> tuple[int, Gate] | None:
     """The number of the call that the watched thread is in, and its team's gate."""

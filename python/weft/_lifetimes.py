@@ -7,13 +7,15 @@ and never touches a team: it leaves its work to the next call that makes a windo
 from __future__ import annotations
 
 import os
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from types import TracebackType
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from . import _gpu
-from ._glue import Gate
+from ._glue import Gate, last_call
 from ._library import ffi, lib
 from ._words import SIDES
 from .errors import ClosedError, Error, check, failure, text
@@ -21,49 +23,59 @@ from .errors import ClosedError, Error, check, failure, text
 Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Closing")
 
-_lapsed: deque[tuple[Callable[[Any], Any], Any, int, object]] = deque()
+
+class _Lease(NamedTuple):
+    release: Callable[[Any], Any]
+    handle: Any
+    gpu: int
+    owner: object
+    process: int
+
+
+_lapsed: deque[_Lease] = deque()
+# Registered arrays that the library is done with. Their finalizers must not run inside its calls.
+returned: deque[object] = deque()
 os.register_at_fork(after_in_child=_lapsed.clear)
 
 
-def _take_all(queue: deque[Item]) -> Iterator[Item]:
+def _take_all(queue: deque[Item], most: int | None = None) -> Iterator[Item]:
     try:
-        for _ in range(len(queue)):
+        for _ in range(len(queue) if most is None else most):
             yield queue.popleft()
     except IndexError:
         return
 
 
-class Lease:
-    """Memory that arrays point into. `gpu` is one whose kernels may still be using it."""
-
-    def __init__(self, release: Callable[[Any], Any], handle: Any, gpu: int, owner: object) -> None:
-        self._gate = Gate("the memory", ClosedError)
-        self._work = release, handle, gpu, owner
-        # A module's names may be gone by the time of the last finalizers.
-        self._lapsed = _lapsed
-
-    def __del__(self) -> None:
-        release, handle, gpu, _ = self._work
-        if not self._gate.is_open:
-            return
-        if gpu < 0:
-            release(handle)
-        else:
-            self._lapsed.append(self._work)
+def _lapse(lease: _Lease) -> None:
+    if lease.process != os.getpid():
+        return
+    if lease.gpu == _gpu.CPU:
+        lease.release(lease.handle)
+    else:
+        _lapsed.append(lease)
 
 
-def retain(pointer: Any, gpu: int, owner: object) -> Lease:
+def lease(release: Callable[[Any], Any], handle: Any, gpu: int, owner: object) -> object:
+    """Keeps memory while it lives, and then until the kernels of `gpu` have ended."""
+    return last_call(partial(_lapse, _Lease(release, handle, gpu, owner, os.getpid())))
+
+
+def retain(pointer: Any, gpu: int, owner: object) -> object:
     check(lib.weft_pointer_retain(pointer))
-    return Lease(lib.weft_pointer_release, pointer, gpu, owner)
+    return lease(lib.weft_pointer_release, pointer, gpu, owner)
 
 
 def end_leases() -> None:
+    list(_take_all(returned))
     ended = list(_take_all(_lapsed))
-    for gpu in {gpu for _, _, gpu, _ in ended}:
-        # It fails only if the context is broken, and then no kernel runs.
-        lib.weft_gpu_synchronize(_gpu.option(gpu), _gpu.AT_ONCE)
-    for release, handle, *_ in ended:
-        release(handle)
+    gpus = {lapsed.gpu for lapsed in ended}
+    # This fails while a graph is being captured.
+    busy = {gpu for gpu in gpus if lib.weft_gpu_synchronize(_gpu.option(gpu), _gpu.AT_ONCE)}
+    for lapsed in ended:
+        if lapsed.gpu in busy:
+            _lapsed.append(lapsed)
+        else:
+            lapsed.release(lapsed.handle)
 
 
 class Home:
@@ -77,7 +89,8 @@ class Home:
         self.gate = Gate("the team", ClosedError)
         self.set_up_gate = Gate("the team", ClosedError, self.gate, True)
         self.dropped: deque[tuple[Gate, Callable[[Any], None], Any]] = deque()
-        self.shrunk = False
+        self.sets: weakref.WeakSet[Held] = weakref.WeakSet()
+        self.shrunk = self.suspended = False
 
     def failure(self, status: int, message: str = "") -> Error:
         message = message or text(lib.weft_last_error())
@@ -89,6 +102,10 @@ class Home:
     def call(self, function: Callable[..., int], *arguments: Any) -> None:
         if status := self.gate.call(function, self.pointer, *arguments):
             raise self.failure(status)
+
+    def check_aborted(self) -> None:
+        if self.gate.call(lib.weft_team_abort_reason, self.pointer):
+            self.call(lib.weft_team_status, ffi.NULL)
 
     def set_up(self, function: Callable[..., int], *arguments: Any) -> None:
         """Makes a collective call on the team itself."""
@@ -116,18 +133,22 @@ class Home:
     def await_gpu(self, when: Any = _gpu.AT_ONCE) -> int:
         return int(self.gate.call(lib.weft_gpu_synchronize, _gpu.option(self.device), when))
 
+    def is_using(self, gate: Gate) -> bool:
+        """A collective may be using any window, through any library's array."""
+        return bool(gate.inside or any(held.gate.inside for held in list(self.sets)))
+
     def sweep(self) -> None:
-        """Frees what has been dropped."""
+        """Frees what has been dropped, once no call and no kernel can be using it."""
         self.gate.check()
-        # After a shrink, a window that was dropped meanwhile is the next team's.
-        dropped = [] if self.shrunk else list(_take_all(self.dropped))
-        if dropped:
-            self.await_gpu()
-        for gate, free, pointer in dropped:
-            if gate.inside:
-                self.dropped.append((gate, free, pointer))
-            else:
-                self.gate.call(free, pointer)
+        # After a shrink, a window that was dropped meanwhile is the next team's. And only one that
+        # is still there at the end of a suspension gets its memory back, for its arrays.
+        count = 0 if self.shrunk or self.suspended else len(self.dropped)
+        if count and self.await_gpu() == lib.WEFT_OK:
+            for gate, free, pointer in _take_all(self.dropped, count):
+                if self.is_using(gate):
+                    self.dropped.append((gate, free, pointer))
+                else:
+                    self.gate.call(free, pointer)
         end_leases()
 
 
@@ -164,21 +185,24 @@ class Held:
         self.pointer = pointer
         self.gate = Gate(name, ClosedError, home.gate, alone)
         self._free = free
+        if alone:
+            home.sets.add(self)
 
     def call(self, function: Callable[..., int], *arguments: Any) -> None:
         if status := self.gate.call(function, *arguments):
             raise self.home.failure(status)
 
     def close(self) -> None:
+        home = self.home
         if not self.gate.is_open:
             return
-        self.home.await_gpu()
+        idle = home.await_gpu() == lib.WEFT_OK and not home.suspended
         if not self.gate.shut():
             return
-        if self.gate.inside:
-            self.home.dropped.append((self.gate, self._free, self.pointer))
+        if idle and not home.is_using(self.gate):
+            home.gate.call(self._free, self.pointer)
         else:
-            self.home.gate.call(self._free, self.pointer)
+            home.dropped.append((self.gate, self._free, self.pointer))
 
     def __del__(self) -> None:
         if self.gate.shut():

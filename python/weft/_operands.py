@@ -1,5 +1,6 @@
 """Where the elements of any library's array are."""
 
+import contextlib
 import sys
 from typing import Any
 
@@ -115,6 +116,19 @@ READERS = _Readers()
 def operand(array: Any, name: str, writes: bool) -> Operand:
     found: Operand = READERS[type(array)](array, name, writes)
     return found
+
+
+def pin(array: Any, found: Operand) -> object:
+    """What keeps an array's memory where it is, as far as its library allows."""
+    if READERS[type(array)] is not _of_tensor:
+        return array, found
+    if array.is_cpu:
+        # PyTorch refuses to resize what NumPy has seen. This fails only without NumPy.
+        with contextlib.suppress(RuntimeError):
+            array.new_empty(0, dtype=sys.modules["torch"].uint8).set_(
+                array.untyped_storage()
+            ).numpy()
+    return array, array.untyped_storage()
 
 
 def expect(

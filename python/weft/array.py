@@ -119,8 +119,10 @@ class Array(Unique):
     def _as_operand(self, name: str, writes: bool) -> Operand:
         found = self._operand
         if found is None:
-            pointer = ffi.cast("void *", self.address)
-            found = self._operand = pointer, self.size, self._element, self._device, self._span.keep
+            # The pointer holds the memory, since another thread may close its window in the call.
+            keep = self._span.keep
+            pointer = ffi.gc(ffi.cast("void *", self.address), lambda _: keep)
+            found = self._operand = pointer, self.size, self._element, self._device, keep
         return found
 
     def __dlpack_device__(self) -> tuple[int, int]:

@@ -10,8 +10,8 @@ from ._elements import ELEMENTS, Element
 from ._glue import Gate
 from ._gpu import CPU
 from ._library import ffi, lib
-from ._lifetimes import Closing, Lease, end_leases
-from ._operands import expect, operand
+from ._lifetimes import Closing, end_leases, lease
+from ._operands import expect, operand, pin
 from ._words import MAPPINGS, NEEDS, Need, struct
 from .array import Array, Shape, Span, shape_of
 from .errors import ClosedError, check, text
@@ -26,7 +26,7 @@ class Buffer(Array, Closing):
     def __init__(
         self, pointer: Any, shape: tuple[int, ...], element: Element, device: int, owner: object
     ) -> None:
-        lease = Lease(lib.weft_buffer_free, pointer, device, owner)
+        keep = lease(lib.weft_buffer_free, pointer, device, owner)
         info = struct("weft_buffer_info")
         check(lib.weft_buffer_query(pointer, info))
         self.mapping = MAPPINGS.name(info.mapping)
@@ -35,7 +35,7 @@ class Buffer(Array, Closing):
         self._pointer = pointer
         self._gate = Gate("the buffer", ClosedError)
         address = int(ffi.cast("uintptr_t", info.cpu if device == CPU else info.gpu))
-        super().__init__(Span({device: address}, lease), 0, shape, element, device)
+        super().__init__(Span({device: address}, keep), 0, shape, element, device)
 
     @property
     def _span(self) -> Span:
@@ -81,8 +81,10 @@ def buffer(
 
 def map_buffer(array: Any, *, gdrcopy: Need | None = None) -> Buffer:
     """A buffer of a GPU's array, which it keeps alive."""
-    pointer, count, element, device, keep = operand(array, "array", True)
+    pointer, count, element, device, _ = found = operand(array, "array", True)
     options = struct("weft_buffer_options", gpu=_gpu.option(device), gdrcopy=NEEDS[gdrcopy])
     made = ffi.new("weft_buffer **")
     check(lib.weft_buffer_map(pointer, count * element.size, options, made))
-    return Buffer(made[0], tuple(getattr(array, "shape", [count])), element, device, (array, keep))
+    return Buffer(
+        made[0], tuple(getattr(array, "shape", [count])), element, device, pin(array, found)
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
+from ._glue import Gate
 from ._gpu import CPU, NOW, Stream
 from ._library import ffi, lib
 from ._lifetimes import Closing, Held, Home
@@ -66,6 +67,13 @@ class Signal(NamedTuple):
     at: int | Array
     value: int = 1
     set: bool = False
+
+
+class _InWindow(NamedTuple):
+    """An argument that takes the call through its window's gate too."""
+
+    value: Any
+    gate: Gate
 
 
 _WORD = 2**64 - 1
@@ -151,7 +159,10 @@ class Channel(Closing):
             raise TypeError(
                 f"`{name}` must be a window or a slice of one, not {type(array).__name__}"
             )
-        return lib.weft_at(span.window._view(span.in_pad, self._side), array.offset)
+        gate = span.window._held.gate
+        return _InWindow(
+            lib.weft_at(span.window._view(span.in_pad, self._side), array.offset), gate
+        )
 
     def _word(self, array: Array, name: str, sizes: tuple[int, ...]) -> Any:
         place = self._place(array, name)
@@ -167,13 +178,16 @@ class Channel(Closing):
         if not isinstance(at, Array):
             return (lib.weft_signal_set if sets else lib.weft_signal_add)(at, value & _WORD)
         make = lib.weft_signal_set_at if sets else lib.weft_signal_add_at
-        return make(self._word(at, "signal", (8,)), value & _WORD)
+        word = self._word(at, "signal", (8,))
+        return _InWindow(make(word.value, value & _WORD), word.gate)
 
     def _issue(self, function: Any, how: How, *arguments: Any, flags: int = 0) -> int:
         held = self._held
         when = held.home.when(how.get("stream"), self._device)
+        gates = [item.gate.call for item in arguments if type(item) is _InWindow]
+        values = [item.value if type(item) is _InWindow else item for item in arguments]
         status: int = held.gate.call(
-            function, when, self._handle[0], *arguments, flags | flags_of(how)
+            *gates, function, when, self._handle[0], *values, flags | flags_of(how)
         )
         if status and status != lib.WEFT_AGAIN:
             raise held.home.failure(status)

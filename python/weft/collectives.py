@@ -115,6 +115,24 @@ class Calls:
     ) -> Any:
         """Combines all ranks' arrays, in place unless there is `out`."""
         out = array if out is None else out
+        if out is array and not how and (held := self._sets.get(CPU)):
+            # The usual call, without the two helpers, which would be a third of Python's cost.
+            at, count, element, device, _ = READERS[type(array)](array, "array", True)
+            if device == CPU:
+                count, code = count * element.parts, element.reductions[op]
+                if status := held.gate.call(
+                    lib.weft_host_all_reduce,
+                    AT_ONCE,
+                    held.pointer,
+                    at,
+                    at,
+                    count,
+                    element.type,
+                    code,
+                    0,
+                ):
+                    raise self._home.failure(status)
+                return out
         to, source, count, element, device = self._pair(out, array, 1, 1)
         code = element.reductions[op]
         self._run(

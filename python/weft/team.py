@@ -205,10 +205,12 @@ class Team(Calls, Closing):
         if self._home.gate.inside:
             raise RuntimeError("another thread is in a call on the team")
         self._home.set_up(lib.weft_team_suspend, lib.WEFT_DISCARD if discard else lib.WEFT_KEEP)
+        self._home.suspended = True
 
     def resume(self) -> None:
         """Collective. Arrays, handles and captured graphs work again."""
         self._home.set_up(lib.weft_team_resume)
+        self._home.suspended = False
 
     @contextlib.contextmanager
     def suspended(self, *, discard: bool = False) -> Iterator[None]:
@@ -278,7 +280,7 @@ class Team(Calls, Closing):
         return True
 
     def close(self) -> None:
-        """Leaves the team, once the GPU's work is done. Arrays of its windows stay usable."""
+        """Leaves the team, once the GPU's work is done. Arrays stay usable, unless it is suspended."""
         home = self._home
         try:
             if not self._drain(_LINGER if home.gate.is_open else 0):
@@ -300,14 +302,13 @@ class Team(Calls, Closing):
                 left.close()
         end_leases()
 
-    def _end(self, error: BaseException | None) -> None:
+    def _blame(self, error: BaseException | None) -> None:
         orderly = isinstance(error, GeneratorExit) or (
             isinstance(error, SystemExit) and not error.code
         )
         if error and not orderly:
             with contextlib.suppress(ClosedError):
                 self.abort(f"{type(error).__name__}: {error}".removesuffix(": "))
-        self.close()
 
     def __exit__(
         self,
@@ -315,7 +316,8 @@ class Team(Calls, Closing):
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._end(error)
+        self._blame(error)
+        self.close()
 
 
 def _interrupted(gate: Gate) -> None:
@@ -323,7 +325,19 @@ def _interrupted(gate: Gate) -> None:
         _teams[gate].abort("KeyboardInterrupt")
 
 
+def _on_uncaught(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+    """Exit handlers are too late: Python first waits for threads, which may wait for the peers."""
+    for team in [] if hasattr(sys, "ps1") else list(_teams.values()):
+        team._blame(error)
+    _next_hook(kind, error, traceback)
+
+
+_next_hook, sys.excepthook = sys.excepthook, _on_uncaught
+
+
 @atexit.register
-def _close_all() -> None:
+def close_all() -> None:
     for team in reversed(list(_teams.values())):
-        team._end(getattr(sys, "last_value", None))
+        # The program may have replaced the hook.
+        team._blame(getattr(sys, "last_value", None))
+        team.close()

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from ._elements import ELEMENTS, Element
 from ._gpu import CPU
 from ._library import ffi, lib
-from ._lifetimes import Closing, Held, Home, retain
-from ._operands import operand
+from ._lifetimes import Closing, Held, Home, end_leases, retain, returned
+from ._operands import operand, pin
 from ._words import MEMORIES, ROUTES, Memory, Need, Route, read_options, struct
 from .array import Array, Shape, Span, shape_of
 from .reports import Handle, Paths, paths_of
@@ -40,7 +40,7 @@ _leaving = threading.local()
 
 def _on_destroy(payload: Any) -> None:
     if not getattr(_leaving, "early", False):
-        del _owners[int(ffi.cast("uintptr_t", payload))]
+        returned.append(_owners.pop(int(ffi.cast("uintptr_t", payload))))
 
 
 ffi.def_extern("on_destroy")(_on_destroy)
@@ -65,15 +65,14 @@ def allocate(home: Home, shape: Shape, dtype: Any, options: WindowOptions) -> Wi
 
 
 def register(home: Home, array: Any, options: WindowOptions) -> Window:
-    pointer, count, element, device, keep = operand(array, "array", True)
+    pointer, count, element, device, _ = found = operand(array, "array", True)
     if device not in (CPU, home.device):
         raise ValueError(f"`array` is on GPU {device}; join the team with gpu={device}")
     payload = next(_payloads)
     fields = struct("weft_window_options", **read_options(WindowOptions, options))
     fields.payload, fields.destroy = ffi.cast("void *", payload), lib.on_destroy
     home.sweep()
-    # A tensor can be given other memory.
-    _owners[payload] = array, keep, getattr(array, "untyped_storage", lambda: None)()
+    _owners[payload] = pin(array, found)
     made = ffi.new("weft_window **")
     try:
         home.set_up(lib.weft_window_register, pointer, count * element.size, fields, made)
@@ -193,9 +192,11 @@ class Window(Array, Closing):
         """Collective on `team`, where ranks without the window make a new one like it."""
         held, home = self._held, team._home
         held.home.await_gpu()
+        if held.home.is_using(held.gate):
+            raise RuntimeError("another thread is in a call that may use the window")
         try:
-            status = held.gate.call(
-                home.set_up_gate.call, lib.weft_window_move, held.pointer, home.pointer
+            status = home.set_up_gate.call(
+                held.gate.call, lib.weft_window_move, held.pointer, home.pointer
             )
             if status:
                 raise home.failure(status)
@@ -219,3 +220,4 @@ class Window(Array, Closing):
         self.close()
         self._held.home.sweep()
         self._held.home.call(lib.weft_team_reclaim, self._id, timeout or 0)
+        end_leases()

@@ -1,14 +1,16 @@
 import copy
 import os
 import signal
+import threading
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
-from ranks import in_group
+from ranks import command, in_group, script
 from torch import nn
 from torch.distributed import _functional_collectives as functional
+from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
 from train import train
@@ -149,13 +151,98 @@ def test_failures_name_the_rank():
         assert rank or dist.recv(x.zero_(), 2) == 2 and x[0] == 3
 
 
+def test_a_deferred_call_lets_the_caller_go_on_and_raises_later():
+    @in_group(2)
+    def _(rank):
+        x, y = torch.ones(4), torch.ones(1)
+        if rank == 1:
+            dist.recv(y, 0)
+        work = dist.all_reduce(x, async_op=True)
+        if rank == 0:
+            assert not work.is_completed()
+            dist.send(y, 1)
+        dist.all_reduce(x)
+        assert work.is_completed() and (x == 4).all()
+        work = dist.all_reduce(x[rank:], async_op=True)
+        with pytest.raises(weft.MismatchError):
+            work.wait()
+        with pytest.raises(weft.MismatchError):
+            work.get_future().wait()
+
+
+def test_unusual_arguments(device):
+    @in_group(2, device)
+    def _(rank):
+        group, x = dist.group.WORLD, numbered(device, rank, 1, 3)
+        assert group.allreduce(y := x.clone()).wait() and y[0, 1] == 102
+        assert group.broadcast(y := x.clone(), 1).wait() and y[0, 1] == 101
+        wrapped = functional.all_reduce(x, "sum", group)
+        dist.all_reduce(wrapped)
+        assert wrapped[0, 1] == 204
+        dist.gather(x[:, 1], [y[:, 0], y[:, 2]] if rank == 0 else None)
+        assert rank or y.tolist() == [[1, 101, 101]]
+        with torch.inference_mode():
+            dist.all_reduce(z := torch.ones(2, 2, device=device).T, async_op=True).wait()
+        assert z.sum() == 8
+        with pytest.raises(
+            weft.MismatchError, match=f"rank {1 - rank} sent 4 bytes, and this rank expected 8"
+        ):
+            dist.all_to_all_single(y[0], x[0, :2], [1 + rank, 2 - rank], [1, 1])
+        dist.barrier()
+
+
+@pytest.mark.gpu
+def test_a_group_that_is_bound_to_a_device():
+    @in_group(2, "cuda", device_id=torch.device("cuda", 0))
+    def _(rank):
+        dist.all_reduce(x := torch.ones(1, device="cuda"), group=dist.new_group())
+        assert x == 2
+
+
+def test_ctrl_c_in_a_receive_aborts_the_group():
+    @in_group(2)
+    def _(rank):
+        x = torch.ones(1)
+        if rank == 0:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+            with pytest.raises(KeyboardInterrupt):
+                dist.recv(x, 1)
+        with pytest.raises(weft.AbortedError, match="rank 0 aborted the team: KeyboardInterrupt"):
+            dist.recv(x, 0) if rank else dist.send(x, 1)
+
+
+def test_a_programs_exit_handler_can_use_the_group(tmp_path):
+    text = """
+        import atexit, torch.distributed as dist
+        atexit.register(lambda: print(dist.barrier(async_op=True).wait()))
+        dist.init_process_group("weft", store=dist.HashStore(), rank=0, world_size=1)
+    """
+    assert command(*script(tmp_path, text)).stdout == "True\n"
+
+
+def test_ranks_with_more_batches_than_others():
+    def train_unevenly(rank):
+        torch.manual_seed(0)
+        model = nn.parallel.DistributedDataParallel(nn.Linear(4, 1), find_unused_parameters=True)
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        with model.join():
+            for _ in range(2 + rank):
+                model(torch.ones(4)).sum().backward()
+                optimizer.step()
+        return model.module.weight.tolist()
+
+    assert in_group(2)(train_unevenly) == in_group(2, backend="gloo")(train_unevenly)
+
+
 def test_groups_come_and_go(tmp_path):
     @in_group(3)
     def _(rank):
-        for _ in range(2):
-            odd, even = dist.new_group([1]), dist.new_group([0, 2])
-            dist.all_reduce(x := torch.tensor(rank + 1), group=odd if rank == 1 else even)
-            assert x == (2 if rank == 1 else 4)
+        for members in [1], [0, 2], [0, 1, 2], [1, 2]:
+            part, x = dist.new_group(members), torch.tensor(rank + 1)
+            if rank in members:
+                dist.all_reduce(x, group=part)
+                assert x == sum(members) + len(members)
             dist.destroy_process_group()
             store = dist.FileStore(str(tmp_path / "kept"))
             dist.init_process_group("weft", store=store, rank=rank, world_size=3)
@@ -168,6 +255,18 @@ def test_data_parallel_training_matches_gloo(device, route):
     )
     assert ours[0] == ours[2] == pytest.approx(gloos[0], rel=1e-4)
     assert ours[0][-1] < ours[0][0] / 5
+
+
+def test_a_hook_whose_callbacks_make_collective_calls():
+    @in_group(2)
+    def _(rank):
+        model = nn.parallel.DistributedDataParallel(nn.Linear(64, 64))
+        state = powerSGD_hook.PowerSGDState(None, start_powerSGD_iter=2)
+        model.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+        for _ in range(4):
+            model.zero_grad()
+            model(torch.full((64,), 2.0 * rank + 1)).sum().backward()
+            torch.testing.assert_close(model.module.weight.grad, torch.full((64, 64), 2.0))
 
 
 def test_tensor_parallelism_on_a_mesh(device):

@@ -4,6 +4,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -243,6 +244,18 @@ def test_ctrl_c_ends_a_wait(before, call, tmp_path):
     assert "Aborted" not in output
 
 
+def test_ctrl_c_in_a_move_spares_the_old_team():
+    @in_team(2)
+    def _(team):
+        window, other = team.window(4), team.split(0)
+        if team.rank == 0:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+            with pytest.raises(KeyboardInterrupt):
+                window.move(other)
+        assert team.all_reduce(np.ones(1)) == 2
+
+
 def test_a_programs_own_handler_needs_a_second_ctrl_c(tmp_path):
     text = """
         import signal, weft
@@ -298,8 +311,9 @@ def test_the_interpreter_exits_cleanly(ending, tmp_path):
 
 def test_an_uncaught_exception_reaches_the_peers(tmp_path):
     text = """
-        import weft
+        import threading, weft
         team = weft.join()
+        threading.Thread(target=team.channel().wait, args=[None, 0]).start()
         assert team.rank == 0, "out of wool"
         try:
             team.meet()

@@ -1,8 +1,10 @@
+import contextlib
 import copy
 import gc
 import itertools
 import mmap
 import os
+import threading
 import time
 import weakref
 from pathlib import Path
@@ -215,3 +217,67 @@ def test_suspension_and_a_move():
         assert mine[0] == 2 - other.rank
         other.meet()
         other.close()
+
+
+@pytest.mark.parametrize("call", ["put", "all_reduce"])
+def test_closing_a_window_spares_another_threads_call(call):
+    @in_team(2)
+    def _(team):
+        window, ch = team.window(1 << 22, "int32"), team.channel()
+        team.all_reduce(window)
+        halves = window[: 1 << 21], window[1 << 21 :]
+
+        def work():
+            with contextlib.suppress(weft.ClosedError):
+                while call == "put":
+                    ch.put(1, *halves)
+                team.all_reduce(window)
+
+        if call == "all_reduce":
+            del halves
+        if team.rank == 0:
+            (other := threading.Thread(target=work)).start()
+            while not (ch._held.gate.inside if call == "put" else team.waits(0)):
+                pass
+            window.close()
+            with contextlib.suppress(weft.Error):
+                window.reclaim(0.1)
+        elif call == "put":
+            window.close()
+        team.meet()
+        if team.rank == 0:
+            other.join()
+        elif call == "all_reduce":
+            assert not np.asarray(team.all_reduce(window)).any()
+
+
+def test_a_finalizer_in_a_cycle_can_read_an_array():
+    @in_team(1)
+    def _(team):
+        sums = []
+
+        class Reader:
+            def __del__(self):
+                sums.append(np.asarray(self.array).sum())
+
+        array = team.window(4096)[:]
+        np.asarray(array)[:] = 1
+        reader = Reader()
+        reader.array, reader.cycle = array, reader
+        team.close()
+        del array, reader
+        gc.collect()
+        assert sums == [4096]
+
+
+def test_a_registered_tensor_stays_where_it_is_and_its_finalizer_may_call_weft():
+    @in_team(1)
+    def _(team):
+        x = torch.ones(4, dtype=torch.bfloat16)
+        window = team.register(x)
+        with pytest.raises(RuntimeError, match="not resizable"):
+            x.resize_(1 << 20)
+        weakref.finalize(x, team.close)
+        del x
+        window.reclaim()
+        assert team.closed

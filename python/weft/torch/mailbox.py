@@ -12,6 +12,7 @@ import struct
 import threading
 import time
 from collections import Counter, deque
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._library import ffi
@@ -63,18 +64,34 @@ class Mailbox:
 
     def send(self, message: Message) -> None:
         assert message.peer is not None
-        with self._lock:
+        self._team._home.check_aborted()
+        with self._whole(), self._lock:
             self._leaving.setdefault(message.peer, deque()).append(message)
             self._start()
 
     def receive(self, message: Message) -> None:
         """If its `peer` is None, it comes from any rank, and then says which."""
-        with self._lock:
+        self._team._home.check_aborted()
+        with self._whole(), self._lock:
             self._wanted.append(message)
             self._start()
 
     def wait(self, message: Message, timeout: float | None = None) -> None:
         """A receive that times out is withdrawn. A send goes on, since part of it may be there."""
+        with self._whole():
+            self._wait(message, timeout)
+
+    @contextlib.contextmanager
+    def _whole(self) -> Iterator[None]:
+        """Ctrl-C may come between a piece and its count, and the stream is then of no more use."""
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, Error):
+                self._team._blame(error)
+            raise
+
+    def _wait(self, message: Message, timeout: float | None) -> None:
         start = active = time.monotonic()
         while not message.done:
             with self._lock:
