@@ -8,6 +8,7 @@ import pytest
 
 for variable in "OMP_NUM_THREADS", "TORCHINDUCTOR_COMPILE_THREADS", "PYTORCH_NVML_BASED_CUDA_CHECK":
     os.environ[variable] = "1"
+os.environ["GLOO_SOCKET_IFNAME"] = "lo"
 os.environ.setdefault("WEFT_TIMEOUT", "60")
 sys.dont_write_bytecode = True
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples/python"))

@@ -4,6 +4,7 @@ import os
 import pickle
 import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -94,6 +95,13 @@ def in_group(size, device="cpu", backend="weft", killed=(), **options):
             return processes(size, rank_of, killed)
 
     return run
+
+
+def torchrun(size):
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    options = f"--nproc-per-node={size}", "--master-addr=127.0.0.1", f"--master-port={port}"
+    return [sys.executable, "-m", "torch.distributed.run", *options]
 
 
 def script(folder, text):

@@ -10,6 +10,7 @@ import torch.distributed as dist
 from ranks import command, in_group, script
 from torch import nn
 from torch.distributed import _functional_collectives as functional
+from torch.distributed import checkpoint
 from torch.distributed.algorithms.ddp_comm_hooks import powerSGD_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.tensor.parallel import ColwiseParallel, RowwiseParallel, parallelize_module
@@ -267,6 +268,14 @@ def test_a_hook_whose_callbacks_make_collective_calls():
             model.zero_grad()
             model(torch.full((64,), 2.0 * rank + 1)).sum().backward()
             torch.testing.assert_close(model.module.weight.grad, torch.full((64, 64), 2.0))
+
+
+def test_a_checkpoint_in_the_background(tmp_path):
+    @in_group(2)
+    def _(rank):
+        checkpoint.async_save({"x": torch.arange(3)}, checkpoint_id=tmp_path).result()
+        checkpoint.load(state := {"x": torch.zeros(3, dtype=torch.int64)}, checkpoint_id=tmp_path)
+        assert state["x"].tolist() == [0, 1, 2]
 
 
 def test_tensor_parallelism_on_a_mesh(device):

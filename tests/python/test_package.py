@@ -2,11 +2,13 @@ import importlib.metadata
 import sys
 from pathlib import Path
 
-from ranks import command
+import pytest
+from ranks import WEFT, command, torchrun
 
 import weft
 
 COMMAND = str(Path(sys.executable).parent / "weft")
+EXAMPLES = Path(__file__).parents[2] / "examples/python"
 
 
 def test_importing_loads_nothing_optional():
@@ -40,3 +42,21 @@ def test_the_headers_compile(tmp_path):
 def test_it_has_type_hints():
     folder = Path(weft.__file__).parent
     assert all((folder / name).exists() for name in ("py.typed", "_glue.pyi", "_library.pyi"))
+
+
+@pytest.mark.parametrize(
+    "words, said",
+    [
+        pytest.param(
+            ["gpt2.py", "--random", "--gpu"], "tokens a second on 2", marks=pytest.mark.gpu
+        ),
+        pytest.param(["gather_matmul.py"], "2 ranks match PyTorch", marks=pytest.mark.gpu),
+    ],
+)
+def test_the_examples_on_a_gpu(words, said):
+    program = [sys.executable, "-B", str(EXAMPLES / words[0]), *words[1:]]
+    assert said in command(*WEFT, "run", "-n", "2", *program).stdout
+
+
+def test_training_under_torchrun():
+    assert "step 29: loss 0." in command(*torchrun(2), str(EXAMPLES / "train.py")).stdout

@@ -2,7 +2,6 @@ import os
 import pickle
 import shutil
 import signal
-import socket
 import subprocess
 import threading
 import time
@@ -10,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from ranks import SECONDS, WEFT, command, in_team, processes, script
+from ranks import SECONDS, WEFT, command, in_team, processes, script, torchrun
 
 import weft
 
@@ -32,17 +31,9 @@ def die():
 @pytest.mark.parametrize("launcher", ["weft", "torchrun", "mpirun"])
 def test_every_launcher(launcher, tmp_path):
     python, program = script(tmp_path, FIRST)
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
     words = {
         "weft": [*WEFT, "run", "-n", "4", python],
-        "torchrun": [
-            python,
-            "-m",
-            "torch.distributed.run",
-            "--nproc-per-node=4",
-            f"--master-port={port}",
-        ],
+        "torchrun": torchrun(4),
         "mpirun": ["mpirun", "--allow-run-as-root", "--oversubscribe", "-n", "4", python],
     }[launcher]
     if not shutil.which(words[0]):

@@ -319,6 +319,11 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
 
     @property
     def _device_types(self) -> list[Any]:
+        """None while PyTorch makes the group, or it would attach a recorder that needs C++."""
+        try:
+            dist.get_backend(self)
+        except ValueError:
+            return []
         return [torch.device("cpu"), torch.device("cuda")]
 
     def _get_backend(self, device: Any) -> Any:
