@@ -280,7 +280,7 @@ class Team(Calls, Closing):
         return True
 
     def close(self) -> None:
-        """Leaves the team, once the GPU's work is done. Arrays stay usable, unless it is suspended."""
+        """Leaves the team, once the GPU is idle. Arrays stay usable, unless it is suspended."""
         home = self._home
         try:
             if not self._drain(_LINGER if home.gate.is_open else 0):

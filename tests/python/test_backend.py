@@ -2,6 +2,7 @@ import copy
 import os
 import signal
 import threading
+import time
 from datetime import timedelta
 
 import pytest
@@ -108,10 +109,11 @@ def test_send_and_receive(device, route):
 def test_a_large_message_moves_while_nobody_waits_for_it():
     @in_group(2)
     def _(rank):
-        x = torch.full((3_000_000,), rank)
+        x = torch.arange(3_000_000) + rank
+        time.sleep(0.1 * rank)
         dist.send(x, 1 - rank)
         dist.recv(x, 1 - rank)
-        assert (x == 1 - rank).all()
+        assert x.equal(torch.arange(3_000_000) + 1 - rank)
         for idle in range(2):
             x.fill_(idle + 5 if rank == 0 else 0)
             work = (dist.irecv if rank else dist.isend)(x, 1 - rank)

@@ -304,7 +304,7 @@ def test_an_uncaught_exception_reaches_the_peers(tmp_path):
     text = """
         import threading, weft
         team = weft.join()
-        threading.Thread(target=team.channel().wait, args=[None, 0]).start()
+        threading.Thread(target=team.channel().wait, args=[None, 0], kwargs={"timeout": 90}).start()
         assert team.rank == 0, "out of wool"
         try:
             team.meet()
