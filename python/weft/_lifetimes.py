@@ -17,8 +17,9 @@ from typing import Any, NamedTuple, TypeVar
 from . import _gpu
 from ._glue import Gate, last_call
 from ._library import ffi, lib
-from ._words import SIDES
+from ._words import SIDES, struct
 from .errors import ClosedError, Error, check, failure, text
+from .reports import Peer, peer_of
 
 Item = TypeVar("Item")
 Self = TypeVar("Self", bound="Closing")
@@ -102,6 +103,11 @@ class Home:
     def call(self, function: Callable[..., int], *arguments: Any) -> None:
         if status := self.gate.call(function, self.pointer, *arguments):
             raise self.failure(status)
+
+    def peer(self, rank: int) -> Peer:
+        peer = struct("weft_peer")
+        self.call(lib.weft_team_peer, rank, peer)
+        return peer_of(peer)
 
     def check_aborted(self) -> None:
         if self.gate.call(lib.weft_team_abort_reason, self.pointer):

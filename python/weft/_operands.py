@@ -15,6 +15,8 @@ Operand = tuple[Any, int, Element, int, object]
 DLPACK_CPU, DLPACK_CUDA, DLPACK_ROCM = 1, 2, 10
 _DLPACK_GPUS = (DLPACK_CUDA, DLPACK_ROCM, 13)  # The last is managed memory.
 _DLPACK_HOSTS = (DLPACK_CPU, 3, 11)  # The last two are pinned.
+# A tensor without memory has its offset for an address.
+_BEYOND_OFFSETS = 1 << 44
 _cast, _from_buffer = ffi.cast, ffi.from_buffer
 _POINTER, _BYTES = ffi.typeof("void *"), ffi.typeof("char[]")
 
@@ -38,15 +40,20 @@ def _refuse_tensor(tensor: Any, name: str) -> None:
 def _of_tensor(tensor: Any, name: str, writes: bool) -> Operand:
     """Each question costs a twentieth of a small collective, so the reasons come afterwards."""
     element, count = ELEMENTS[tensor.dtype], tensor.numel()
-    device = CPU if tensor.is_cpu else tensor.get_device()
+    on_cpu = tensor.is_cpu
+    device = CPU if on_cpu else tensor.get_device()
     try:
         address = tensor.data_ptr()
-        usable = tensor.is_contiguous() and (tensor.is_cpu or tensor.is_cuda)
+        usable = tensor.is_contiguous() and (on_cpu or tensor.is_cuda)
     except RuntimeError:
         address, usable = 0, False
     if (
         not usable
-        or (count and address <= tensor.storage_offset() * element.size)
+        or (
+            address < _BEYOND_OFFSETS
+            and count
+            and address <= tensor.storage_offset() * element.size
+        )
         or tensor.is_neg()
         or (element.parts > 1 and tensor.is_conj())
     ):

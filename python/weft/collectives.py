@@ -25,6 +25,7 @@ from ._words import (
 )
 from .channel import Channel
 from .reports import Plan
+from .window import Window
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -65,11 +66,33 @@ def _flags(how: How) -> int:
     return int(flags)
 
 
+def _proxy_needs_the_driver(home: Home) -> bool:
+    """Collective. Whether the network reaches some GPU's memory only by the driver's copies."""
+    peers = [home.peer(rank) for rank in range(home.size)]
+    if any(peer.gpu is None for peer in peers) or all(peer.route == "direct" for peer in peers):
+        return False
+    probe = Window(
+        home,
+        home.create("weft_window", lib.weft_window_alloc, 1, ffi.NULL),
+        (1,),
+        ELEMENTS["uint8"],
+    )
+    everyones = ffi.new("char[]", home.size)
+    home.set_up(lib.weft_team_allgather, bytes([bool(probe.paths.no_gpu_direct)]), everyones, 1)
+    return any(ffi.buffer(everyones)[:])
+
+
 def choose_side(home: Home, options: Any) -> int:
-    """The device that makes the calls. A CPU's set is in host memory unless the options say."""
+    """The device that makes the calls. It also chooses their memory, unless the options have."""
     device = home.device_of(options.get("side"), options.get("memory"))
-    if options.get("side") == "cpu" and not options.get("memory"):
+    if options.get("memory"):
+        return device
+    if options.get("side") == "cpu":
         options["memory"] = "host"
+    elif _proxy_needs_the_driver(home):
+        # PyTorch loads each kernel at its first launch, which holds up those copies until the
+        # collective before it has ended.
+        options["memory"] = "pinned"
     return device
 
 

@@ -24,7 +24,7 @@ from .channel import Channel, ChannelOptions
 from .collectives import Calls, Collectives, CollectivesOptions
 from .errors import ClosedError, Error, text
 from .experts import Experts, ExpertsOptions
-from .reports import Peer, Shrinkage, Wait, peer_of, wait_of
+from .reports import Peer, Shrinkage, Wait, wait_of
 from .window import Window, WindowOptions
 
 if TYPE_CHECKING:
@@ -67,9 +67,7 @@ class Team(Calls, Closing):
         return not self._home.gate.is_open
 
     def peer(self, rank: int) -> Peer:
-        peer = struct("weft_peer")
-        self._home.call(lib.weft_team_peer, rank, peer)
-        return peer_of(peer)
+        return self._home.peer(rank)
 
     # Collective calls that make things
 

@@ -5,13 +5,23 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-/* The view of the window that a buffer of this rank's begins in, or null. */
-static weft_view window_of(const wf_ground *ground, uint64_t address)
+/* A set in pinned memory would have the engine copy from it, and loading a kernel holds that up. */
+static bool needs_the_driver(const weft_collectives *set, const weft_window *window)
 {
+    weft_paths paths = {0};
+    return (set->strand.traits & (WF_APART | WF_BOUNCES)) == WF_APART &&
+           weft_window_paths(window, &paths) == WEFT_OK && paths.no_gpu_direct[0];
+}
+
+/* The view of the window that a buffer of this rank's begins in, or null. */
+static weft_view window_of(const weft_collectives *set, uint64_t address)
+{
+    const wf_ground *ground = &set->ground;
     weft_location where = {0};
     weft_view view = {0};
     if (address && weft_team_locate(ground->team, (const void *)address, &where) == WEFT_OK &&
-        where.rank == weft_team_rank(ground->team) && !where.in_pad)
+        where.rank == weft_team_rank(ground->team) && !where.in_pad &&
+        !needs_the_driver(set, where.window))
         weft_window_view(where.window, ground->side, &view);
     return view;
 }
@@ -67,8 +77,8 @@ static weft_status run(weft_when when, weft_collectives *set, const wf_order *or
     wf_assignment call = {.strand = set->strand, .order = *order};
     wf_grid grid = wf_plan_call(set, &call);
     if (call.order.algorithm != WEFT_PACKETS)
-        call.strand = weft_strand_with(call.strand, window_of(ground, order->to),
-                                       window_of(ground, order->from));
+        call.strand =
+            weft_strand_with(call.strand, window_of(set, order->to), window_of(set, order->from));
     weft_status outcome = WEFT_OK;
     if (ground->side == WEFT_SIDE_GPU) {
         WF_TRY(check_reach(set, order));

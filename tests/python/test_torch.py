@@ -1,3 +1,5 @@
+import time
+
 import numpy as np
 import pytest
 import torch
@@ -140,6 +142,26 @@ def test_a_compiled_graph_keeps_every_call_and_copies_no_symmetric_tensor():
         step(x.fill_(1))
         assert [op for op, _ in addresses] == ["min", "sum", "max"]
         assert addresses[1][1] == x.data_ptr() and (x == 2).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("route", ["proxy"], indirect=True)
+def test_new_kernels_hold_up_no_operator_by_proxy(route):
+    @in_team(2, "cuda")
+    def _(team):
+        ops, x = weft.torch.Operators(team), weft.torch.zeros(team, 1 << 20)
+        moe = weft.torch.Experts(team.experts(2, 1, 8, 64))
+        rows, weights = torch.ones(8, 64, dtype=torch.bfloat16, device="cuda"), x.new_ones(8, 1)
+        choices = torch.full((8, 1), 1 - team.rank, dtype=torch.int32, device="cuda")
+        for first, second in (torch.sin, torch.erf), (torch.cos, torch.digamma):
+            # Rank 0's kernel is waiting by the time that it loads the next.
+            time.sleep(0.2 * team.rank)
+            first(ops.all_reduce_(x.fill_(1)))
+            time.sleep(0.2 * team.rank)
+            arrivals = moe.dispatch(rows, choices)
+            second(x)
+            assert (moe.combine(arrivals.rows, weights) == 1).all() and (x == 2).all()
+        team.synchronize()
 
 
 def test_an_existing_tensor_is_registered(device):
