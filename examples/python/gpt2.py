@@ -191,6 +191,8 @@ def main() -> None:
 
         config, weights = load(options.model)
         tokenizer = Tokenizer.from_file(find(options.model, "tokenizer.json"))
+        if hasattr(tokenizer, "compile"):  # since version 1.0
+            tokenizer = tokenizer.compile()
         prompt, show = tokenizer.encode(options.prompt).ids, tokenizer.decode
 
     with weft.join() as team:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,11 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs an NVIDIA GPU")
+    # A graph that was compiled for another build of the package would hide a change in this one.
+    cache = tempfile.TemporaryDirectory(prefix="weft-", ignore_cleanup_errors=True)
+    config.add_cleanup(cache.cleanup)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{cache.name}/inductor"
+    os.environ["TRITON_CACHE_DIR"] = f"{cache.name}/triton"
 
 
 def pytest_collection_modifyitems(items):
