@@ -57,10 +57,13 @@ int sn_locate(uint64_t address, sn_place *place, bool *on_gpu)
     return error;
 }
 
-/* Aligned words of 8 and 4 bytes go whole. */
+/* Aligned words of 8, 4 and 2 bytes go whole. */
 static size_t unit_at(uint64_t at, size_t left)
 {
-    return at % 8 == 0 && left >= 8 ? 8 : at % 4 == 0 && left >= 4 ? 4 : 1;
+    size_t unit = 8;
+    while (at % unit || left < unit)
+        unit /= 2;
+    return unit;
 }
 
 #define STORE(type, order)                         \
@@ -87,6 +90,8 @@ static void store(uint64_t at, const uint8_t *from, size_t bytes)
             STORE(uint64_t, __ATOMIC_RELEASE);
         else if (unit == 4)
             STORE(uint32_t, __ATOMIC_RELEASE);
+        else if (unit == 2)
+            STORE(uint16_t, __ATOMIC_RELEASE);
         else
             STORE(uint8_t, __ATOMIC_RELEASE);
     }
@@ -103,6 +108,8 @@ static void load(uint8_t *to, uint64_t at, size_t bytes)
             LOAD(uint64_t, __ATOMIC_ACQUIRE);
         else if (unit == 4)
             LOAD(uint32_t, __ATOMIC_ACQUIRE);
+        else if (unit == 2)
+            LOAD(uint16_t, __ATOMIC_ACQUIRE);
         else
             LOAD(uint8_t, __ATOMIC_ACQUIRE);
     }
