@@ -84,6 +84,9 @@ test_a_nic_that_loses_writes() {
 use_softnic() {
     [[ -e $build/tests/softnic/lib/libmlx5.so.1 ]] || skip "this build has no mlx5 route"
     export LD_LIBRARY_PATH=$build/tests/softnic/lib:${LD_LIBRARY_PATH-}
+    # Meetings order what a peer does to a window, by way of a process that the sanitizer misses.
+    echo race:sn_links_receive >races
+    export TSAN_OPTIONS=suppressions=$PWD/races:${TSAN_OPTIONS-}
     hide libfabric.so.1
 }
 
