@@ -31,7 +31,9 @@ def test_the_command_and_its_programs():
 
 def test_ranks_start_with_no_signal_ignored():
     ignored = command(COMMAND, "run", "-n", "1", "grep", "SigIgn", "/proc/self/status").stdout
-    assert ignored == command("grep", "SigIgn", "/proc/self/status").stdout
+    before = command("grep", "SigIgn", "/proc/self/status").stdout
+    # Signals 32 and 33 are glibc's own, and its posix_spawn leaves them ignored.
+    assert (int(ignored.split()[1], 16) ^ int(before.split()[1], 16)) & ~(3 << 31) == 0
 
 
 def test_the_headers_compile(tmp_path):
