@@ -1,4 +1,4 @@
-/* Loading libfabric, and keeping it from changing the process. */
+/* Loading libfabric, and keeping it from changing or crashing the process. */
 #include "net/fabric.h"
 
 #include <dlfcn.h>
@@ -155,9 +155,39 @@ static weft_status load(void)
     return WEFT_OK;
 }
 
+/* libfabric's destructor frees its list of providers. So an exit waits for the thread that is
+ * inside, and keeps others out: only for a while, since a later handler may be waiting for them. */
+#define EXIT_PATIENCE (3 * WF_SECOND)
+static _Atomic uint64_t barred_until;
+static _Atomic pid_t inside; /* a pid, since a forked child has no such thread */
+static _Thread_local bool exiting;
+
+static void at_exit(void)
+{
+    exiting = true;
+    barred_until = wf_clock() + EXIT_PATIENCE;
+    while (inside == getpid() && wf_clock() < barred_until)
+        wf_nap(WF_MILLISECOND);
+}
+
+static void keep_clear_of_exit(void)
+{
+    static bool hooked;
+    hooked = hooked || atexit(at_exit) == 0;
+    /* In this order, and the other way round in at_exit, so that one of the two sees the other. */
+    inside = getpid();
+    while (!exiting && wf_clock() < barred_until) {
+        inside = 0;
+        pthread_mutex_unlock(&lock);
+        wf_nap(10 * WF_MILLISECOND);
+        pthread_mutex_lock(&lock);
+    }
+}
+
 weft_status wf_fabric_enter(void)
 {
     pthread_mutex_lock(&lock);
+    keep_clear_of_exit();
     for (int number = 1; number <= SIGSYS; number++)
         sigaction(number, NULL, &handlers[number]);
     weft_status status = lend_settings();
@@ -172,5 +202,6 @@ void wf_fabric_leave(void)
 {
     take_settings_back();
     put_handlers_back();
+    inside = 0;
     pthread_mutex_unlock(&lock);
 }

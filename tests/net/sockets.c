@@ -5,6 +5,7 @@
 
 #include <arpa/inet.h>
 #include <dirent.h>
+#include <malloc.h>
 #include <poll.h>
 #include <rdma/fi_tagged.h>
 #include <signal.h>
@@ -371,6 +372,47 @@ static void threads_open_at_once(void)
     test_ranks(1, 4, open_and_read_variables, NULL);
 }
 
+static bool lingers;
+
+static void use_what_is_open(int status, void *unused)
+{
+    (void)status, (void)unused;
+    test_sleep(0.1);
+    expect_traffic();
+    bed_close();
+}
+
+/* A handler that is added this late runs after every library's destructors. */
+__attribute__((destructor)) static void linger(void)
+{
+    if (lingers)
+        CHECK(on_exit(use_what_is_open, NULL) == 0);
+}
+
+static void *keep_opening(void *unused)
+{
+    for (;;)
+        CHECK_OK(try_choice("tcp"));
+    return unused;
+}
+
+static void exit_beside_an_opening(const test_rank *me)
+{
+    pthread_t thread;
+    mallopt(M_PERTURB, 0x5a);
+    bed_open((wf_net_wish){.choice = "tcp", .ranks = 2});
+    CHECK(pthread_create(&thread, NULL, keep_opening, NULL) == 0 && pthread_detach(thread) == 0);
+    test_sleep(0.01 * (me->rank + 1));
+    lingers = true;
+    exit(0);
+}
+
+static void an_exit_does_not_crash_other_threads(void)
+{
+    bed_need_libfabric();
+    test_ranks(4, 1, exit_beside_an_opening, NULL);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {
@@ -391,6 +433,7 @@ int main(int argc, char **argv)
         CASE(the_process_stays_as_it_was),
         CASE(closing_gives_every_descriptor_back),
         CASE(threads_open_at_once),
+        CASE(an_exit_does_not_crash_other_threads),
     };
     return test_main(argc, argv, cases, COUNT(cases));
 }
