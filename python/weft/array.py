@@ -61,6 +61,10 @@ class Array(Unique):
     def _span(self) -> Span:
         return self._own_span
 
+    def _let_go(self) -> None:
+        """Both of these keep the memory."""
+        self._own_span, self._operand = Span({}, None), None
+
     @property
     def gpu(self) -> int | None:
         """The GPU that other libraries find it on, or None for the CPU."""

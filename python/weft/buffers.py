@@ -63,7 +63,7 @@ class Buffer(Array, Closing):
     def close(self) -> None:
         """Its memory goes once no array points into it."""
         self._gate.shut()
-        self._own_span, self._operand = Span({}, None), None
+        self._let_go()
         end_leases()
 
 

@@ -213,7 +213,7 @@ class Window(Array, Closing):
         Its memory goes once every rank has, and no array of this process points into it.
         """
         self._held.close()
-        self._own_span, self._operand = Span({}, None), None
+        self._let_go()
 
     def reclaim(self, timeout: float | None = None) -> None:
         """Closes it, and waits until every rank has. It then lets go of a registered array."""

@@ -88,7 +88,8 @@ class Runner:
             if deferred and not first.is_cuda and threading.main_thread().is_alive():
                 return self._defer(results, sources, body)
             if self._last_call:
-                self._catch_up()
+                self._last_call.exception()  # Waits for it. Its failure is its own Work's to raise.
+                self._last_call = None
             if first.is_cuda:
                 return self._run_on_gpu(results, sources, deferred, body)
             body(self.cpu)
@@ -101,11 +102,6 @@ class Runner:
         in_mode = torch.inference_mode(torch.is_inference_mode_enabled())(body)
         self._last_call = self._thread.submit(in_mode, self.cpu)
         return _Deferred(self._last_call, results)
-
-    def _catch_up(self) -> None:
-        if self._last_call:
-            self._last_call.exception()
-        self._last_call = None
 
     def _run_on_gpu(
         self, results: Sequence[Tensor], sources: Sequence[Tensor], deferred: bool, body: Body
