@@ -32,6 +32,8 @@ SETTING(mlx5_pinned_with_cpu_ranks, .threads = 3, .cpu_ranks_too = true, .nic = 
         .stand_in = "", .by_variable = true)
 SETTING(mlx5_gpu_window_on_direct_channels, .threads = 2, .nic = "rc", .stand_in = "",
         .network_window = true)
+SETTING(mlx5_gpu_window_on_pinned_channels, .threads = 2, .nic = "dc", .stand_in = "",
+        .memory = WEFT_MEMORY_GPU, .channel_memory = WEFT_MEMORY_PINNED, .by_variable = true)
 
 static void mlx5_gpus_that_reorder_writes(void)
 {
@@ -41,8 +43,11 @@ static void mlx5_gpus_that_reorder_writes(void)
 
 int main(int argc, char **argv)
 {
-    const test_case cases[] = {
-        CASE(mlx5_rc_gpus), CASE(mlx5_dc_gpus_whose_cpus_ring), CASE(mlx5_pinned_with_cpu_ranks),
-        CASE(mlx5_gpu_window_on_direct_channels), CASE(mlx5_gpus_that_reorder_writes)};
+    const test_case cases[] = {CASE(mlx5_rc_gpus),
+                               CASE(mlx5_dc_gpus_whose_cpus_ring),
+                               CASE(mlx5_pinned_with_cpu_ranks),
+                               CASE(mlx5_gpu_window_on_direct_channels),
+                               CASE(mlx5_gpu_window_on_pinned_channels),
+                               CASE(mlx5_gpus_that_reorder_writes)};
     return test_main(argc, argv, cases, COUNT(cases));
 }
