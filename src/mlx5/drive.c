@@ -11,7 +11,6 @@ static weft_status follow_twin(const wf_call *call, const wf_qp *twin)
     wf_vigil_begin(&vigil, call->ch, 0, wf_what(WEFT_OP_QUEUE, WEFT_GE, 0, weft_size(call->ch)), 0,
                    wf_drain_deadline(call), call->site);
     vigil.seen = 0;
-    vigil.ranks = 0;
     wf_wake_up(&vigil);
     for (uint32_t i = 0; i < wf_nic_of(call->ch)->count && vigil.status == WEFT_OK; i++) {
         vigil.wanted = wf_qp_published(&twin[i]);

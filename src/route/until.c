@@ -14,7 +14,6 @@ static weft_status wait_here(const wf_call *call, const weft_condition *conditio
     }
     wf_vigil_begin(&vigil, call->ch, 0, wf_what(call->op, call->detail, 0, call->peer), call->value,
                    call->flags, call->site);
-    vigil.ranks = 0;
     vigil.place = wf_place_of(call->remote);
     vigil.holds = condition->holds;
     vigil.context = condition->context;

@@ -78,6 +78,7 @@ WF_FN void wf_vigil_begin(wf_vigil *vigil, weft_channel ch, uint64_t word, uint6
     vigil->word = word;
     vigil->flags = flags;
     vigil->waited = 0;
+    vigil->ranks = 0;
 #if !WF_SIDE
     vigil->holds = WF_NULL;
 #endif

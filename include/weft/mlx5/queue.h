@@ -129,7 +129,6 @@ WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted
                    turn ? WF_MINOR | (is_short ? WF_TURN_MICROS << WF_DEADLINE_SHIFT : 0)
                         : batch->deadline,
                    call->site);
-    vigil.ranks = 0;
     vigil.waited = turn ? 0 : batch->waited;
     wf_observe_if(&vigil, WF_IS_OPEN);
     wf_wake_up(&vigil);
