@@ -56,9 +56,11 @@ row_graph() {
     for ranks in 2 4; do
         begin "$no_gpu"
         for ((i = 0; i < repeats; i++)); do
-            [[ $note ]] || must_sample C bench "$ranks" direct --gpu all_reduce -d bf16 -G 10 \
-                --bytes "$(commas "${sizes[@]}")"
-            [[ $note ]] || must_sample Python in_python "$ranks" 0 python_all_reduce graph "$work/meeting" "${sizes[@]}"
+            # A job for each size: under MPS, a process's other kernels slow all of its later graphs.
+            for bytes in "${sizes[@]}"; do
+                [[ $note ]] || must_sample C bench "$ranks" direct --gpu all_reduce -d bf16 -G 10 --bytes "$bytes"
+                [[ $note ]] || must_sample Python in_python "$ranks" 0 python_all_reduce graph "$work/meeting" "$bytes"
+            done
         done
         for bytes in "${sizes[@]}"; do
             judge "operator, $ranks ranks, $(size_name "$bytes")" "$(figure Python "$bytes")" \
