@@ -63,12 +63,13 @@ static bool leave_out(const benchmark *what, const char *why)
 /* Which of the host's GPUs is this process's. `weft run` has put it first. */
 static int own_gpu(void)
 {
-    weft_peer me = {0}, other = {0};
+    weft_team_peer me = {0}, other = {0};
     int before = 0;
-    if (!everyone || getenv("WEFT_JOB") || weft_team_peer(everyone, weft_team_rank(everyone), &me))
+    if (!everyone || getenv("WEFT_JOB") ||
+        weft_team_query_peer(everyone, weft_team_rank(everyone), &me))
         return 0;
     for (int i = 0; i < weft_team_rank(everyone); i++)
-        before += !weft_team_peer(everyone, i, &other) && other.host == me.host;
+        before += !weft_team_query_peer(everyone, i, &other) && other.host == me.host;
     return before;
 }
 

@@ -51,7 +51,7 @@ static bool has_time(const bed *b)
 
 static bool make_bed(bed *b, const rank *self, size_t bytes)
 {
-    weft_requirements needs = {.channels = TURNS, .signals = 64};
+    weft_channels_options needs = {.channels = TURNS, .signals = 64};
     *b = (bed){.self = self,
                .start = seconds_now(),
                .work = {.out = self->out, .stamps = bytes, .sender = !weft_team_rank(self->team)}};
@@ -198,8 +198,8 @@ static bool rates(const rank *self, const variant *variants, int count, uint64_t
 
 bool measure_put(const rank *self)
 {
-    weft_peer peer = {0};
-    if (!fine(weft_team_peer(self->team, 0, &peer)))
+    weft_team_peer peer = {0};
+    if (!fine(weft_team_query_peer(self->team, 0, &peer)))
         return false;
     const variant on_cpu[] = {{"1 MiB memcpy", LOOP_COPY, 1, 1}, {"1 MiB put", LOOP_put, 1, 1}};
     const variant on_gpu[] = {{"256 MiB cudaMemcpy", LOOP_COPY, 1, 1},

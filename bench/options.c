@@ -419,7 +419,7 @@ bool options_read(char **argv, unsigned (*find)(const char *name, unsigned *fami
         {"--any-order", sized, .flag = &o->any_order},
         {"--buffers", all, .word = &o->buffers, .names = buffer_names},
         {"--copy", COLLECTIVES, .flag = &o->copy},
-        {"--hidden", NORM | EXPERTS, .count = &o->hidden, 1, WEFT_MOST_HIDDEN},
+        {"--hidden", NORM | EXPERTS, .count = &o->hidden, 1, WEFT_MAX_HIDDEN},
         {"--tokens", EXPERTS, .count = &o->tokens, 1, 65536},
         {"--experts", EXPERTS, .count = &o->experts, 1, 65536},
         {"--top-k", EXPERTS, .count = &o->top_k, 1, MOST_TOP_K},

@@ -111,8 +111,8 @@ static bool join(starting *s)
     if (!fine(weft_team_join(&s->options, &s->team)))
         return false;
     for (int peer = 0; peer < weft_team_size(s->team); peer++) {
-        weft_peer at = {0};
-        if (!fine(weft_team_peer(s->team, peer, &at)))
+        weft_team_peer at = {0};
+        if (!fine(weft_team_query_peer(s->team, peer, &at)))
             return false;
         s->hosts += at.host == peer;
         s->any_gpu |= at.gpu >= 0;
@@ -131,7 +131,7 @@ static bool equip(starting *s)
     size_t bytes = 8 * (size_t)weft_team_size(s->team);
     /* The CPU does the exchange. */
     weft_memory memory = s->any_gpu ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST;
-    return fine(weft_channels_create(s->team, &(weft_requirements){.memory = memory},
+    return fine(weft_channels_create(s->team, &(weft_channels_options){.memory = memory},
                                      &s->channels)) &&
            fine(weft_window_alloc(s->team, bytes, &(weft_window_options){.memory = memory},
                                   &s->window));
@@ -225,7 +225,7 @@ static void print_highest(const starting *s, bool join_only, const cost *all)
 static bool report(const starting *s, bool join_only, const cost costs[STEPS])
 {
     cost *all = calloc((size_t)weft_team_size(s->team) * STEPS, sizeof *all);
-    bool gathered = fine(weft_team_allgather(s->team, costs, all, STEPS * sizeof *all)) && all;
+    bool gathered = fine(weft_team_all_gather(s->team, costs, all, STEPS * sizeof *all)) && all;
     if (gathered && weft_team_rank(s->team) == 0)
         print_highest(s, join_only, all);
     free(all);

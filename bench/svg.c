@@ -36,9 +36,9 @@ static int count;
 static FILE *file;
 static const char *path;
 
-/* Curves differ in marker and dashes too, for readers who cannot tell the colours apart. */
+/* Curves differ in marker and dashes too, for readers who cannot tell the colors apart. */
 static const struct {
-    const char *colour, *marker, *dashes;
+    const char *color, *marker, *dashes;
 } styles[OP_COUNT] = {{"#0072b2", "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0", "none"},
                       {"#d55e00", "m-4-4h8v8h-8z", "7 3"},
                       {"#009e73", "m0-5l5 9h-10z", "2 3"},
@@ -123,7 +123,7 @@ static void draw_grid(axis x, axis y)
 static void draw_curve(const curve *c, int op, axis x, axis y, int legend)
 {
     fprintf(file, "<g class=\"%s\" fill=\"none\" stroke=\"%s\" stroke-width=\"1.8\">\n",
-            operation_names[op], styles[op].colour);
+            operation_names[op], styles[op].color);
     fprintf(file, "<polyline stroke-dasharray=\"%s\" points=\"", styles[op].dashes);
     for (size_t i = 0; i < c->count; i++)
         fprintf(file, "%s%.1f,%.1f", i ? " " : "", across(x, c->x[i]), down(y, c->y[i]));

@@ -65,12 +65,12 @@ static void choose_setup(track *k, const sweep *s)
 static bool open_track(track *k, const rank *self, const sweep *s)
 {
     const options *o = self->chosen;
-    weft_requirements needs = {.channels = o->channels,
-                               .queue_depth = o->depth,
-                               .signals = SLOT_FIRST + (o->blocks + o->channels - 1) / o->channels,
-                               .strong_signals =
-                                   o->signals == WEAK ? WEFT_NEED_DECLINED : WEFT_NEED_REQUIRED,
-                               .network_only = o->route == ROUTE_RING};
+    weft_channels_options needs = {
+        .channels = o->channels,
+        .queue_depth = o->depth,
+        .signals = SLOT_FIRST + (o->blocks + o->channels - 1) / o->channels,
+        .strong_signals = o->signals == WEAK ? WEFT_NEED_DECLINED : WEFT_NEED_REQUIRED,
+        .network_only = o->route == ROUTE_RING};
     *k = (track){.self = self, .singly = s->shows == MICROSECONDS};
     choose_setup(k, s);
     return fine(weft_channels_create(self->team, &needs, &k->channels)) &&
@@ -232,10 +232,10 @@ static bool sample(track *k, double seconds, series *samples)
 /* Blocks that wait for each other must all be on the GPU at once. */
 static bool blocks_fit(const track *k)
 {
-    weft_peer me = {0};
+    weft_team_peer me = {0};
     if (!k->t.rallies || !takes_part(k) || k->self->on == &cpu_device)
         return true;
-    if (!fine(weft_team_peer(k->self->team, weft_team_rank(k->self->team), &me)))
+    if (!fine(weft_team_query_peer(k->self->team, weft_team_rank(k->self->team), &me)))
         return false;
     if (k->t.blocks > (uint32_t)me.multiprocessors)
         fprintf(stderr, "weft bench: the latency of signals takes at most --blocks %d here\n",

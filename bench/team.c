@@ -13,7 +13,7 @@ bool fine(weft_status status)
 bool take_highest(weft_team *team, double *value)
 {
     double all[WEFT_MAX_RANKS];
-    if (!fine(weft_team_allgather(team, value, all, sizeof *value)))
+    if (!fine(weft_team_all_gather(team, value, all, sizeof *value)))
         return false;
     for (int i = 0; i < weft_team_size(team); i++)
         *value = all[i] > *value ? all[i] : *value;

@@ -31,8 +31,8 @@ static const char *simulate(weft_team *team, const float **cells)
     const char *error = cut_plate(team, &p, &blocks, &strips);
     if (error)
         return error;
-    weft_peer self = {0};
-    TRY(weft_team_peer(team, weft_team_rank(team), &self));
+    weft_team_peer self = {0};
+    TRY(weft_team_query_peer(team, weft_team_rank(team), &self));
     weft_window_options on_host = {.memory = self.gpu < 0 ? WEFT_MEMORY_HOST : WEFT_MEMORY_PINNED,
                                    .uneven = 1};
     size_t bytes = weft_team_rank(team) == 0 ? sizeof(float) * grid * grid : 1;
@@ -45,7 +45,7 @@ static const char *simulate(weft_team *team, const float **cells)
     double elapsed = now() - start;
     TRY(weft_team_status(team, NULL));
     TRY(weft_team_meet(team));
-    TRY(weft_team_peer(team, (int)ranks - 1, &self));
+    TRY(weft_team_query_peer(team, (int)ranks - 1, &self));
     if (weft_team_rank(team) == 0)
         printf("%u rank%s of %u block%s on the %s, route %s: %.2f us a step\n", ranks,
                ranks > 1 ? "s" : "", blocks, blocks > 1 ? "s" : "", self.gpu < 0 ? "CPU" : "GPU",

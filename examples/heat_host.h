@@ -74,8 +74,8 @@ static const char *count_blocks(weft_team *team, uint32_t grid, uint32_t *blocks
     if (*blocks == 0)
         return "the grid has fewer rows than there are ranks";
     for (int rank = 0; rank < weft_team_size(team); rank++) {
-        weft_peer peer = {0};
-        TRY(weft_team_peer(team, rank, &peer));
+        weft_team_peer peer = {0};
+        TRY(weft_team_query_peer(team, rank, &peer));
         uint32_t share = peer.gpu < 0 ? 1 : (uint32_t)peer.multiprocessors;
         *blocks = share < *blocks ? share : *blocks;
     }
@@ -89,7 +89,7 @@ static const char *cut_plate(weft_team *team, plate *p, uint32_t *blocks, weft_w
     if (error)
         return error;
     p->most_rows = (p->grid - 1) / ((uint32_t)weft_team_size(team) * *blocks) + 1;
-    weft_requirements needs = {.signals = *blocks * SIGNALS_A_BLOCK, .barriers = *blocks};
+    weft_channels_options needs = {.signals = *blocks * SIGNALS_A_BLOCK, .barriers = *blocks};
     size_t bytes = sizeof(float) * p->grid * (p->most_rows + 2) * 2 * *blocks;
     weft_channels *channels;
     TRY(weft_channels_create(team, &needs, &channels));

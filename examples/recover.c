@@ -74,7 +74,7 @@ static const char *recover(solver *s)
     /* A leg ends in a barrier, so it is whole if any rank saw it end. */
     static uint32_t legs[WEFT_MAX_RANKS];
     int size = weft_team_size(next);
-    TRY(weft_team_allgather(next, &s->legs, legs, sizeof *legs));
+    TRY(weft_team_all_gather(next, &s->legs, legs, sizeof *legs));
     for (int rank = 0; rank < size; rank++)
         s->legs = legs[rank] > s->legs ? legs[rank] : s->legs;
     if (weft_team_rank(next) == 0)

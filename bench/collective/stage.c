@@ -58,7 +58,7 @@ bool stage_count_wrong(stage *s, uint64_t *wrong)
 {
     uint64_t all[WEFT_MAX_RANKS], *mine = &s->self->out->wrong;
     if (!s->run->finish(s->when) || !fine(weft_team_status(s->self->team, NULL)) ||
-        !fine(weft_team_allgather(s->self->team, mine, all, sizeof *mine)))
+        !fine(weft_team_all_gather(s->self->team, mine, all, sizeof *mine)))
         return false;
     *mine = 0;
     for (uint32_t i = 0; i < s->ranks; i++) {

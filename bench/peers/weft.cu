@@ -100,7 +100,7 @@ static void launch_sums()
 int main()
 {
     weft_team_options options = {};
-    weft_requirements needs = {};
+    weft_channels_options needs = {};
     weft_channels *channels;
     weft_window *symmetric;
     options.gpu = WEFT_GPU(0);

@@ -22,7 +22,7 @@ static weft_status copy_by_kernel(const solo *me, void *to, const void *from)
     weft_channel ch;
     /* Pinned, since a GPU may have kernels and no virtual memory. */
     weft_window_options options = {.memory = WEFT_MEMORY_PINNED};
-    weft_requirements needs = {.memory = WEFT_MEMORY_PINNED};
+    weft_channels_options needs = {.memory = WEFT_MEMORY_PINNED};
     trial_doing("making a window");
     WF_TRY(weft_window_alloc(me->team, weft_packet_bytes(BYTES), &options, &window));
     WF_TRY(weft_window_view(window, WEFT_SIDE_GPU, &view));

@@ -236,10 +236,10 @@ static weft_status set_up(member *me)
         return WEFT_OK;
 
     trial_doing("making channels");
-    weft_requirements needs = {.memory = plan->memory,
-                               .multicast = options.multicast,
-                               .fabric = options.fabric,
-                               .network_only = plan->by_network};
+    weft_channels_options needs = {.memory = plan->memory,
+                                   .multicast = options.multicast,
+                                   .fabric = options.fabric,
+                                   .network_only = plan->by_network};
     weft_side side = host->kernels ? WEFT_SIDE_DEFAULT : WEFT_SIDE_CPU;
     WF_TRY(weft_channels_create(me->team, &needs, &me->channels));
     WF_TRY(weft_channels_get(me->channels, 0, side, &me->ch));

@@ -6,7 +6,7 @@
 
 #include <mpi.h>
 
-static inline int weft_mpi_allgather(void *communicator, const void *mine, void *all, size_t bytes)
+static inline int wf_mpi_all_gather(void *communicator, const void *mine, void *all, size_t bytes)
 {
     return MPI_Allgather(mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
                          *(MPI_Comm *)communicator);
@@ -27,7 +27,7 @@ static inline weft_status weft_team_join_mpi(MPI_Comm communicator,
         MPI_Comm_size(communicator, &size);
     }
     /* What MPI would abort on becomes an error, for a team of 0 ranks. */
-    return weft_team_join_allgather(weft_mpi_allgather, &communicator, rank, size, options, team);
+    return weft_team_join_all_gather(wf_mpi_all_gather, &communicator, rank, size, options, team);
 }
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "kernel/compiler.h"
 
-#define WEFT_VERSION_MAJOR 0
-#define WEFT_VERSION_MINOR 1
+#define WEFT_VERSION_MAJOR 1
+#define WEFT_VERSION_MINOR 0
 #define WEFT_VERSION_PATCH 0
 #define WEFT_VERSION (WEFT_VERSION_MAJOR * 10000 + WEFT_VERSION_MINOR * 100 + WEFT_VERSION_PATCH)
 /* The layout of the tables that handles point at. */
@@ -160,7 +160,7 @@ typedef uint64_t weft_flags;
 #define WF_DEADLINE_SHIFT 24
 
 /* Flag: add one to this counter once the operation's local memory may be reused. */
-WF_FN weft_flags weft_count(uint32_t counter)
+WF_FN weft_flags weft_counting(uint32_t counter)
 {
     return (weft_flags)(counter < WF_COUNTER_MASK ? counter + 1 : WF_COUNTER_MASK)
            << WF_COUNTER_SHIFT;

@@ -17,7 +17,7 @@ FILE *open_memstream(char **, size_t *);
 int fclose(FILE *);
 void free(void *);
 extern "Python" void on_destroy(void *);
-extern "Python" int on_allgather(void *, const void *, void *, size_t);
+extern "Python" int on_all_gather(void *, const void *, void *, size_t);
 """
 CONSTANTS = (
     "WEFT_ANY WEFT_ANY_ORDER WEFT_GPU_CURRENT WEFT_GPU_NONE WEFT_SINGLE_WRITER WEFT_TRY "

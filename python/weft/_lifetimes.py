@@ -105,8 +105,8 @@ class Home:
             raise self.failure(status)
 
     def peer(self, rank: int) -> Peer:
-        peer = struct("weft_peer")
-        self.call(lib.weft_team_peer, rank, peer)
+        peer = struct("weft_team_peer")
+        self.call(lib.weft_team_query_peer, rank, peer)
         return peer_of(peer)
 
     def check_aborted(self) -> None:

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 
 class ChannelOptions(TypedDict, total=False):
-    """The fields of `weft_requirements`."""
+    """The fields of `weft_channels_options`."""
 
     queue_depth: int
     signals: int
@@ -90,7 +90,7 @@ def flags_of(how: Any) -> int:
         return 0
     read_options(How, how)
     flags = within(how.get("timeout")) + sum(bit for name, bit in _FLAGS.items() if how.get(name))
-    return int(flags if how.get("counter") is None else flags | lib.weft_count(how["counter"]))
+    return int(flags if how.get("counter") is None else flags | lib.weft_counting(how["counter"]))
 
 
 def _or_any(number: int | None) -> int:
@@ -105,7 +105,7 @@ def _check_alike(to: Array, name: str, dtype: str, size: int) -> None:
 
 
 def create(home: Home, count: int, side: Side | None, options: ChannelOptions) -> Channel:
-    fields = struct("weft_requirements", channels=count, **read_options(ChannelOptions, options))
+    fields = struct("weft_channels_options", channels=count, **read_options(ChannelOptions, options))
     device = home.device_of(side, options.get("memory"))
     if side == "cpu" and not options.get("memory"):
         fields.memory = lib.WEFT_MEMORY_HOST

@@ -78,7 +78,7 @@ def _proxy_needs_the_driver(home: Home) -> bool:
         ELEMENTS["uint8"],
     )
     everyones = ffi.new("char[]", home.size)
-    home.set_up(lib.weft_team_allgather, bytes([bool(probe.paths.no_gpu_direct)]), everyones, 1)
+    home.set_up(lib.weft_team_all_gather, bytes([bool(probe.paths.no_gpu_direct)]), everyones, 1)
     return any(ffi.buffer(everyones)[:])
 
 

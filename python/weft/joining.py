@@ -83,7 +83,7 @@ def join_key(key: str, rank: int, size: int, **options: Unpack[TeamOptions]) -> 
     return _join(lib.weft_team_join_key, (key.encode(), rank, size), options)
 
 
-def _on_allgather(context: Any, mine: Any, everyones: Any, length: int) -> int:
+def _on_all_gather(context: Any, mine: Any, everyones: Any, length: int) -> int:
     all_gather, size, errors = ffi.from_handle(context)
     try:
         ffi.buffer(everyones, size * length)[:] = b"".join(all_gather(ffi.buffer(mine, length)[:]))
@@ -92,7 +92,7 @@ def _on_allgather(context: Any, mine: Any, everyones: Any, length: int) -> int:
     return len(errors)
 
 
-ffi.def_extern("on_allgather", error=1)(_on_allgather)
+ffi.def_extern("on_all_gather", error=1)(_on_allgather)
 
 
 def join_all_gather(
@@ -104,7 +104,7 @@ def join_all_gather(
     try:
         # On this thread, which may be the only one that can use `all_gather`.
         return _join(
-            lib.weft_team_join_allgather, (lib.on_allgather, context, rank, size), options, False
+            lib.weft_team_join_all_gather, (lib.on_all_gather, context, rank, size), options, False
         )
     finally:
         if errors:

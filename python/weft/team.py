@@ -121,10 +121,10 @@ class Team(Calls, Closing):
         self._home.sweep()
         return Experts(self._home, experts, top_k, tokens, hidden, options)
 
-    def split(self, colour: int | None, order: int = 0) -> Team | None:
-        """Ranks of one colour form a team, by `order` and then by rank. None joins none."""
+    def split(self, color: int | None, order: int = 0) -> Team | None:
+        """Ranks of one color form a team, by `order` and then by rank. None joins none."""
         made = self._home.create(
-            "weft_team", lib.weft_team_split, -1 if colour is None else colour, order
+            "weft_team", lib.weft_team_split, -1 if color is None else color, order
         )
         return Team(made, self._home.device) if made else None
 
@@ -149,10 +149,10 @@ class Team(Calls, Closing):
         """Collective, for set-up. Every rank's bytes, which may differ in length."""
         data = bytes(memoryview(data))
         lengths = ffi.new("uint64_t[]", self.size)
-        self._home.set_up(lib.weft_team_allgather, ffi.new("uint64_t *", len(data)), lengths, 8)
+        self._home.set_up(lib.weft_team_all_gather, ffi.new("uint64_t *", len(data)), lengths, 8)
         most = max(1, *lengths)
         everyones = ffi.new("char[]", most * self.size)
-        self._home.set_up(lib.weft_team_allgather, data.ljust(most), everyones, most)
+        self._home.set_up(lib.weft_team_all_gather, data.ljust(most), everyones, most)
         return [ffi.unpack(everyones + rank * most, lengths[rank]) for rank in range(self.size)]
 
     def synchronize(self, stream: _gpu.Stream = None) -> None:

@@ -86,7 +86,7 @@ static void explain_collective(const weft_report *report, wf_rule rule, char *te
         snprintf(text, room,
                  "a norm takes bf16, f16 or f32, a hidden size from 1 to %u, and a finite epsilon "
                  "that is not negative; this has %s and %llu",
-                 WEFT_MOST_HIDDEN, weft_type_name((weft_type)limit), wanted);
+                 WEFT_MAX_HIDDEN, weft_type_name((weft_type)limit), wanted);
         break;
     case WF_RULE_PART:
         snprintf(text, room, "there is no part %llu; the router has %llu", wanted, limit);
@@ -138,7 +138,7 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         [WF_RULE_ENUM] = "the comparison, atomic or signal is not one that Weft defines",
         [WF_RULE_EPOCH] = "a packet's epoch cannot be 0, which fresh memory holds",
         [WF_RULE_POINTER] = "the data is null",
-        [WF_RULE_DECLINED] = "the channel's requirements declined window signals",
+        [WF_RULE_DECLINED] = "the channel's options declined window signals",
         [WF_RULE_MLX5] = "the channel takes the mlx5 route; compile the kernel with -DWEFT_MLX5=1",
         [WF_RULE_OVERLAP] = "the buffers overlap, but not as they do in place",
         [WF_RULE_AGENT] = ("the team's GPUs are not known to be atomic with each other; make them "
@@ -163,7 +163,7 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
     case WF_RULE_SIGNAL:
     case WF_RULE_COUNTER:
     case WF_RULE_BARRIER:
-        snprintf(text, room, "there is no %s %llu; the channel's requirements asked for %llu",
+        snprintf(text, room, "there is no %s %llu; the channel's options asked for %llu",
                  counted[rule], wanted, limit);
         break;
     case WF_RULE_REDUCTION:

@@ -68,14 +68,14 @@ static weft_status build(weft_experts *experts, const weft_experts_options *o)
         free(experts);
         return WEFT_UNSUPPORTED;
     }
-    WF_TRY(wf_ground_connect(ground, &(weft_requirements){.queue_depth = QUEUE_DEPTH,
-                                                          .signals = WF_ROUTER_SLOTS * ranks,
-                                                          .counters = 1,
-                                                          .barriers = 1,
-                                                          .statistics = o->statistics,
-                                                          .memory = o->memory,
-                                                          .multicast = WEFT_NEED_DECLINED,
-                                                          .network_only = o->network_only}));
+    WF_TRY(wf_ground_connect(ground, &(weft_channels_options){.queue_depth = QUEUE_DEPTH,
+                                                              .signals = WF_ROUTER_SLOTS * ranks,
+                                                              .counters = 1,
+                                                              .barriers = 1,
+                                                              .statistics = o->statistics,
+                                                              .memory = o->memory,
+                                                              .multicast = WEFT_NEED_DECLINED,
+                                                              .network_only = o->network_only}));
     weft_router *r = &experts->router;
     *r = (weft_router){.ch = ground->ch,
                        .loops = &wf_vector_loops,

@@ -20,11 +20,11 @@ typedef struct ballot {
 static weft_status describe_rank(wf_ground *ground, weft_memory memory, ballot *mine)
 {
     const int me = weft_team_rank(ground->team);
-    weft_peer self = {0}, peer = {0};
-    WF_TRY(weft_team_peer(ground->team, me, &self));
+    weft_team_peer self = {0}, peer = {0};
+    WF_TRY(weft_team_query_peer(ground->team, me, &self));
     bool all_have_gpus = true;
     for (int rank = 0; rank < weft_team_size(ground->team); rank++) {
-        WF_TRY(weft_team_peer(ground->team, rank, &peer));
+        WF_TRY(weft_team_query_peer(ground->team, rank, &peer));
         all_have_gpus &= peer.gpu >= 0;
         mine->apart |= peer.route != WEFT_ROUTE_DIRECT;
         mine->shares_gpu |= rank != me && peer.gpu == self.gpu;
@@ -82,7 +82,7 @@ weft_status wf_ground_survey(wf_ground *ground, weft_status status, const wf_opt
         mine.values[i] = options[i].value;
     ballot *all = calloc((size_t)weft_team_size(ground->team), sizeof *all);
     /* With no room for the others' ballots, the call fails on every rank. */
-    status = weft_team_allgather(ground->team, &mine, all, sizeof mine);
+    status = weft_team_all_gather(ground->team, &mine, all, sizeof mine);
     if (status == WEFT_OK && all)
         status = count(ground, all, options);
     free(all);
@@ -95,7 +95,7 @@ uint32_t wf_ground_blocks(const wf_ground *ground)
     return ground->share ? (uint32_t)wf_least(ground->share, most) : 1;
 }
 
-weft_status wf_ground_connect(wf_ground *ground, const weft_requirements *needs)
+weft_status wf_ground_connect(wf_ground *ground, const weft_channels_options *needs)
 {
     weft_paths paths = {0};
     weft_status status = weft_channels_create(ground->team, needs, &ground->channels);

@@ -39,8 +39,8 @@ static uint32_t choose_row(const wf_ground *ground, uint32_t strands)
 
 static int host_of(const weft_team *team, uint32_t rank)
 {
-    weft_peer peer = {0};
-    weft_team_peer(team, (int)rank, &peer);
+    weft_team_peer peer = {0};
+    weft_team_query_peer(team, (int)rank, &peer);
     return peer.host;
 }
 
@@ -72,7 +72,7 @@ static weft_status open_depot(weft_collectives *set, const weft_collectives_opti
     weft_window_paths(ground->window, &paths);
     const bool staged = s->traits & WF_APART && paths.no_gpu_direct && paths.no_gpu_direct[0];
     bool *all = calloc(wf_ranks(s), sizeof *all);
-    weft_status status = weft_team_allgather(ground->team, &staged, all, sizeof staged);
+    weft_status status = weft_team_all_gather(ground->team, &staged, all, sizeof staged);
     for (uint32_t rank = 0; status == WEFT_OK && all && rank < wf_ranks(s); rank++)
         s->traits |= all[rank] ? WF_BOUNCES : 0U;
     free(all);
@@ -91,16 +91,16 @@ static weft_status build(weft_collectives *set, const weft_collectives_options *
     const uint32_t size = (uint32_t)weft_team_size(ground->team);
     const uint32_t strands = options->strands ? options->strands : wf_ground_blocks(ground);
     WF_TRY(wf_ground_connect(
-        ground,
-        &(weft_requirements){.channels = strands,
-                             .queue_depth = ground->traits & WF_APART ? QUEUE_DEPTH_BY_PROXY : 0,
-                             .signals = size,
-                             .counters = 1,
-                             .barriers = 1,
-                             .statistics = options->statistics,
-                             .memory = options->memory,
-                             .multicast = WEFT_NEED_DECLINED,
-                             .network_only = options->network_only}));
+        ground, &(weft_channels_options){.channels = strands,
+                                         .queue_depth =
+                                             ground->traits & WF_APART ? QUEUE_DEPTH_BY_PROXY : 0,
+                                         .signals = size,
+                                         .counters = 1,
+                                         .barriers = 1,
+                                         .statistics = options->statistics,
+                                         .memory = options->memory,
+                                         .multicast = WEFT_NEED_DECLINED,
+                                         .network_only = options->network_only}));
     weft_strand *s = &set->strand;
     *s = (weft_strand){.ch = ground->ch,
                        .loops = &wf_vector_loops,

@@ -1,4 +1,4 @@
-/* Sets of channels: their requirements, their memory, and the tables that handles point at. */
+/* Sets of channels: their options, their memory, and the tables that handles point at. */
 #include "base/settings.h"
 #include "route/grid.h"
 #include "route/route.h"
@@ -13,7 +13,7 @@ bool wf_force_ring;
 
 /* What a rank has worked out before its channels are made. */
 typedef struct design {
-    weft_requirements needs;
+    weft_channels_options needs;
     int gpus_a_host; /* the most */
 } design;
 
@@ -56,7 +56,7 @@ static uint64_t plane_of_gpu(const weft_team *team, weft_memory kind, wf_circle 
 
 static wf_shape shape_of(const weft_team *team, const design *made, wf_circle circle)
 {
-    const weft_requirements *needs = &made->needs;
+    const weft_channels_options *needs = &made->needs;
     uint64_t cells = (uint64_t)needs->signals + needs->counters;
     uint64_t rows = needs->barriers * wf_row_bytes((uint64_t)team->size);
     wf_shape shape = {.planes = count_planes(team, made, circle),
@@ -195,7 +195,7 @@ static weft_status publish(weft_channels *channels)
     WF_TRY(wf_area_publish(hold->team, &layout, &hold->area));
     if (!hold->team->checker)
         return WEFT_OK;
-    const weft_requirements *needs = &channels->needs;
+    const weft_channels_options *needs = &channels->needs;
     if (needs->statistics && !(channels->checked = calloc(needs->channels, sizeof(wf_tallies))))
         return wf_no_memory();
     wf_set_terms terms = {needs->channels,
@@ -264,11 +264,11 @@ static void undo(wf_hold *hold)
     free(channels->checked);
 }
 
-static weft_status plan_channels(const weft_team *team, const weft_requirements *theirs,
+static weft_status plan_channels(const weft_team *team, const weft_channels_options *theirs,
                                  design *made, wf_plan *plan)
 {
-    weft_requirements *needs = &made->needs;
-    WF_TRY(wf_struct_in("weft_requirements", theirs, needs, sizeof *needs));
+    weft_channels_options *needs = &made->needs;
+    WF_TRY(wf_struct_in("weft_channels_options", theirs, needs, sizeof *needs));
     const struct {
         const char *name;
         uint32_t *value;
@@ -281,7 +281,7 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
     wf_term *term = plan->terms;
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
         if (*counts[i].value > counts[i].most)
-            return wf_fail(WEFT_UNSUPPORTED, "the requirement `%s` is %u; the most is %u",
+            return wf_fail(WEFT_UNSUPPORTED, "the option `%s` is %u; the most is %u",
                            counts[i].name, *counts[i].value, counts[i].most);
         if (!*counts[i].value)
             *counts[i].value = counts[i].usual;
@@ -291,7 +291,7 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
     WF_TRY(wf_check_need("window_signals", needs->window_signals));
     if (needs->window_signals == WEFT_NEED_REQUIRED && team->all_have_gpus && !team->gpu_atomics)
         return wf_fail(WEFT_UNSUPPORTED,
-                       "the requirement `window_signals` cannot be met in GPU memory: the team's "
+                       "the option `window_signals` cannot be met in GPU memory: the team's "
                        "GPUs are not known to be atomic with each other");
     *term++ = (wf_term){"as `strong_signals`", needs->strong_signals};
     *term = (wf_term){"as `window_signals`", needs->window_signals};
@@ -299,7 +299,7 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
         needs->queue_depth += needs->queue_depth & (0 - needs->queue_depth);
     weft_status status = wf_choose_memory(team, &needs->memory);
     if (status != WEFT_OK)
-        return wf_fail(status, "the requirement `memory`: %s", weft_last_error());
+        return wf_fail(status, "the option `memory`: %s", weft_last_error());
     plan->kind = needs->memory;
     plan->multicast =
         needs->multicast == WEFT_NEED_DEFAULT ? WEFT_NEED_PREFERRED : needs->multicast;
@@ -313,8 +313,7 @@ static weft_status plan_channels(const weft_team *team, const weft_requirements 
 }
 
 weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_team *team,
-                                     const weft_requirements *requirements,
-                                     weft_channels **channels)
+                                     const weft_channels_options *options, weft_channels **channels)
 {
     design made = {0};
     wf_plan plan = {.step = "channels_create",
@@ -331,7 +330,7 @@ weft_status weft_channels_create_for(uint32_t version, uint32_t layout, weft_tea
         if (status == WEFT_OK)
             status = wf_need(channels, "the place for the channels");
         if (status == WEFT_OK)
-            status = plan_channels(team, requirements, &made, &plan);
+            status = plan_channels(team, options, &made, &plan);
         status = wf_region_create(team, &plan, status, &hold);
     }
     if (channels)
@@ -355,7 +354,7 @@ static weft_status check_index(const weft_channels *channels, uint32_t index)
 {
     WF_TRY(wf_check_hold((const wf_hold *)channels, "the set of channels"));
     if (index >= channels->needs.channels)
-        return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %u; the requirements asked for %u",
+        return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %u; the options asked for %u",
                        index, channels->needs.channels);
     return WEFT_OK;
 }

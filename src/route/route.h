@@ -7,7 +7,7 @@
 
 struct weft_channels {
     wf_hold hold;
-    weft_requirements needs;
+    weft_channels_options needs;
     wf_shape shape;
     bool posts;     /* some lane goes by the ring */
     uint64_t plane; /* of the rank's GPU */

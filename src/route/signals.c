@@ -224,7 +224,7 @@ static weft_status find_slot(const weft_channels *channels, uint32_t index, uint
     WF_TRY(wf_check_hold(hold, "the set of channels"));
     if (index >= channels->needs.channels || slot >= channels->needs.signals)
         return wf_fail(WEFT_OUT_OF_BOUNDS,
-                       "there is no signal %u of channel %u; the requirements asked for %u signals "
+                       "there is no signal %u of channel %u; the options asked for %u signals "
                        "and %u channels",
                        slot, index, channels->needs.signals, channels->needs.channels);
     *place = (signal_place){hold,

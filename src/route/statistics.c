@@ -62,7 +62,7 @@ static weft_status check_kept(const weft_channels *channels)
 {
     WF_TRY(wf_check_hold((const wf_hold *)channels, "the set of channels"));
     if (!channels->needs.statistics)
-        return wf_fail(WEFT_INVALID, "the requirements did not ask for `statistics`");
+        return wf_fail(WEFT_INVALID, "the options did not ask for `statistics`");
     return WEFT_OK;
 }
 
@@ -97,7 +97,7 @@ static weft_status read_statistics(const weft_channels *channels, int index, int
 {
     WF_TRY(check_kept(channels));
     if (index != WEFT_ANY && (uint32_t)index >= channels->needs.channels)
-        return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %d; the requirements asked for %u",
+        return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %d; the options asked for %u",
                        index, channels->needs.channels);
     if (op != WEFT_ANY && (unsigned)op >= WF_OPS)
         return wf_fail(WEFT_INVALID, "operation %d is neither a weft_op nor WEFT_ANY", op);
@@ -181,7 +181,7 @@ static weft_status print_sheets(const weft_channels *channels, const sheet *mine
         fprintf(file, LABELS " %12s %15s %10s %12s\n", "channel", "rank", "operation", "route",
                 "calls", "bytes", "waits", "seconds");
     for (uint32_t index = 0; index < channels->needs.channels; index++) {
-        WF_TRY(weft_team_allgather(team, &mine[index], all, sizeof *all));
+        WF_TRY(weft_team_all_gather(team, &mine[index], all, sizeof *all));
         for (int rank = 0; file && rank < team->size; rank++) {
             print_sheet(file, (int)index, rank, &all[rank].tallies);
             add_sheet(&sum, &all[rank]);
@@ -213,7 +213,7 @@ static weft_status count_ballots(const weft_team *team)
                 rank);
         kept |= theirs->kept;
     }
-    return kept ? WEFT_OK : wf_fail(WEFT_INVALID, "no rank's requirements asked for `statistics`");
+    return kept ? WEFT_OK : wf_fail(WEFT_INVALID, "no rank's options asked for `statistics`");
 }
 
 static weft_status agree(const weft_channels *channels, weft_status status)

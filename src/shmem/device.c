@@ -36,11 +36,11 @@ void sh_device_abort(const char *why)
 static weft_status furnish(weft_team *joined, size_t bytes, int contexts, bool on_gpu)
 {
     const weft_memory memory = on_gpu ? WEFT_MEMORY_GPU : WEFT_MEMORY_HOST;
-    const weft_requirements needs = {.channels = (uint32_t)contexts,
-                                     .signals = 1,
-                                     .counters = 1,
-                                     .barriers = 1,
-                                     .memory = memory};
+    const weft_channels_options needs = {.channels = (uint32_t)contexts,
+                                         .signals = 1,
+                                         .counters = 1,
+                                         .barriers = 1,
+                                         .memory = memory};
     weft_window *window;
     weft_channels *channels;
     weft_window_info info = {0};

@@ -39,8 +39,8 @@ static size_t generous_heap(void)
 {
     size_t neighbours = 1, bytes = GENEROUS, most = ADDRESSES;
     for (int pe = 0; pe < sh.pes; pe++) {
-        weft_peer peer = {0};
-        weft_team_peer(sh.team, pe, &peer);
+        weft_team_peer peer = {0};
+        weft_team_query_peer(sh.team, pe, &peer);
         neighbours += peer.route == WEFT_ROUTE_DIRECT;
     }
     struct sysinfo host;
@@ -56,7 +56,7 @@ static size_t generous_heap(void)
 static weft_status vote(ballot *mine)
 {
     ballot *all = calloc((size_t)sh.pes, sizeof *all);
-    weft_status status = weft_team_allgather(sh.team, mine, all, sizeof *mine);
+    weft_status status = weft_team_all_gather(sh.team, mine, all, sizeof *mine);
     sh.same_program = true;
     for (const ballot *theirs = all; status == WEFT_OK && all && theirs < all + sh.pes; theirs++) {
         if (theirs->asked ? !mine->asked || theirs->heap_bytes > mine->heap_bytes
@@ -127,12 +127,12 @@ static bool make_heap(sh_call call, ballot *agreed, uint64_t *id)
 
 static weft_status make_lanes(void)
 {
-    const weft_requirements needs = {.channels = SH_LANES,
-                                     .queue_depth = 4096,
-                                     .signals = 1,
-                                     .counters = 1,
-                                     .barriers = 1,
-                                     .memory = WEFT_MEMORY_HOST};
+    const weft_channels_options needs = {.channels = SH_LANES,
+                                         .queue_depth = 4096,
+                                         .signals = 1,
+                                         .counters = 1,
+                                         .barriers = 1,
+                                         .memory = WEFT_MEMORY_HOST};
     weft_channels *channels;
     weft_status status = weft_channels_create(sh.team, &needs, &channels);
     for (uint32_t i = 0; i < SH_LANES && status == WEFT_OK; i++) {

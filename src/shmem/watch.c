@@ -38,8 +38,8 @@ static bool tick(void)
 /* Each PE minds the next, and aborts the team for all. */
 static weft_health next_health(void)
 {
-    weft_peer next = {0};
-    weft_team_peer(sh.team, (sh.me + 1) % sh.pes, &next);
+    weft_team_peer next = {0};
+    weft_team_query_peer(sh.team, (sh.me + 1) % sh.pes, &next);
     return next.health;
 }
 

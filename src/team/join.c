@@ -250,14 +250,14 @@ weft_status weft_team_join_device(const char *key, const int64_t *devices, int s
 }
 
 typedef struct callback {
-    weft_allgather_fn allgather;
+    weft_all_gather_fn all_gather;
     void *context;
 } callback;
 
 static weft_status call_back(void *context, const void *mine, void *all, size_t bytes)
 {
     const callback *user = context;
-    int result = user->allgather(user->context, mine, all, bytes);
+    int result = user->all_gather(user->context, mine, all, bytes);
     return result ? wf_fail(WEFT_SYSTEM_ERROR, "the all-gather callback returned %d", result)
                   : WEFT_OK;
 }
@@ -267,9 +267,9 @@ static const char *chosen_address(const joining *join)
     return join->options.address ? join->options.address : wf_variable("WEFT_ADDRESS");
 }
 
-static weft_status meet_by_allgather(joining *join, callback user, int size, int *reservation)
+static weft_status meet_by_all_gather(joining *join, callback user, int size, int *reservation)
 {
-    if (!user.allgather)
+    if (!user.all_gather)
         return wf_fail(WEFT_INVALID, "the all-gather callback is null");
     WF_TRY(check_size(size));
     wf_exchange exchange = {call_back, &user, size, chosen_address(join),
@@ -281,16 +281,16 @@ static weft_status meet_by_allgather(joining *join, callback user, int size, int
     return WEFT_OK;
 }
 
-weft_status weft_team_join_allgather(weft_allgather_fn allgather, void *context, int rank, int size,
-                                     const weft_team_options *options, weft_team **team)
+weft_status weft_team_join_all_gather(weft_all_gather_fn all_gather, void *context, int rank,
+                                      int size, const weft_team_options *options, weft_team **team)
 {
     joining join = begin(options, team);
     int reservation = -1;
     weft_status found =
-        meet_by_allgather(&join, (callback){allgather, context}, size, &reservation);
+        meet_by_all_gather(&join, (callback){all_gather, context}, size, &reservation);
     weft_status status = finish(&join, found, rank, size, team);
     wf_close(&reservation);
-    return wf_finish("team_join_allgather", status);
+    return wf_finish("team_join_all_gather", status);
 }
 
 /* This process's number in the job, or -1. */

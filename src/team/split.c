@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 typedef struct choice {
-    int colour, order;
+    int color, order;
     wf_member member;
 } choice;
 
@@ -15,7 +15,7 @@ _Static_assert(sizeof(choice) <= WF_BALLOT_BYTES, "a ballot has room for a choic
 
 typedef struct splitting {
     weft_team *whole;
-    weft_team *part; /* null for a negative colour */
+    weft_team *part; /* null for a negative color */
     wf_job *job;
     int founder;      /* the part's lowest rank in the whole, which makes the board */
     bool spans_hosts; /* then each rank is a founder, since each process has its own board */
@@ -29,7 +29,7 @@ static const choice *choice_of(const weft_team *whole, int rank)
 
 static bool same_part(const weft_team *whole, int rank)
 {
-    return choice_of(whole, rank)->colour == choice_of(whole, whole->rank)->colour;
+    return choice_of(whole, rank)->color == choice_of(whole, whole->rank)->color;
 }
 
 static int rank_in_part(const weft_team *whole, int rank)
@@ -88,7 +88,7 @@ static weft_status found(splitting *split)
     if (!members)
         return wf_no_memory();
     int fd = -1;
-    const int64_t which[] = {whole->round, choice_of(whole, whole->rank)->colour};
+    const int64_t which[] = {whole->round, choice_of(whole, whole->rank)->color};
     wf_name secret = wf_derive(&whole->home->board->secret, 's', which, sizeof which);
     split->board = wf_derive(&whole->home->board->secret, 'n', which, sizeof which);
     weft_status status = wf_board_create(members, split->part->size, &split->board, &secret, &fd);
@@ -135,7 +135,7 @@ static weft_status form(splitting *split, choice mine, weft_status status)
 {
     static const char step[] = "team_split";
     weft_team *whole = split->whole;
-    if (status == WEFT_OK && mine.colour >= 0)
+    if (status == WEFT_OK && mine.color >= 0)
         status = prepare(split, &mine.member);
     WF_TRY(wf_vote(whole, step, status, &mine, sizeof mine));
     status = split->part ? sort_out(split) : WEFT_OK;
@@ -145,7 +145,7 @@ static weft_status form(splitting *split, choice mine, weft_status status)
     return wf_vote(whole, step, status, NULL, 0);
 }
 
-weft_status weft_team_split(weft_team *team, int colour, int order, weft_team **part)
+weft_status weft_team_split(weft_team *team, int color, int order, weft_team **part)
 {
     if (part)
         *part = NULL;
@@ -153,7 +153,7 @@ weft_status weft_team_split(weft_team *team, int colour, int order, weft_team **
         return wf_finish("team_split", wf_need(team, "the team"));
     splitting split = {.whole = team};
     pthread_mutex_lock(&team->calling);
-    weft_status status = form(&split, (choice){.colour = colour, .order = order},
+    weft_status status = form(&split, (choice){.color = color, .order = order},
                               wf_need(part, "the place for the team"));
     wf_mail_discard(team);
     pthread_mutex_unlock(&team->calling);

@@ -193,7 +193,7 @@ uint32_t wf_gpu_share(const weft_team *team, int rank)
     return member->multiprocessors > sharers ? member->multiprocessors / sharers : 1;
 }
 
-static weft_status describe(const weft_team *team, int rank, weft_peer *out)
+static weft_status describe(const weft_team *team, int rank, weft_team_peer *out)
 {
     WF_TRY(wf_need(team, "the team"));
     WF_TRY(wf_check_rank(team, rank));
@@ -202,19 +202,19 @@ static weft_status describe(const weft_team *team, int rank, weft_peer *out)
     bool direct = wf_forced_route() >= WEFT_ROUTE_PROXY
                       ? rank == team->rank
                       : is_near(team, rank) || !team->no_domain[0];
-    weft_peer peer = {.route = direct               ? WEFT_ROUTE_DIRECT
-                               : wf_may_drive(team) ? WEFT_ROUTE_MLX5
-                                                    : WEFT_ROUTE_PROXY,
-                      .host = at->host,
-                      .process = at->process,
-                      .gpu = at->gpu,
-                      .multiprocessors = (int)wf_gpu_share(team, rank),
-                      .health = wf_health_of(team, rank)};
+    weft_team_peer peer = {.route = direct               ? WEFT_ROUTE_DIRECT
+                                    : wf_may_drive(team) ? WEFT_ROUTE_MLX5
+                                                         : WEFT_ROUTE_PROXY,
+                           .host = at->host,
+                           .process = at->process,
+                           .gpu = at->gpu,
+                           .multiprocessors = (int)wf_gpu_share(team, rank),
+                           .health = wf_health_of(team, rank)};
     memcpy(peer.gpu_uuid, member->gpu_uuid, sizeof peer.gpu_uuid);
-    return wf_struct_out("weft_peer", out, &peer, sizeof peer);
+    return wf_struct_out("weft_team_peer", out, &peer, sizeof peer);
 }
 
-weft_status weft_team_peer(const weft_team *team, int rank, weft_peer *peer)
+weft_status weft_team_query_peer(const weft_team *team, int rank, weft_team_peer *peer)
 {
-    return wf_finish("team_peer", describe(team, rank, peer));
+    return wf_finish("team_query_peer", describe(team, rank, peer));
 }

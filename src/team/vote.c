@@ -206,7 +206,7 @@ void wf_end_collective(weft_team *team, weft_status status)
     pthread_mutex_unlock(&team->calling);
 }
 
-static weft_status allgather(weft_team *team, const char *mine, char *all, size_t bytes)
+static weft_status all_gather(weft_team *team, const char *mine, char *all, size_t bytes)
 {
     weft_status status = WEFT_OK;
     if (bytes && (!mine || !all))
@@ -214,7 +214,7 @@ static weft_status allgather(weft_team *team, const char *mine, char *all, size_
     if (bytes > SIZE_MAX / (size_t)team->size)
         status =
             wf_fail(WEFT_INVALID, "%zu bytes from each of %d ranks overflow", bytes, team->size);
-    WF_TRY(wf_vote(team, "team_allgather", status, &bytes, sizeof bytes));
+    WF_TRY(wf_vote(team, "team_all_gather", status, &bytes, sizeof bytes));
     WF_TRY(status);
     const size_t *first = wf_payload(team, 0);
     for (int rank = 1; rank < team->size; rank++) {
@@ -227,22 +227,22 @@ static weft_status allgather(weft_team *team, const char *mine, char *all, size_
     }
     for (size_t done = 0; done < bytes; done += WF_BALLOT_BYTES) {
         size_t step = bytes - done < WF_BALLOT_BYTES ? bytes - done : WF_BALLOT_BYTES;
-        WF_TRY(wf_vote(team, "team_allgather", WEFT_OK, mine + done, step));
+        WF_TRY(wf_vote(team, "team_all_gather", WEFT_OK, mine + done, step));
         for (int rank = 0; rank < team->size; rank++)
             memcpy(all + (size_t)rank * bytes + done, wf_payload(team, rank), step);
     }
     return WEFT_OK;
 }
 
-weft_status weft_team_allgather(weft_team *team, const void *mine, void *all, size_t bytes)
+weft_status weft_team_all_gather(weft_team *team, const void *mine, void *all, size_t bytes)
 {
     weft_status status = wf_need(team, "the team");
     if (status == WEFT_OK) {
         pthread_mutex_lock(&team->calling);
-        status = allgather(team, mine, all, bytes);
+        status = all_gather(team, mine, all, bytes);
         wf_end_collective(team, status);
     }
-    return wf_finish("team_allgather", status);
+    return wf_finish("team_all_gather", status);
 }
 
 weft_status weft_team_meet(weft_team *team)

@@ -35,7 +35,7 @@ WEFT_FN void counter_for_quiet(weft_group g, stage s)
 {
     weft_signal none = weft_no_signal();
     fill(g, s, 0, from(s.rank, 0));
-    weft_put(g, s.ch, s.next, chunk(s, INBOX), chunk(s, 0), CHUNK, none, weft_count(0));
+    weft_put(g, s.ch, s.next, chunk(s, INBOX), chunk(s, 0), CHUNK, none, weft_counting(0));
     if (s.fixed)
         weft_quiet(g, s.ch);
     else

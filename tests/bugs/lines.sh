@@ -14,7 +14,7 @@ int main(void)
 {
     weft_team *team; weft_channels *channels; weft_window *window;
     weft_team_join(NULL, &team);
-    weft_channels_create(team, &(weft_requirements){.signals = 1 + weft_team_rank(team)}, &channels);
+    weft_channels_create(team, &(weft_channels_options){.signals = 1 + weft_team_rank(team)}, &channels);
     weft_window_alloc(team, 1 + weft_team_rank(team), NULL, &window);
     _exit(0);
 }

@@ -22,7 +22,7 @@ static int threads;
 static weft_status set_up(host *h, bool has_gpu)
 {
     const weft_window_options near = {.memory = has_gpu ? WEFT_MEMORY_PINNED : WEFT_MEMORY_HOST};
-    const weft_requirements needs = {.channels = 2};
+    const weft_channels_options needs = {.channels = 2};
     int rank = weft_team_rank(h->team), size = weft_team_size(h->team);
     stage *s = &h->stage;
     *s = (stage){.rank = rank,

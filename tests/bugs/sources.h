@@ -55,7 +55,7 @@ WEFT_FN void wrong_counter(weft_group g, stage s)
 {
     for (uint32_t i = 0; s.rank == 0 && i < 4; i++) {
         uint32_t buffer = i % 2;
-        weft_flags count = weft_count(buffer);
+        weft_flags count = weft_counting(buffer);
         if (i >= 2)
             weft_wait_counter(g, s.ch, s.fixed ? buffer : 0, WEFT_GE, 1, NULL);
         fill(g, s, buffer, from(0, i));

@@ -295,7 +295,7 @@ static void die_in_a_put(const test_rank *me)
     for (double start = test_now(); wf_health_of(b.team, 0) == WEFT_ALIVE; test_sleep(0.001))
         CHECK(test_now() - start < 60);
     CHECK_EQ(weft_wait(G, b.ch, 0, 0, WEFT_GE, 2, NULL), WEFT_PEER_LOST);
-    CHECK_OK(weft_get(G, b.ch, 0, AT(16), AT(0), 64, weft_count(0)));
+    CHECK_OK(weft_get(G, b.ch, 0, AT(16), AT(0), 64, weft_counting(0)));
     CHECK_EQ(weft_flush(G, b.ch), WEFT_PEER_LOST);
     CHECK_EQ(weft_wait_counter(G, b.ch, 0, WEFT_GE, 1, NULL, WEFT_TRY), WEFT_AGAIN);
     leave_bed(&b);

@@ -95,7 +95,7 @@ void open_experts(seat *s, weft_experts_options options)
 void check_digests(seat *s)
 {
     uint64_t all[MOST_RANKS];
-    CHECK_OK(weft_team_allgather(s->team, &s->digest, all, sizeof *all));
+    CHECK_OK(weft_team_all_gather(s->team, &s->digest, all, sizeof *all));
     if (s->digest != all[0])
         test_fail(__FILE__, __LINE__, "rank %d has other bits than rank 0", s->rank);
 }
@@ -103,7 +103,7 @@ void check_digests(seat *s)
 uint64_t team_total(seat *s, uint64_t mine)
 {
     uint64_t all[MOST_RANKS], total = 0;
-    CHECK_OK(weft_team_allgather(s->team, &mine, all, sizeof mine));
+    CHECK_OK(weft_team_all_gather(s->team, &mine, all, sizeof mine));
     for (int rank = 0; rank < s->size; rank++)
         total += all[rank];
     return total;

@@ -3,8 +3,8 @@
 
 static int host_of(const seat *s, int rank)
 {
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(s->team, rank, &peer));
+    weft_team_peer peer = {0};
+    CHECK_OK(weft_team_query_peer(s->team, rank, &peer));
     return peer.host;
 }
 

@@ -59,7 +59,7 @@ static weft_status spoil(const seat *s, request *r, mistake which)
         r->count = r->norm.rows = ((uint64_t)1 << 62) + 1;
         return uneven ? WEFT_OK : WEFT_INVALID;
     case ROW_TOO_LONG:
-        r->norm.hidden = WEFT_MOST_HIDDEN + 1;
+        r->norm.hidden = WEFT_MAX_HIDDEN + 1;
         return norm ? WEFT_INVALID : WEFT_OK;
     case RECEIVED_OVER_COUNTS:
         r->shares.received = (uint64_t *)r->shares.counts;

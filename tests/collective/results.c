@@ -65,7 +65,7 @@ void large_calls(seat *s)
         trial t = plain_trial(s, kind, type, count - roll(&s->dice, 100));
         t.placing = roll(&s->dice, 2) ? IN_WINDOWS : NO_WINDOWS;
         if (kind == WEFT_ALL_REDUCE_NORM) {
-            t.hidden = i % 2 ? WEFT_MOST_HIDDEN : 8192;
+            t.hidden = i % 2 ? WEFT_MAX_HIDDEN : 8192;
             t.count = count / t.hidden;
         }
         run_trial(s, t);

@@ -27,10 +27,10 @@ typedef struct player {
     int gpu; /* -1 for a rank that plays on the CPU */
 } player;
 
-static weft_peer peer_of(weft_team *team, int rank)
+static weft_team_peer peer_of(weft_team *team, int rank)
 {
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(team, rank, &peer));
+    weft_team_peer peer = {0};
+    CHECK_OK(weft_team_query_peer(team, rank, &peer));
     return peer;
 }
 
@@ -142,17 +142,17 @@ static uint64_t play(const player *self, int number, shape form)
     bool uneven = number == CASE_multicast_stays_within_the_smallest_copy;
     weft_need multicast = how->needs_switch && !uneven ? WEFT_NEED_REQUIRED : WEFT_NEED_PREFERRED;
     size_t more = uneven && weft_team_rank(self->team) + 1 < weft_team_size(self->team) ? 64 : 0;
-    weft_requirements needs = {.channels = 2 * GROUPS,
-                               .queue_depth = QUEUE_DEPTH,
-                               .signals = SIGNALS,
-                               .counters = COUNTERS,
-                               .barriers = BARRIERS,
-                               .statistics =
-                                   number == CASE_statistics_count_calls_and_bytes ||
-                                   number == CASE_multicast_statistics_count_calls_and_bytes,
-                               .memory = channel_memory(how),
-                               .multicast = multicast,
-                               .network_only = how->network_channels};
+    weft_channels_options needs = {.channels = 2 * GROUPS,
+                                   .queue_depth = QUEUE_DEPTH,
+                                   .signals = SIGNALS,
+                                   .counters = COUNTERS,
+                                   .barriers = BARRIERS,
+                                   .statistics =
+                                       number == CASE_statistics_count_calls_and_bytes ||
+                                       number == CASE_multicast_statistics_count_calls_and_bytes,
+                                   .memory = channel_memory(how),
+                                   .multicast = multicast,
+                                   .network_only = how->network_channels};
     weft_window_options options = {.memory = how->memory,
                                    .uneven = uneven,
                                    .sparse = how->sparse,
@@ -201,7 +201,7 @@ static bool play_all(const plan *test, const player *self, int number)
     char why[200] = "";
     for (int form = 0; form < (test->how.all_shapes ? SHAPE_COUNT : 1) && !why[0]; form++) {
         uint64_t failed = play(self, number, (shape)form), all[MOST_RANKS];
-        CHECK_OK(weft_team_allgather(self->team, &failed, all, sizeof failed));
+        CHECK_OK(weft_team_all_gather(self->team, &failed, all, sizeof failed));
         for (int rank = weft_team_size(self->team) - 1; rank >= 0; rank--)
             if (all[rank])
                 snprintf(why, sizeof why, ": rank %d, shape %d, %s:%u: got %u", rank, form,

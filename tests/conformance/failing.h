@@ -61,9 +61,10 @@ WEFT_FN void bad_puts(const stage *s, weft_ref to, weft_ref from, weft_ref last)
               WEFT_MISALIGNED);
     EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, weft_signal_add_at(nowhere, 1), 0),
               WEFT_INVALID);
-    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, none, weft_count(COUNTERS)),
+    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, none, weft_counting(COUNTERS)),
               WEFT_OUT_OF_BOUNDS);
-    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, none, weft_count(~0U)), WEFT_OUT_OF_BOUNDS);
+    EXPECT_EQ(try_put(s, s->ch, s->next, to, from, 8, none, weft_counting(~0U)),
+              WEFT_OUT_OF_BOUNDS);
     /* Another side's handle is not followed. */
     weft_ref foreign = to;
     foreign.view.id ^= (uint64_t)1 << WF_ID_SIDE_SHIFT;

@@ -175,8 +175,8 @@ static bed make_bed(const test_rank *me, weft_need for_channel, weft_need for_wi
     weft_channels *channels;
     weft_window *window;
     bed b = {.team = test_join(me, WEFT_GPU(prepare(me->rank)), 0)};
-    CHECK_OK(
-        weft_channels_create(b.team, &(weft_requirements){.multicast = for_channel}, &channels));
+    CHECK_OK(weft_channels_create(b.team, &(weft_channels_options){.multicast = for_channel},
+                                  &channels));
     CHECK_OK(weft_window_alloc(b.team, 1 << 20, &(weft_window_options){.multicast = for_window},
                                &window));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &b.ch));

@@ -59,7 +59,8 @@ static void copies(const bed *b)
                                          mark(b->me, bytes, place), 1, weft_no_signal(), 0));
         CHECK_OK(weft_host_barrier(b->when, b->ch, 0, 0));
         CHECK_OK(weft_host_put(b->when, b->ch, b->next, weft_at(b->view, put_to),
-                               weft_at(b->view, 0), bytes, weft_signal_add(0, 1), weft_count(0)));
+                               weft_at(b->view, 0), bytes, weft_signal_add(0, 1),
+                               weft_counting(0)));
         CHECK_OK(weft_host_get(b->when, b->ch, b->next, weft_at(b->view, get_to),
                                weft_at(b->view, 0), bytes, 0));
         CHECK_OK(weft_host_flush(b->when, b->ch, 0));
@@ -132,7 +133,7 @@ static void multicasts(const bed *b)
                                                weft_signal_add(4, 1), 0));
         CHECK_OK(weft_host_wait(b->when, b->ch, WEFT_ANY, 4, WEFT_MORE, 1, NULL, 0));
         CHECK_OK(weft_host_multicast_reduce(b->when, b->ch, place, data, count, WEFT_I32, WEFT_SUM,
-                                            weft_signal_add(5, 1), weft_count(1)));
+                                            weft_signal_add(5, 1), weft_counting(1)));
         CHECK_OK(weft_host_wait(b->when, b->ch, WEFT_ANY, 5, WEFT_MORE, ranks, NULL, 0));
         CHECK_OK(weft_host_multicast_load_reduce(b->when, b->ch, data, place, count, WEFT_U32,
                                                  WEFT_SUM, 0));
@@ -185,7 +186,7 @@ static void mistakes(const bed *b)
     weft_channels *frugal;
     weft_channel ch;
     CHECK_OK(weft_channels_create(
-        b->by.team, &(weft_requirements){.window_signals = WEFT_NEED_DECLINED}, &frugal));
+        b->by.team, &(weft_channels_options){.window_signals = WEFT_NEED_DECLINED}, &frugal));
     CHECK_OK(weft_channels_get(frugal, 0, WEFT_SIDE_DEFAULT, &ch));
     CHECK_FAILS(weft_host_notify(b->when, ch, 0, weft_signal_add_at(start, 1), 0), WEFT_UNSUPPORTED,
                 "declined");
@@ -220,7 +221,7 @@ void try_host_calls(issuer by)
              .me = me,
              .next = (me + 1) % size,
              .prev = (me + size - 1) % size};
-    CHECK_OK(weft_channels_create(by.team, &(weft_requirements){.statistics = 1}, &b.channels));
+    CHECK_OK(weft_channels_create(by.team, &(weft_channels_options){.statistics = 1}, &b.channels));
     CHECK_OK(weft_window_alloc(
         by.team, BYTES, &(weft_window_options){.multicast = WEFT_NEED_PREFERRED}, &b.window));
     CHECK_OK(weft_channels_get(b.channels, 0, WEFT_SIDE_DEFAULT, &b.ch));

@@ -98,7 +98,7 @@ WEFT_FN void counters_free_the_source(const stage *s)
     for (uint32_t round = 0; round < rounds; round++) {
         fill(s, 0, 200, round);
         OK(weft_put(s->g, s->ch, s->next, at(s, HALF + 512 * (uint64_t)round), at(s, 0), 200,
-                    weft_no_signal(), weft_count(1)));
+                    weft_no_signal(), weft_counting(1)));
         OK(weft_wait_counter(s->g, s->ch, 1, WEFT_MORE, 1, &seen));
         EXPECT_EQ(seen, start + round + 1);
     }
@@ -107,15 +107,15 @@ WEFT_FN void counters_free_the_source(const stage *s)
         check_landing(s, HALF + 512 * (uint64_t)round, 200, s->prev, round);
 
     /* A get counts once it has landed; and every other operation counts too. */
-    OK(weft_get(s->g, s->ch, s->next, at(s, 4096), at(s, 0), 200, weft_count(0)));
+    OK(weft_get(s->g, s->ch, s->next, at(s, 4096), at(s, 0), 200, weft_counting(0)));
     OK(weft_wait_counter(s->g, s->ch, 0, WEFT_EQ, 1, WF_NULL));
     check_landing(s, 4096, 200, s->next, (uint32_t)rounds - 1);
-    OK(weft_put_value(s->g, s->ch, s->next, at(s, 8192), 1, 8, weft_no_signal(), weft_count(0)));
-    OK(weft_get_value(s->g, s->ch, s->next, at(s, 8200), 8, &seen, weft_count(0)));
-    OK(weft_notify(s->g, s->ch, s->next, weft_signal_add_at(at(s, 8208), 1), weft_count(0)));
-    OK(weft_atomic64(s->g, s->ch, s->next, at(s, 8208), WEFT_ADD, 1, WF_NULL, weft_count(0)));
+    OK(weft_put_value(s->g, s->ch, s->next, at(s, 8192), 1, 8, weft_no_signal(), weft_counting(0)));
+    OK(weft_get_value(s->g, s->ch, s->next, at(s, 8200), 8, &seen, weft_counting(0)));
+    OK(weft_notify(s->g, s->ch, s->next, weft_signal_add_at(at(s, 8208), 1), weft_counting(0)));
+    OK(weft_atomic64(s->g, s->ch, s->next, at(s, 8208), WEFT_ADD, 1, WF_NULL, weft_counting(0)));
     OK(weft_packet_put(s->g, s->ch, s->next, at(s, 8216), bytes_on(s, s->me, 0), 9, 1,
-                       weft_count(0)));
+                       weft_counting(0)));
     OK(weft_quiet(s->g, s->ch));
     OK(weft_wait_counter(s->g, s->ch, 0, WEFT_GE, 6, &seen));
     EXPECT_EQ(seen, 6);

@@ -70,10 +70,10 @@ WEFT_FN void multicast_signals_reach_every_rank(const stage *s)
     const weft_ref in_pad = weft_at(weft_pad(s->window), 2048 - 8), word = weft_at(s->window, 64);
     for (uint64_t i = 0; i < each; i++) {
         OK(notify_all(s, s->common, weft_signal_add(3, 1), i % 2 ? WEFT_WEAK : 0));
-        OK(notify_all(s, s->ch, weft_signal_add_at(in_pad, 3), weft_count(1)));
-        OK(store_all(s, at(s, 0), WF_NULL, 0, weft_signal_add_at(word, 5), weft_count(1)));
+        OK(notify_all(s, s->ch, weft_signal_add_at(in_pad, 3), weft_counting(1)));
+        OK(store_all(s, at(s, 0), WF_NULL, 0, weft_signal_add_at(word, 5), weft_counting(1)));
     }
-    OK(notify_all(s, s->ch, weft_no_signal(), weft_count(1)));
+    OK(notify_all(s, s->ch, weft_no_signal(), weft_counting(1)));
     OK(weft_wait_counter(s->g, s->ch, 1, WEFT_EQ, 2 * each + 1, WF_NULL));
     if (s->group != 0)
         return;
@@ -184,7 +184,7 @@ WEFT_FN void multicast_mistakes_get_a_status_and_write_nothing(const stage *s)
     EXPECT_EQ(store_all(s, wf_nowhere(0), data, 8, add, 0), WEFT_INVALID);
     EXPECT_EQ(store_all(s, to, WF_NULL, 8, add, 0), WEFT_INVALID);
     EXPECT_EQ(store_all(s, to, data, 8, add, 16), WEFT_INVALID);
-    EXPECT_EQ(store_all(s, to, data, 8, add, weft_count(COUNTERS)), WEFT_OUT_OF_BOUNDS);
+    EXPECT_EQ(store_all(s, to, data, 8, add, weft_counting(COUNTERS)), WEFT_OUT_OF_BOUNDS);
     EXPECT_EQ(store_all(s, to, data, 8, weft_signal_add(SIGNALS, 1), 0), WEFT_OUT_OF_BOUNDS);
     EXPECT_EQ(store_all(s, to, data, 8, weft_signal_add_at(at(s, 4), 1), 0), WEFT_MISALIGNED);
     EXPECT_EQ(notify_all(s, s->ch, weft_signal_set_at(wf_nowhere(0), 1), 0), WEFT_INVALID);

@@ -64,8 +64,8 @@ void go_on_as_a_pair(seat *s, box room, int a, int b)
 
 weft_health health_of(const seat *s, int rank)
 {
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(s->team, rank, &peer));
+    weft_team_peer peer = {0};
+    CHECK_OK(weft_team_query_peer(s->team, rank, &peer));
     return peer.health;
 }
 
@@ -86,7 +86,7 @@ void await_waits(const seat *s, int rank, int count)
 
 void gather_pids(const seat *s, pid_t pids[MOST_PIDS])
 {
-    CHECK_OK(weft_team_allgather(s->team, &(pid_t){getpid()}, pids, sizeof(pid_t)));
+    CHECK_OK(weft_team_all_gather(s->team, &(pid_t){getpid()}, pids, sizeof(pid_t)));
     line_up(s->me);
 }
 

@@ -18,7 +18,7 @@ static bed make_bed(int rank, int size, weft_memory memory)
 {
     bed b;
     weft_team_options options = {.gpu = WEFT_GPU(rank), .timeout = PATIENT};
-    weft_requirements needs = {.channels = 2, .memory = memory};
+    weft_channels_options needs = {.channels = 2, .memory = memory};
     CHECK_OK(weft_team_join_key("signals", rank, size, &options, &b.team));
     CHECK_OK(weft_channels_create(b.team, &needs, &b.channels));
     CHECK_OK(weft_window_alloc(b.team, 8, &(weft_window_options){.memory = memory}, &b.window));

@@ -15,7 +15,7 @@ static inline bed make_bed(weft_team *team, weft_memory memory = WEFT_MEMORY_DEF
 {
     int me = weft_team_rank(team), size = weft_team_size(team);
     bed b = {team, nullptr, {}, me, (me + 1) % size, (me + size - 1) % size};
-    weft_requirements needs = {};
+    weft_channels_options needs = {};
     needs.memory = memory;
     CHECK_OK(weft_channels_create(team, &needs, &b.channels));
     CHECK_OK(weft_channels_get(b.channels, 0, WEFT_SIDE_GPU, &b.ch));

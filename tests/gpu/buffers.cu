@@ -245,10 +245,10 @@ static void free_a_full_gpu(weft_team *team, weft_memory memory)
     bed b = make_bed(team, memory);
     weft_window *window = make_window(b, 64, memory);
     weft_view pad;
-    weft_peer self = {};
+    weft_team_peer self = {};
     int each = 0;
     CHECK_OK(weft_window_pad_view(window, WEFT_SIDE_GPU, &pad));
-    CHECK_OK(weft_team_peer(team, 0, &self));
+    CHECK_OK(weft_team_query_peer(team, 0, &self));
     CHECK_CUDA(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&each, fill_and_wait, 1024, 0));
     uint64_t blocks = (uint64_t)each * self.multiprocessors, word;
     /* The first use of a signal comes while the GPU is full, too. */

@@ -104,7 +104,7 @@ static void rank_main(const test_rank *me)
     for (int nth = 1, more = 1; more; nth++) {
         countdown = me->rank == 1 ? nth : 0;
         int step = set_up(me, memory), mine[2] = {step, countdown <= 0}, all[2][2];
-        CHECK_OK(weft_team_allgather(referee, mine, all, sizeof mine));
+        CHECK_OK(weft_team_all_gather(referee, mine, all, sizeof mine));
         CHECK_EQ(all[0][0], all[1][0]);
         for (long count : live)
             CHECK_EQ(count, 0);

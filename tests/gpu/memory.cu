@@ -68,9 +68,9 @@ static void allocated_rank(const test_rank *me)
 {
     bed b = make_bed(test_join_gpu(me, 0));
     for (int rank = 0; rank < me->size; rank++) {
-        weft_peer peer = {};
+        weft_team_peer peer = {};
         cudaDeviceProp properties;
-        CHECK_OK(weft_team_peer(b.team, rank, &peer));
+        CHECK_OK(weft_team_query_peer(b.team, rank, &peer));
         CHECK_CUDA(cudaGetDeviceProperties(&properties, rank % test_gpus()));
         CHECK(peer.gpu == rank % test_gpus() && memcmp(peer.gpu_uuid, &properties.uuid, 16) == 0);
         CHECK(peer.multiprocessors >= properties.multiProcessorCount / me->size);
@@ -115,7 +115,7 @@ static void uneven_rank(const test_rank *me)
     bed b = make_bed(test_join_gpu(me, 0));
     size_t available, total, all[2];
     CHECK_CUDA(cudaMemGetInfo(&available, &total));
-    CHECK_OK(weft_team_allgather(b.team, &available, all, sizeof available));
+    CHECK_OK(weft_team_all_gather(b.team, &available, all, sizeof available));
     if (all[0] < 41 * GIB)
         test_skip("the GPU has less than 41 GiB free");
     weft_window_options options = {};
@@ -262,10 +262,10 @@ static void two_teams_rank(const test_rank *me)
     CHECK_OK(weft_team_split(b.team, 0, -b.me, &other));
     bed c = make_bed(other);
     weft_team *alone;
-    weft_peer shares[2] = {};
+    weft_team_peer shares[2] = {};
     CHECK_OK(weft_team_split(b.team, b.me, 0, &alone));
-    CHECK_OK(weft_team_peer(b.team, b.me, &shares[0]));
-    CHECK_OK(weft_team_peer(alone, 0, &shares[1]));
+    CHECK_OK(weft_team_query_peer(b.team, b.me, &shares[0]));
+    CHECK_OK(weft_team_query_peer(alone, 0, &shares[1]));
     CHECK_EQ(shares[1].multiprocessors, shares[0].multiprocessors);
     weft_team_leave(alone);
     char *kinds[2];

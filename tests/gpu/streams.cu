@@ -206,7 +206,7 @@ static void crowd_rank(const test_rank *me)
 {
     inside_force_ring();
     weft_team *team = test_join_gpu(me, 0);
-    weft_requirements needs = {};
+    weft_channels_options needs = {};
     needs.queue_depth = 4;
     needs.memory = WEFT_MEMORY_PINNED;
     bed b = {team};
@@ -232,11 +232,11 @@ static void pcie_rank(const test_rank *me)
     weft_team *team = test_join_gpu(me, 0);
     inside_pretend_pcie(team);
     bed b = make_bed(team);
-    weft_requirements needs = {};
+    weft_channels_options needs = {};
     weft_channels *refused;
     needs.window_signals = WEFT_NEED_REQUIRED;
     CHECK_FAILS(weft_channels_create(team, &needs, &refused), WEFT_UNSUPPORTED,
-                "the requirement `window_signals`");
+                "the option `window_signals`");
     weft_ref word = weft_at(view_of(make_window(b, 8)), 0);
     CHECK_FAILS(weft_host_atomic(weft_now(), b.ch, 0, word, 8, WEFT_ADD, 1, nullptr, 0),
                 WEFT_UNSUPPORTED, "not known to be atomic");
@@ -244,8 +244,8 @@ static void pcie_rank(const test_rank *me)
                               WEFT_SINGLE_WRITER));
     CHECK_OK(weft_host_wait_word(weft_now(), b.ch, b.prev, word, WEFT_EQ, 4, nullptr, 0));
     for (int rank = 0; rank < me->size; rank++)
-        CHECK_OK(
-            weft_host_notify(weft_now(), b.ch, rank, weft_signal_add(0, 1 << b.me), weft_count(0)));
+        CHECK_OK(weft_host_notify(weft_now(), b.ch, rank, weft_signal_add(0, 1 << b.me),
+                                  weft_counting(0)));
     CHECK_OK(
         weft_host_wait(weft_now(), b.ch, WEFT_ANY, 0, WEFT_EQ, (1 << me->size) - 1, nullptr, 0));
     CHECK_OK(weft_host_wait_counter(weft_now(), b.ch, 0, WEFT_EQ, me->size, nullptr, 0));

@@ -9,7 +9,7 @@ static bool agree(weft_team *judges, weft_status status)
     weft_status all[2];
     if (status != WEFT_OK)
         CHECK(strstr(weft_last_error(), "hip") && !strstr(weft_last_error(), ": cu"));
-    CHECK_OK(weft_team_allgather(judges, &status, all, sizeof status));
+    CHECK_OK(weft_team_all_gather(judges, &status, all, sizeof status));
     CHECK_EQ(all[0], all[1]);
     return status == WEFT_OK;
 }
@@ -21,7 +21,7 @@ static bool set_up(const test_rank *me, weft_team *judges, int nth)
     weft_id id, ids[2];
     bed b = {0};
     CHECK_OK(weft_id_make(&id));
-    CHECK_OK(weft_team_allgather(judges, &id, ids, sizeof id));
+    CHECK_OK(weft_team_all_gather(judges, &id, ids, sizeof id));
     if (me->rank == victim)
         fake_arm((fake_fault){.nth = nth});
     weft_team_options options = {.gpu = WEFT_GPU(me->rank), .timeout = 20};
@@ -31,7 +31,7 @@ static bool set_up(const test_rank *me, weft_team *judges, int nth)
     const char *call = fake_disarm();
     /* Without its kernels the library goes on, and refuses host calls. */
     bool mine[2] = {call != NULL, call && strstr(call, "hipModule")}, all[2][2];
-    CHECK_OK(weft_team_allgather(judges, mine, all, sizeof mine));
+    CHECK_OK(weft_team_all_gather(judges, mine, all, sizeof mine));
     CHECK(made || all[victim][0]);
     if (made && !all[victim][1])
         bed_pass_on(&b, nth % 16);

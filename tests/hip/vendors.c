@@ -23,9 +23,9 @@ static void *load(const char *path)
 static bool takes_amd(int choice)
 {
     weft_team *team;
-    weft_peer peer = {0};
+    weft_team_peer peer = {0};
     CHECK_OK(weft_team_join_key("vendors", 0, 1, &(weft_team_options){.gpu = choice}, &team));
-    CHECK_OK(weft_team_peer(team, 0, &peer));
+    CHECK_OK(weft_team_query_peer(team, 0, &peer));
     CHECK_EQ(peer.multiprocessors, wf_cu.amd ? 120 : 132);
     weft_team_leave(team);
     return wf_cu.amd;

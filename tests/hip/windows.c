@@ -49,8 +49,8 @@ static void tell_apart(const test_rank *me)
 {
     weft_team *team = test_join(me, WEFT_GPU(me->rank / 2), 0);
     for (int rank = 0; rank < me->size; rank++) {
-        weft_peer peer = {0};
-        CHECK_OK(weft_team_peer(team, rank, &peer));
+        weft_team_peer peer = {0};
+        CHECK_OK(weft_team_query_peer(team, rank, &peer));
         CHECK(peer.gpu == rank / 2 * 2 && peer.multiprocessors == 60);
     }
     weft_team_leave(team);

@@ -8,7 +8,7 @@ foreach(call accept4 aligned_alloc bind calloc connect fallocate fopen free ftru
 endforeach()
 
 foreach(topic bad_calls bad_joins exits faults hosts launcher lifetimes registering relays
-        requirements teams topology windows)
+        options teams topology windows)
   weft_test(${topic} ${topic}.c)
   target_link_libraries(test-${topic} PRIVATE host-support)
 endforeach()

@@ -12,7 +12,7 @@ RANKS(null_teams_and_ids, 1, 1)
     weft_team *team;
     weft_window *window;
     weft_channels *channels;
-    weft_peer peer = {0};
+    weft_team_peer peer = {0};
     weft_report report = {0};
     weft_location location = {0};
     int64_t word = 0;
@@ -20,7 +20,7 @@ RANKS(null_teams_and_ids, 1, 1)
     NULL_IS_REFUSED(weft_team_join(NULL, NULL));
     NULL_IS_REFUSED(weft_team_join_id(NULL, 0, 1, NULL, &team));
     NULL_IS_REFUSED(weft_team_join_id(&me->id, 0, 1, NULL, NULL));
-    NULL_IS_REFUSED(weft_team_join_allgather(NULL, NULL, 0, 1, NULL, &team));
+    NULL_IS_REFUSED(weft_team_join_all_gather(NULL, NULL, 0, 1, NULL, &team));
     NULL_IS_REFUSED(weft_team_join_key(NULL, 0, 1, NULL, &team));
     NULL_IS_REFUSED(weft_team_join_key("", 0, 1, NULL, NULL));
     NULL_IS_REFUSED(weft_team_join_device(NULL, &word, 1, 0, NULL, &team));
@@ -29,9 +29,9 @@ RANKS(null_teams_and_ids, 1, 1)
     team = (weft_team *)&word;
     NULL_IS_REFUSED(weft_team_split(NULL, 0, 0, &team));
     CHECK(!team);
-    NULL_IS_REFUSED(weft_team_peer(NULL, 0, &peer));
+    NULL_IS_REFUSED(weft_team_query_peer(NULL, 0, &peer));
     NULL_IS_REFUSED(weft_team_meet(NULL));
-    NULL_IS_REFUSED(weft_team_allgather(NULL, &word, &word, 8));
+    NULL_IS_REFUSED(weft_team_all_gather(NULL, &word, &word, 8));
     NULL_IS_REFUSED(weft_team_abort(NULL, ""));
     NULL_IS_REFUSED(weft_team_status(NULL, &report));
     NULL_IS_REFUSED(weft_team_clear(NULL));
@@ -109,12 +109,12 @@ EVERYWHERE(null_places_for_results)
     CHECK_FAILS(weft_window_register(team, all, 8, NULL, good ? &window : NULL), WEFT_INVALID,
                 message);
     CHECK_FAILS(weft_channels_create(team, NULL, good ? &channels : NULL), WEFT_INVALID, message);
-    NULL_IS_REFUSED(weft_team_allgather(team, &me->rank, good ? all : NULL, sizeof *all));
-    NULL_IS_REFUSED(weft_team_allgather(team, good ? &me->rank : NULL, all, sizeof *all));
+    NULL_IS_REFUSED(weft_team_all_gather(team, &me->rank, good ? all : NULL, sizeof *all));
+    NULL_IS_REFUSED(weft_team_all_gather(team, good ? &me->rank : NULL, all, sizeof *all));
 
     window = window_of(team, 8);
     CHECK_OK(weft_channels_create(team, NULL, &channels));
-    NULL_IS_REFUSED(weft_team_peer(team, 0, NULL));
+    NULL_IS_REFUSED(weft_team_query_peer(team, 0, NULL));
     NULL_IS_REFUSED(weft_team_locate(team, weft_window_pointer(window, 0), NULL));
     NULL_IS_REFUSED(weft_window_query(window, NULL));
     NULL_IS_REFUSED(weft_window_query_peer(window, 0, NULL));
@@ -130,12 +130,12 @@ RANKS(ranks_and_ids_out_of_range, 2, 1)
     static const int ranks[] = {-1, 2, INT32_MAX, INT32_MIN};
     weft_team *team = join(me);
     weft_window *window = window_of(team, 8);
-    weft_peer peer = {0};
+    weft_team_peer peer = {0};
     weft_window_peer copy = {0};
     weft_report report = {0};
     for (size_t i = 0; i < COUNT(ranks); i++) {
         const char *message = text("rank %d is outside a team of 2", ranks[i]);
-        CHECK_FAILS(weft_team_peer(team, ranks[i], &peer), WEFT_BAD_RANK, message);
+        CHECK_FAILS(weft_team_query_peer(team, ranks[i], &peer), WEFT_BAD_RANK, message);
         CHECK_FAILS(weft_team_waiting(team, ranks[i], 0, &report), WEFT_BAD_RANK, message);
         CHECK_FAILS(weft_window_query_peer(window, ranks[i], &copy), WEFT_BAD_RANK, message);
         CHECK(!weft_window_pointer(window, ranks[i]));
@@ -189,7 +189,7 @@ EVERYWHERE(zero_and_overflowing_sizes)
     }
     check_refused(me, team, 4096, (weft_window_options){.pad_bytes = SIZE_MAX}, WEFT_INVALID,
                   "rank 1: a pad has 1 to");
-    CHECK_FAILS(weft_team_allgather(team, &base, &base, SIZE_MAX / 2), WEFT_INVALID, "overflow");
+    CHECK_FAILS(weft_team_all_gather(team, &base, &base, SIZE_MAX / 2), WEFT_INVALID, "overflow");
     check_team(team, me->rank, me->size);
     weft_team_leave(team);
 }
@@ -203,7 +203,7 @@ EVERYWHERE(sizes_and_options_that_differ)
     check_refused(me, team, 4096, (weft_window_options){.pad_bytes = 5000}, WEFT_MISMATCH,
                   "rank 1 asked for 5000 bytes of pad");
     check_refused(me, team, 4096, (weft_window_options){.uneven = 2}, WEFT_MISMATCH, "`uneven`");
-    CHECK_FAILS(weft_team_allgather(team, "abc", all, me->rank == 3 ? 0 : 4), WEFT_MISMATCH,
+    CHECK_FAILS(weft_team_all_gather(team, "abc", all, me->rank == 3 ? 0 : 4), WEFT_MISMATCH,
                 "rank 3 gave 0 bytes, rank 0 gave 4");
     check_team(team, me->rank, me->size);
     weft_team_leave(team);
@@ -284,7 +284,7 @@ static weft_status collective(weft_team *team, size_t which)
     case 0:
         return weft_team_meet(team);
     case 1:
-        return weft_team_allgather(team, NULL, NULL, 0);
+        return weft_team_all_gather(team, NULL, NULL, 0);
     case 2:
         return weft_team_split(team, 0, 0, &part);
     case 3:
@@ -296,7 +296,7 @@ static weft_status collective(weft_team *team, size_t which)
     }
 }
 
-static const char *const collectives[] = {"team_meet",    "team_allgather",  "team_split",
+static const char *const collectives[] = {"team_meet",    "team_all_gather", "team_split",
                                           "window_alloc", "window_register", "channels_create"};
 
 EVERYWHERE(different_collective_calls)

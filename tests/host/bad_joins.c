@@ -253,12 +253,12 @@ RANKS(a_callback_that_fails, 1, 1)
     (void)me;
     weft_team *team;
     int result = 42;
-    CHECK_FAILS(weft_team_join_allgather(refuse, &result, 0, 2, NULL, &team), WEFT_SYSTEM_ERROR,
+    CHECK_FAILS(weft_team_join_all_gather(refuse, &result, 0, 2, NULL, &team), WEFT_SYSTEM_ERROR,
                 "the all-gather callback returned 42");
     result = 0;
-    CHECK_FAILS(weft_team_join_allgather(refuse, &result, 0, 2, NULL, &team), WEFT_SYSTEM_ERROR,
+    CHECK_FAILS(weft_team_join_all_gather(refuse, &result, 0, 2, NULL, &team), WEFT_SYSTEM_ERROR,
                 "rank 0: it could not make an id, or the all-gather callback dropped it");
-    CHECK_FAILS(weft_team_join_allgather(refuse, &result, 0, -2, NULL, &team), WEFT_INVALID,
+    CHECK_FAILS(weft_team_join_all_gather(refuse, &result, 0, -2, NULL, &team), WEFT_INVALID,
                 "not -2");
 }
 

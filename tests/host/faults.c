@@ -190,7 +190,7 @@ RANKS(making_an_id_for_a_callback, 3, 1)
     weft_team *team;
     /* The first names the process. */
     trap_set(CALL_getrandom, me->rank == 1 ? 2 : 0, false);
-    CHECK_FAILS(weft_team_join_allgather(gather, (void *)me, me->rank, me->size, &options, &team),
+    CHECK_FAILS(weft_team_join_all_gather(gather, (void *)me, me->rank, me->size, &options, &team),
                 WEFT_SYSTEM_ERROR,
                 me->rank == 1 ? "getrandom failed" : "rank 1: it could not make an id");
 }

@@ -28,17 +28,17 @@ static void check_votes(weft_team *team)
     for (uint64_t round = 1; round <= WORDS; round += 3) {
         for (uint64_t i = 0; i < round; i++)
             mine[i] = round * i * (uint64_t)(weft_team_rank(team) + 1);
-        CHECK_OK(weft_team_allgather(team, mine, all, 8 * round));
+        CHECK_OK(weft_team_all_gather(team, mine, all, 8 * round));
         for (uint64_t rank = 0; rank < (uint64_t)weft_team_size(team); rank++)
             for (uint64_t i = 0; i < round; i++)
                 CHECK_EQ(((uint64_t *)all)[rank * round + i], round * i * (rank + 1));
     }
 }
 
-static weft_peer place_of(const weft_team *team, int rank)
+static weft_team_peer place_of(const weft_team *team, int rank)
 {
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(team, rank, &peer));
+    weft_team_peer peer = {0};
+    CHECK_OK(weft_team_query_peer(team, rank, &peer));
     return peer;
 }
 
@@ -48,7 +48,7 @@ HOSTS(ranks_vote_and_know_their_hosts, 3, 6, 2)
     for (int time = 0; time < 2; time++) {
         weft_team *team = join(me);
         for (int rank = 0; rank < me->size; rank++) {
-            weft_peer peer = place_of(team, rank);
+            weft_team_peer peer = place_of(team, rank);
             CHECK_EQ(peer.host, rank / 4 * 4);
             CHECK_EQ(peer.process, rank / 2 * 2);
             CHECK_EQ(peer.route, rank / 4 == me->host ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
@@ -65,7 +65,7 @@ HOSTS(windows_are_refused_if_all_must_be_direct, 2, 2, 1)
     weft_window *window;
     CHECK_FAILS(weft_window_alloc(team, 8, NULL, &window), WEFT_UNSUPPORTED,
                 "WEFT_ROUTE is direct, but the team spans hosts");
-    CHECK_FAILS(me->rank ? weft_team_meet(team) : weft_team_allgather(team, NULL, NULL, 0),
+    CHECK_FAILS(me->rank ? weft_team_meet(team) : weft_team_all_gather(team, NULL, NULL, 0),
                 WEFT_MISMATCH, "rank 1 called team_meet");
     check_votes(team);
     weft_team_leave(team);
@@ -129,7 +129,7 @@ static weft_status join_by_callback(const test_rank *me, const char *address, we
 {
     weft_team_options options = on_cpu(PATIENT);
     options.address = address;
-    return weft_team_join_allgather(gather, (void *)me, me->rank, me->size, &options, team);
+    return weft_team_join_all_gather(gather, (void *)me, me->rank, me->size, &options, team);
 }
 
 HOSTS(a_callback_finds_out_that_it_needs_an_address, 2, 2, 2)

@@ -236,7 +236,7 @@ RANKS(ids_are_never_reused, 2, 1)
         last = id_of(window);
         weft_window_free(window);
     }
-    CHECK_OK(weft_team_allgather(team, &last, all, sizeof last));
+    CHECK_OK(weft_team_all_gather(team, &last, all, sizeof last));
     CHECK_EQ(all[0], all[1]);
     /* An old id does not name the window that has its slot now. */
     weft_window *young = window_of(team, 64);

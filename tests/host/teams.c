@@ -54,17 +54,17 @@ static int gather_in_scratch(void *context, const void *mine, void *all, size_t 
 
 static int gather_in_team(void *team, const void *mine, void *all, size_t bytes)
 {
-    return (int)weft_team_allgather(team, mine, all, bytes);
+    return (int)weft_team_all_gather(team, mine, all, bytes);
 }
 
 EVERYWHERE(join_by_callback)
 {
     weft_team_options options = on_cpu(PATIENT);
     weft_team *first, *second;
-    CHECK_OK(weft_team_join_allgather(gather_in_scratch, (void *)me, me->rank, me->size, &options,
-                                      &first));
+    CHECK_OK(weft_team_join_all_gather(gather_in_scratch, (void *)me, me->rank, me->size, &options,
+                                       &first));
     CHECK_OK(
-        weft_team_join_allgather(gather_in_team, first, me->rank, me->size, &options, &second));
+        weft_team_join_all_gather(gather_in_team, first, me->rank, me->size, &options, &second));
     check_team(first, me->rank, me->size);
     weft_team_leave(first);
     check_team(second, me->rank, me->size);
@@ -79,7 +79,7 @@ RANKS(a_key_serves_again, 2, 4)
     for (int round = 0; round < 20; round++) {
         weft_team *team;
         CHECK_OK(weft_team_join_key(me->thread < 2 ? "" : "key", me->rank % 2, 2, &options, &team));
-        CHECK_OK(weft_team_allgather(team, &mine, all, sizeof mine));
+        CHECK_OK(weft_team_all_gather(team, &mine, all, sizeof mine));
         CHECK(all[0] == mine && all[1] == mine);
         weft_team_leave(team);
     }
@@ -97,11 +97,11 @@ RANKS(devices_give_ranks_and_are_part_of_the_key, 1, 5)
     weft_team_leave(team);
 }
 
-static weft_team *part_of(weft_team *team, int colour, int order)
+static weft_team *part_of(weft_team *team, int color, int order)
 {
     weft_team *part = team;
-    CHECK_OK(weft_team_split(team, colour, order, &part));
-    CHECK((part != NULL) == (colour >= 0));
+    CHECK_OK(weft_team_split(team, color, order, &part));
+    CHECK((part != NULL) == (color >= 0));
     return part;
 }
 
@@ -110,7 +110,7 @@ static void check_part(const test_rank *me, weft_team *part, int size, const int
 {
     int all[8], rank = weft_team_rank(part);
     CHECK_EQ(weft_team_size(part), size);
-    CHECK_OK(weft_team_allgather(part, &me->rank, all, sizeof *all));
+    CHECK_OK(weft_team_all_gather(part, &me->rank, all, sizeof *all));
     CHECK(memcmp(all, members, (size_t)size * sizeof *all) == 0);
     CHECK_EQ(all[rank], me->rank);
     check_team(part, rank, size);
@@ -163,14 +163,14 @@ EVERYWHERE(allgather_of_odd_sizes)
         unsigned char *mine = i % 2 ? all + bytes * (size_t)me->rank : apart;
         for (size_t at = 0; at < bytes; at++)
             mine[at] = pattern(me->rank, at);
-        CHECK_OK(weft_team_allgather(team, mine, all, bytes));
+        CHECK_OK(weft_team_all_gather(team, mine, all, bytes));
         for (size_t at = 0; at < total; at++)
             CHECK_EQ(all[at], pattern((int)(at / bytes), at % bytes));
         CHECK_EQ(all[total], 0);
         free(all);
         free(apart);
     }
-    CHECK_OK(weft_team_allgather(team, NULL, NULL, 0));
+    CHECK_OK(weft_team_all_gather(team, NULL, NULL, 0));
     weft_team_leave(team);
 }
 

@@ -4,10 +4,10 @@
 
 #include <string.h>
 
-static weft_peer place_of(const weft_team *team, int rank)
+static weft_team_peer place_of(const weft_team *team, int rank)
 {
-    weft_peer peer = {.struct_size = sizeof peer};
-    CHECK_OK(weft_team_peer(team, rank, &peer));
+    weft_team_peer peer = {.struct_size = sizeof peer};
+    CHECK_OK(weft_team_query_peer(team, rank, &peer));
     return peer;
 }
 
@@ -15,12 +15,12 @@ EVERYWHERE(ranks_know_their_processes)
 {
     weft_team *team = join(me);
     int processes[4];
-    CHECK_OK(weft_team_allgather(team, &me->process, processes, sizeof *processes));
+    CHECK_OK(weft_team_all_gather(team, &me->process, processes, sizeof *processes));
     for (int rank = 0; rank < me->size; rank++) {
         int lowest = 0;
         while (processes[lowest] != processes[rank])
             lowest++;
-        weft_peer peer = place_of(team, rank);
+        weft_team_peer peer = place_of(team, rank);
         CHECK_EQ(peer.process, lowest);
         CHECK_EQ(peer.host, 0);
         CHECK_EQ(peer.gpu, -1);
@@ -54,7 +54,7 @@ typedef struct made_up {
     int process;
     int uuid; /* its last byte */
     int multiprocessors;
-    weft_peer wanted;
+    weft_team_peer wanted;
 } made_up;
 
 /* Threads join as the records say, with no device behind them. */
@@ -85,7 +85,7 @@ static weft_team *pretend(const test_rank *me, const made_up *records, wf_job *j
         CHECK_OK(wf_team_enter(team, &shared->name, -1, &job));
     CHECK_OK(wf_topology_settle(team, WEFT_OK));
     for (int rank = 0; rank < me->size; rank++) {
-        weft_peer peer = place_of(team, rank);
+        weft_team_peer peer = place_of(team, rank);
         CHECK_EQ(peer.process, records[rank].wanted.process);
         CHECK_EQ(peer.gpu, records[rank].wanted.gpu);
         CHECK_EQ(peer.multiprocessors, records[rank].wanted.multiprocessors);

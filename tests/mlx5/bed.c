@@ -14,7 +14,7 @@ typedef struct plan {
 
 void equip(seat *s)
 {
-    const weft_requirements needs = {
+    const weft_channels_options needs = {
         .queue_depth = s->how->depth, .memory = s->how->channels, .statistics = s->how->depth == 4};
     s->rank = weft_team_rank(s->team);
     CHECK_OK(weft_channels_create(s->team, &needs, &s->channels));

@@ -42,7 +42,7 @@ typedef struct kit {
 
 static weft_status make_kit(weft_team *team, uint32_t sparse, kit *made)
 {
-    const weft_requirements needs = {
+    const weft_channels_options needs = {
         .channels = 2, .network_only = 1, .memory = sparse ? WEFT_MEMORY_HOST : 0};
     *made = (kit){0};
     weft_status status = weft_channels_create(team, &needs, &made->channels);
@@ -343,8 +343,8 @@ static void fail_each_call(const test_rank *me)
             const weft_status status = make_kit(team, 0, &made);
             const bool mine = driver ? fake_disarm() : nic->failed();
             nic->fail(0);
-            CHECK_OK(weft_team_allgather(whole, &mine, sprang, sizeof mine));
-            CHECK_OK(weft_team_allgather(whole, &status, statuses, sizeof status));
+            CHECK_OK(weft_team_all_gather(whole, &mine, sprang, sizeof mine));
+            CHECK_OK(weft_team_all_gather(whole, &status, statuses, sizeof status));
             CHECK(statuses[0] == statuses[1] && (sprang[0] || status == WEFT_OK));
             failures += status != WEFT_OK;
             /* What has failed can be tried again. */

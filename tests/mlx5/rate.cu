@@ -160,7 +160,7 @@ static void run_rank(const test_rank *me)
     *shared = {};
     cudaStream_t stream = test_stream(), other = test_stream();
     weft_team *team = test_join(me, WEFT_GPU_CURRENT, 0);
-    weft_requirements needs = {};
+    weft_channels_options needs = {};
     needs.channels = asked.blocks;
     needs.queue_depth = asked.depth;
     weft_channels *channels;

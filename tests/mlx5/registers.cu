@@ -1,4 +1,4 @@
-/* Kernels whose registers docs/speed.md counts, with the mlx5 route's code and without. */
+/* Kernels whose registers docs/performance.md counts, with the mlx5 route's code and without. */
 #include <weft/kernel.h>
 
 extern "C" __global__ void put_value(weft_channel ch, weft_view box, int peer)

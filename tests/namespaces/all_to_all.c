@@ -155,7 +155,7 @@ static void count_on_one_word(const player *p)
     CHECK_EQ(p->word[1], (p->round + 1) * (uint64_t)(p->size * (p->size + 1) / 2));
     uint64_t *all = calloc(2 * count, sizeof *all), *drawn = all + count;
     CHECK(all);
-    CHECK_OK(weft_team_allgather(p->team, mine, all, sizeof mine));
+    CHECK_OK(weft_team_all_gather(p->team, mine, all, sizeof mine));
     for (uint64_t i = 0; i < count; i++) {
         uint64_t ticket = all[i] - p->round / (uint64_t)p->size * count;
         CHECK(ticket < count && !drawn[ticket]++);
@@ -165,13 +165,13 @@ static void count_on_one_word(const player *p)
 
 static void check_routes(const player *p, const weft_window *window)
 {
-    weft_peer self = {0};
+    weft_team_peer self = {0};
     int found = 0;
-    CHECK_OK(weft_team_peer(p->team, p->rank, &self));
+    CHECK_OK(weft_team_query_peer(p->team, p->rank, &self));
     for (int rank = 0; rank < p->size; rank++) {
-        weft_peer peer = {0};
+        weft_team_peer peer = {0};
         weft_window_peer copy = {0};
-        CHECK_OK(weft_team_peer(p->team, rank, &peer));
+        CHECK_OK(weft_team_query_peer(p->team, rank, &peer));
         CHECK_OK(weft_window_query_peer(window, rank, &copy));
         CHECK_EQ(copy.route, peer.host == self.host ? WEFT_ROUTE_DIRECT : WEFT_ROUTE_PROXY);
         found += peer.host == rank;

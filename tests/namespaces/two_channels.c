@@ -64,7 +64,7 @@ static void play(void)
     weft_view view;
     weft_paths paths = {0};
     CHECK_OK(weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &team));
-    CHECK_OK(weft_channels_create(team, &(weft_requirements){.channels = 2}, &channels));
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.channels = 2}, &channels));
     CHECK_OK(weft_window_alloc(team, 8 * (2 * LARGE + SMALL), NULL, &window));
     CHECK_OK(weft_window_view(window, WEFT_SIDE_CPU, &view));
     CHECK_OK(weft_window_paths(window, &paths));

@@ -14,7 +14,7 @@ test_needs_libc_alone() {
 
 test_exports_what_the_header_declares() {
     need nm
-    grep -hzoP '\nWEFT_API [^(;]*\b\Kweft_\w+(?=\()' "$root"/include/weft/{,collective/}*.h |
+    grep -hzoP '\nWEFT_API [^(;]*\b\Kweft_\w+(?=\()' "$root"/include/weft/{host,collective}/*.h |
         tr '\0' '\n' | sort >declared
     exports "$library" >exported
     expect_match declared '^weft_version$'

@@ -35,7 +35,7 @@ WEFT_FN weft_status transfer(weft_group g, job j)
     weft_ref word = weft_at(weft_pad(j.box), 8);
     TRY(weft_put(g, j.ch, j.peer, to, from, j.bytes, weft_signal_add(j.slot, 1)));
     TRY(weft_put(g, j.ch, j.peer, to, from, 8, weft_signal_set_at(word, 1), WEFT_WEAK));
-    TRY(weft_get(g, j.ch, j.peer, to, from, j.bytes, weft_count(j.slot)));
+    TRY(weft_get(g, j.ch, j.peer, to, from, j.bytes, weft_counting(j.slot)));
     TRY(weft_put_value(g, j.ch, j.peer, to, 1, (uint32_t)j.bytes, weft_no_signal()));
     TRY(weft_get_value(g, j.ch, j.peer, from, (uint32_t)j.bytes, j.out));
     TRY(weft_notify(g, j.ch, j.peer, weft_signal_set(j.slot, 1), j.flags));

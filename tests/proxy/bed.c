@@ -42,7 +42,7 @@ seat seat_in(const seat *s, weft_team *team)
                   .next = (rank + 1) % size,
                   .prev = (rank + size - 1) % size,
                   .has_gpu = s->has_gpu};
-    CHECK_OK(weft_channels_create(team, &(weft_requirements){.queue_depth = plan.queue_depth},
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.queue_depth = plan.queue_depth},
                                   &there.channels));
     CHECK_OK(weft_channels_get(there.channels, 0, side_of(s), &there.ch));
     return there;

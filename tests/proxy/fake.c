@@ -72,7 +72,7 @@ static void fail_in_turn(const test_rank *me)
         weft_status status = weft_window_alloc(team, 8, &options, &window);
         int mine[2] = {(int)status, fake_disarm() != NULL}, all[2][2];
         CHECK(status == WEFT_OK || names_rank(weft_last_error(), 1));
-        CHECK_OK(weft_team_allgather(team, mine, all, sizeof mine));
+        CHECK_OK(weft_team_all_gather(team, mine, all, sizeof mine));
         CHECK_EQ(all[0][0], all[1][0]);
         more = all[1][1];
         CHECK(more || status == WEFT_OK);

@@ -38,8 +38,8 @@ static void ask_for_the_network(seat *s)
     CHECK_FAILS(weft_window_alloc(s->team, 8, &(weft_window_options){.network_only = s->rank == 1},
                                   &window),
                 WEFT_MISMATCH, "network_only");
-    CHECK_FAILS(weft_channels_create(s->team, &(weft_requirements){.network_only = s->rank == 1},
-                                     &channels),
+    CHECK_FAILS(weft_channels_create(
+                    s->team, &(weft_channels_options){.network_only = s->rank == 1}, &channels),
                 WEFT_MISMATCH, "network_only");
 }
 
@@ -76,10 +76,10 @@ void private_memory_goes_by_proxy_and_says_why(void)
     run((layout){.processes = 2, .direct = true}, register_private);
 }
 
-static seat split(const seat *s, int colour)
+static seat split(const seat *s, int color)
 {
     weft_team *part;
-    CHECK_OK(weft_team_split(s->team, colour, -s->rank, &part));
+    CHECK_OK(weft_team_split(s->team, color, -s->rank, &part));
     return seat_in(s, part);
 }
 

@@ -51,12 +51,13 @@ static void check_refusal(weft_team *team, int culprit, const char *cause)
     for (int turn = 0; turn < 2; turn++) {
         char mine[512] = "", all[3][sizeof mine];
         CHECK_FAILS(
-            turn ? weft_channels_create(team, &(weft_requirements){.network_only = 1}, &channels)
-                 : weft_window_alloc(team, 8, &(weft_window_options){.network_only = 1}, &window),
+            turn
+                ? weft_channels_create(team, &(weft_channels_options){.network_only = 1}, &channels)
+                : weft_window_alloc(team, 8, &(weft_window_options){.network_only = 1}, &window),
             WEFT_UNSUPPORTED, cause);
         snprintf(mine, sizeof mine, "%s", weft_last_error());
         CHECK(names_rank(mine, culprit));
-        CHECK_OK(weft_team_allgather(team, mine, all, sizeof mine));
+        CHECK_OK(weft_team_all_gather(team, mine, all, sizeof mine));
         CHECK(strcmp(mine, all[0]) == 0);
     }
     check_team(team, weft_team_rank(team), 3);

@@ -10,7 +10,8 @@ static void hand_over(seat *s)
     const weft_when now = weft_now();
     weft_channels *channels;
     weft_channel own, cpu;
-    CHECK_OK(weft_channels_create(s->team, &(weft_requirements){.memory = kind(s, 1)}, &channels));
+    CHECK_OK(
+        weft_channels_create(s->team, &(weft_channels_options){.memory = kind(s, 1)}, &channels));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_DEFAULT, &own));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_CPU, &cpu));
     box b = make_box(s, room_for(BYTES), kind(s, 0), false);

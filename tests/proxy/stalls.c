@@ -12,7 +12,7 @@
 /* Collective. Rank 0 stops the ranks from `first` on. */
 static void stop_from(const seat *s, int first, pid_t pids[MOST_RANKS])
 {
-    CHECK_OK(weft_team_allgather(s->team, &(pid_t){getpid()}, pids, sizeof(pid_t)));
+    CHECK_OK(weft_team_all_gather(s->team, &(pid_t){getpid()}, pids, sizeof(pid_t)));
     for (int rank = first; s->rank == 0 && rank < s->size; rank++)
         stop_process(pids[rank]);
 }

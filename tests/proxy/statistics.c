@@ -11,7 +11,7 @@
 static seat counting(const seat *s, bool statistics, uint32_t depth)
 {
     seat there = *s;
-    weft_requirements needs = {.channels = 2, .queue_depth = depth, .statistics = statistics};
+    weft_channels_options needs = {.channels = 2, .queue_depth = depth, .statistics = statistics};
     CHECK_OK(weft_channels_create(s->team, &needs, &there.channels));
     CHECK_OK(weft_channels_get(there.channels, 1, WEFT_SIDE_DEFAULT, &there.ch));
     return there;

@@ -16,7 +16,7 @@ static void put_and_get(const seat *s, box near, box far)
         fill(near.base + here, bytes, seed);
         CHECK_OK(weft_host_put(now, s->ch, s->next, weft_at(far.view, there),
                                weft_at(near.view, here), bytes, weft_signal_add(0, 1),
-                               weft_count(0) | (i % 2 ? WEFT_WEAK : 0)));
+                               weft_counting(0) | (i % 2 ? WEFT_WEAK : 0)));
         /* This wipes the source as soon as that is allowed. */
         CHECK_OK(weft_host_wait_counter(now, s->ch, 0, WEFT_MORE, 1, NULL, 0));
         check_landed(near.base + here, bytes, seed);
@@ -212,7 +212,7 @@ static void add_by_all_routes(seat *s)
         machine_launch(work_for(s, HAMMER, b, 2));
         machine_finish();
         CHECK_OK(weft_team_status(s->team, NULL));
-        CHECK_OK(weft_team_allgather(s->team, machine_word(), blows, sizeof *blows));
+        CHECK_OK(weft_team_all_gather(s->team, machine_word(), blows, sizeof *blows));
         CHECK_OK(weft_host_wait(weft_now(), s->ch, WEFT_ANY, 0, WEFT_GE, 0, &seen, 0));
         uint64_t total = s->rank == 0 ? blows[0] + blows[1] + blows[2] : 0;
         CHECK_EQ(seen, total);

@@ -167,7 +167,7 @@ static void die_in_mid_word(const test_rank *me)
             vanish();
         weft_team_leave(team);
         history = 10 * history + (uint64_t)weft_team_size(team = next);
-    } while (weft_team_allgather(team, &history, all, sizeof history) != WEFT_OK);
+    } while (weft_team_all_gather(team, &history, all, sizeof history) != WEFT_OK);
     CHECK(all[0] == history && all[1] == history && all[2] == history);
     if (history != 3 && (history != 43 || last_phase == WF_HERE))
         test_fail(__FILE__, __LINE__, "teams of %d, when rank %d died in phase %d", (int)history,

@@ -120,7 +120,7 @@ static void listen_no_more(const seat *s)
     weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0), *next;
     weft_channels *channels;
     weft_channel ch;
-    CHECK_OK(weft_channels_create(team, &(weft_requirements){.network_only = 1}, &channels));
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.network_only = 1}, &channels));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &ch));
     const char *inbox = (const char *)ch.table + offsetof(wf_channel_table, inbox);
     CHECK(peek(inbox));
@@ -154,8 +154,8 @@ static void wait_through_it(const seat *s)
     weft_team *team = test_join(s->me, WEFT_GPU_CURRENT, 0);
     weft_channels *channels;
     weft_channel ch;
-    CHECK_OK(
-        weft_channels_create(team, &(weft_requirements){.memory = WEFT_MEMORY_PINNED}, &channels));
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.memory = WEFT_MEMORY_PINNED},
+                                  &channels));
     CHECK_OK(weft_channels_get(channels, 0, WEFT_SIDE_CPU, &ch));
     CHECK_OK(weft_channels_write_signal(channels, 0, 0, 1));
     ((wf_channel_table *)ch.table)->idle = shrink_meanwhile;

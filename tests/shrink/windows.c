@@ -227,7 +227,7 @@ static void lend_to_the_dying(const test_rank *me)
     weft_shrink_report report = {0};
     void *base;
     pid_t pids[3];
-    CHECK_OK(weft_team_allgather(team, &(pid_t){getpid()}, pids, sizeof *pids));
+    CHECK_OK(weft_team_all_gather(team, &(pid_t){getpid()}, pids, sizeof *pids));
     CHECK_OK(weft_memory_alloc(WEFT_MEMORY_HOST, WEFT_GPU_NONE, 64, &base));
     CHECK_OK(weft_window_register(team, base, 64, NULL, &window));
     line_up(me);

@@ -146,7 +146,7 @@ static weft_status set_up(player *p, void *memory)
     fence_off_the_lost(p);
     reset_count(p);
     enter(p, CHANNELS);
-    status = weft_channels_create(p->team, &(weft_requirements){.queue_depth = 8}, &channels);
+    status = weft_channels_create(p->team, &(weft_channels_options){.queue_depth = 8}, &channels);
     return status ? status : weft_channels_get(channels, 0, WEFT_SIDE_CPU, &p->ch);
 }
 

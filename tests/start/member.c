@@ -63,12 +63,12 @@ static weft_status join(int thread, weft_team **team)
     weft_team_options options = {.gpu = WEFT_GPU_NONE, .threads = threads, .thread = thread};
     WF_TRY(weft_team_join(&options, team));
     int rank = weft_team_rank(*team), size = weft_team_size(*team), all[WEFT_MAX_RANKS];
-    WF_TRY(weft_team_allgather(*team, &rank, all, sizeof rank));
+    WF_TRY(weft_team_all_gather(*team, &rank, all, sizeof rank));
     for (int other = 0; other < size; other++)
         if (all[other] != other)
             return wf_fail(WEFT_MISMATCH, "rank %d says that it is %d", other, all[other]);
-    weft_peer self = {0};
-    WF_TRY(weft_team_peer(*team, rank, &self));
+    weft_team_peer self = {0};
+    WF_TRY(weft_team_query_peer(*team, rank, &self));
     printf("%d/%d on %d\n", rank, size, self.host);
     return WEFT_OK;
 }
@@ -97,7 +97,7 @@ static int count_listeners(void)
 static weft_status meet(weft_team *team)
 {
     for (bool stop = false, all[WEFT_MAX_RANKS]; !stop; wf_nap(10 * WF_MILLISECOND)) {
-        WF_TRY(weft_team_allgather(team, &(bool){access("stop", F_OK) == 0}, all, sizeof(bool)));
+        WF_TRY(weft_team_all_gather(team, &(bool){access("stop", F_OK) == 0}, all, sizeof(bool)));
         stop = all[0];
     }
     return WEFT_OK;

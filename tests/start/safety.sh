@@ -82,7 +82,7 @@ expect_unheard() {
     echo >stop
     expect_end recorder 0
     hex() { printf %s "$1" | od -An -v -tx1 | tr -d ' \n'; }
-    grep -q "$(hex team_allgather)" packets || fail "the recorder missed the job"
+    grep -q "$(hex team_all_gather)" packets || fail "the recorder missed the job"
     (($(sort -u secrets | wc -l) >= 2)) || fail "the job showed no secrets"
     hex "$WEFT_SECRET" >>secrets
     ! grep -qFf secrets packets || fail "a secret crossed the network"

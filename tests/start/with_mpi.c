@@ -23,7 +23,7 @@ static void compare(weft_team *team, MPI_Comm communicator, int mine)
     MPI_Comm_size(communicator, &size);
     CHECK(size <= MOST_RANKS && weft_team_size(team) == size);
     MPI_Allgather(&mine, 1, MPI_INT, by_mpi, 1, MPI_INT, communicator);
-    CHECK(weft_team_allgather(team, &mine, by_weft, sizeof mine) == WEFT_OK);
+    CHECK(weft_team_all_gather(team, &mine, by_weft, sizeof mine) == WEFT_OK);
     CHECK(memcmp(by_mpi, by_weft, sizeof by_mpi) == 0);
 }
 

@@ -95,7 +95,7 @@ weft_paths paths_of(const seat *s, const weft_window *window)
     CHECK_EQ(paths.has_switch, info_of(window).multicast != NULL);
     CHECK_EQ(paths.sharing == WEFT_SHARING_FABRIC, !*paths.no_fabric);
     snprintf(mine, sizeof mine, "%d %s %s", paths.sharing, paths.no_switch, paths.no_fabric);
-    CHECK_OK(weft_team_allgather(s->team, mine, all, sizeof mine));
+    CHECK_OK(weft_team_all_gather(s->team, mine, all, sizeof mine));
     CHECK(strcmp(mine, all[0]) == 0);
     return paths;
 }
@@ -171,8 +171,8 @@ void prove(const seat *s, weft_channels *channels, const weft_window *window)
 void prove_alone(const seat *s, const weft_window *window)
 {
     weft_channels *channels;
-    CHECK_OK(weft_channels_create(s->team, &(weft_requirements){.multicast = WEFT_NEED_DECLINED},
-                                  &channels));
+    CHECK_OK(weft_channels_create(
+        s->team, &(weft_channels_options){.multicast = WEFT_NEED_DECLINED}, &channels));
     prove(s, channels, window);
     weft_channels_free(channels);
 }

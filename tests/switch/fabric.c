@@ -8,11 +8,11 @@ static const char *reason;
 static void span(const seat *s)
 {
     weft_channels *channels;
-    weft_peer peer = {0};
-    CHECK_OK(weft_team_peer(s->team, s->size - 1, &peer));
+    weft_team_peer peer = {0};
+    CHECK_OK(weft_team_query_peer(s->team, s->size - 1, &peer));
     CHECK(peer.host == s->size / 2 && peer.route == WEFT_ROUTE_DIRECT);
     CHECK_OK(weft_channels_create(
-        s->team, &(weft_requirements){.window_signals = WEFT_NEED_REQUIRED}, &channels));
+        s->team, &(weft_channels_options){.window_signals = WEFT_NEED_REQUIRED}, &channels));
     for (weft_need need = WEFT_NEED_DEFAULT; need <= WEFT_NEED_REQUIRED; need++) {
         weft_window *window = window_with(s, 3 * UNIT, need, 0);
         CHECK_EQ(paths_of(s, window).sharing, WEFT_SHARING_FABRIC);
@@ -217,8 +217,9 @@ static void look(const seat *s)
 {
     weft_channels *channels;
     CHECK_EQ(info_of(window_of(s->team, 64)).memory, kind);
-    CHECK_EQ(weft_channels_create(
-                 s->team, &(weft_requirements){.window_signals = WEFT_NEED_REQUIRED}, &channels),
+    CHECK_EQ(weft_channels_create(s->team,
+                                  &(weft_channels_options){.window_signals = WEFT_NEED_REQUIRED},
+                                  &channels),
              atomics);
 }
 

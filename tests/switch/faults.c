@@ -46,8 +46,8 @@ static weft_status enlist(stock *has)
 
 static weft_status make_channels(stock *has)
 {
-    return weft_channels_create(has->s->team, &(weft_requirements){.multicast = WEFT_NEED_REQUIRED},
-                                &has->channels);
+    return weft_channels_create(
+        has->s->team, &(weft_channels_options){.multicast = WEFT_NEED_REQUIRED}, &has->channels);
 }
 
 static weft_status suspend(stock *has)

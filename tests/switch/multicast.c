@@ -143,8 +143,8 @@ static void go_without(const seat *s)
     weft_paths paths = {0};
     fake_census before = machine_census(s);
     CHECK_FAILS(weft_window_alloc(s->team, 64, &options, &window), refusal, reason);
-    CHECK_FAILS(weft_channels_create(s->team, &(weft_requirements){.multicast = WEFT_NEED_REQUIRED},
-                                     &channels),
+    CHECK_FAILS(weft_channels_create(
+                    s->team, &(weft_channels_options){.multicast = WEFT_NEED_REQUIRED}, &channels),
                 refusal, reason);
     CHECK_EQ(machine_census(s).gpu_bytes, before.gpu_bytes);
     CHECK_OK(weft_channels_create(s->team, NULL, &channels));
@@ -221,7 +221,7 @@ static void use_up_slots(const seat *s)
     for (int round = 0; round < 3; round++) {
         weft_channels *channels;
         CHECK_OK(weft_channels_create(
-            s->team, &(weft_requirements){.multicast = WEFT_NEED_PREFERRED}, &channels));
+            s->team, &(weft_channels_options){.multicast = WEFT_NEED_PREFERRED}, &channels));
         weft_channels_free(channels);
     }
     /* Between hosts, a retirement may take a moment to be heard of. */

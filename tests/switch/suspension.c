@@ -96,8 +96,8 @@ static void lend(const seat *s)
     CHECK_EQ(peek(last_word(window, s->rank)), 7);
     /* Other processes could not map these pieces at their old addresses. */
     remap(s, &memory, UNIT);
-    weft_peer last = {0};
-    CHECK_OK(weft_team_peer(s->team, s->size - 1, &last));
+    weft_team_peer last = {0};
+    CHECK_OK(weft_team_query_peer(s->team, s->size - 1, &last));
     if (last.process)
         CHECK_FAILS(weft_team_resume(s->team), WEFT_INVALID, "is mapped otherwise");
     remap(s, &memory, 2 * UNIT);

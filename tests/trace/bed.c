@@ -39,7 +39,7 @@ void trace_begin(void)
 traced trace_equip(weft_team *team)
 {
     traced made = {.team = team};
-    CHECK_OK(weft_channels_create(team, &(weft_requirements){.channels = 2}, &made.channels));
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.channels = 2}, &made.channels));
     CHECK_OK(weft_window_alloc(team, WINDOW_BYTES, NULL, &made.window));
     CHECK_OK(weft_channels_get(made.channels, 0, WEFT_SIDE_DEFAULT, &made.ch));
     CHECK_OK(weft_window_view(made.window, WEFT_SIDE_DEFAULT, &made.view));

@@ -142,7 +142,7 @@ static void kill_rank_0(const test_rank *me)
         trace_on_host(me->host);
     traced my = pass_first(test_join(me, WEFT_GPU_NONE, 0));
     own = getpid();
-    CHECK_OK(weft_team_allgather(my.team, &own, all, sizeof own));
+    CHECK_OK(weft_team_all_gather(my.team, &own, all, sizeof own));
     if (me->rank == 0)
         wait_in_vain(weft_thread(), my.ch, 1, 0);
     if (me->rank == 1) {

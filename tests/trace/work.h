@@ -36,7 +36,7 @@ WEFT_FN weft_status pass_round(weft_group g, weft_channel ch, weft_view view, ui
     for (uint32_t i = 1; i <= BURST; i++)
         TRY(weft_wait_more(g, ch, prev, 3, 1));
     TRY(weft_put(g, ch, next, weft_at(view, 1024), from, round, weft_signal_set_at(word, round),
-                 weft_count(1)));
+                 weft_counting(1)));
     TRY(weft_wait_word(g, ch, prev, word, WEFT_EQ, round, WF_NULL));
     TRY(weft_wait_counter(g, ch, 1, WEFT_GE, round, WF_NULL));
     TRY(weft_packet_put(g, ch, next, packets, data, 40, round));

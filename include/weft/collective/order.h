@@ -211,7 +211,7 @@ WF_FN void wf_check_terms(wf_verdict *verdict, const weft_strand *s, const wf_or
     if (o->kind == WEFT_ALL_REDUCE_NORM)
         wf_require(verdict,
                    (wf_is_half(o->type) || o->type == WEFT_F32) &&
-                       o->hidden - 1 < WEFT_MOST_HIDDEN && o->epsilon < 0x7f800000,
+                       o->hidden - 1 < WEFT_MAX_HIDDEN && o->epsilon < 0x7f800000,
                    WF_RULE_NORM, o->hidden, o->type);
     wf_require(verdict, (o->count | o->shares.capacity) < WF_MOST_ELEMENTS, WF_RULE_COUNT,
                o->count | o->shares.capacity, WF_MOST_ELEMENTS);

@@ -55,11 +55,11 @@ typedef struct weft_norm {
     void *new_residual;   /* gets z; may be `residual`, or null */
     const void *weight;   /* one row; null for ones */
     uint64_t rows;
-    uint32_t hidden; /* elements in a row, at most WEFT_MOST_HIDDEN */
+    uint32_t hidden; /* elements in a row, at most WEFT_MAX_HIDDEN */
     float epsilon;
 } weft_norm;
 
-#define WEFT_MOST_HIDDEN 65536U
+#define WEFT_MAX_HIDDEN 65536U
 
 /* Who gets how many elements in an all-to-all. The arrays have an entry for each rank, and are read
  * and written by the side that makes the call, when it runs. */

@@ -1,4 +1,4 @@
-/* Making channels from requirements, and the rules for structs that begin with their size. */
+/* Making channels from options, and the rules for structs that begin with their size. */
 #include "support.h"
 
 #include <stddef.h>
@@ -8,16 +8,16 @@ static const struct limit {
     const char *name;
     size_t offset;
     uint32_t usual, most;
-} limits[] = {{"channels", offsetof(weft_requirements, channels), 1, 1U << 12},
-              {"queue_depth", offsetof(weft_requirements, queue_depth), 256, 1U << 20},
-              {"signals", offsetof(weft_requirements, signals), 16, 1U << 20},
-              {"counters", offsetof(weft_requirements, counters), 4, 1U << 15},
-              {"barriers", offsetof(weft_requirements, barriers), 16, 1U << 16}};
+} limits[] = {{"channels", offsetof(weft_channels_options, channels), 1, 1U << 12},
+              {"queue_depth", offsetof(weft_channels_options, queue_depth), 256, 1U << 20},
+              {"signals", offsetof(weft_channels_options, signals), 16, 1U << 20},
+              {"counters", offsetof(weft_channels_options, counters), 4, 1U << 15},
+              {"barriers", offsetof(weft_channels_options, barriers), 16, 1U << 16}};
 
-static weft_status try_channels(weft_team *team, const void *requirements)
+static weft_status try_channels(weft_team *team, const void *options)
 {
     weft_channels *channels = (weft_channels *)team;
-    weft_status status = weft_channels_create(team, requirements, &channels);
+    weft_status status = weft_channels_create(team, options, &channels);
     CHECK((channels != NULL) == (status == WEFT_OK));
     weft_channels_free(channels);
     return status;
@@ -25,24 +25,24 @@ static weft_status try_channels(weft_team *team, const void *requirements)
 
 static weft_status try_with(weft_team *team, size_t offset, uint32_t value)
 {
-    weft_requirements needs = {0};
+    weft_channels_options needs = {0};
     memcpy((char *)&needs + offset, &value, sizeof value);
     return try_channels(team, &needs);
 }
 
-EVERYWHERE(a_requirement_over_its_limit_is_named)
+EVERYWHERE(an_option_over_its_limit_is_named)
 {
     weft_team *team = join(me);
     for (size_t i = 0; i < 2 * COUNT(limits); i++) {
         const struct limit *limit = &limits[i / 2];
         uint32_t value = i % 2 ? UINT32_MAX : limit->most + 1;
         CHECK_FAILS(try_with(team, limit->offset, me->rank == 2 ? value : 0), WEFT_UNSUPPORTED,
-                    text("channels_create: rank 2: the requirement `%s` is %u; the most is %u",
+                    text("channels_create: rank 2: the option `%s` is %u; the most is %u",
                          limit->name, value, limit->most));
     }
-    size_t memory = offsetof(weft_requirements, memory);
+    size_t memory = offsetof(weft_channels_options, memory);
     CHECK_FAILS(try_with(team, memory, WEFT_MEMORY_GPU), WEFT_UNSUPPORTED,
-                "the requirement `memory`: GPU memory needs a GPU");
+                "the option `memory`: GPU memory needs a GPU");
     CHECK_FAILS(try_with(team, memory, WEFT_MEMORY_PINNED), WEFT_UNSUPPORTED, "`memory`: pinned");
     CHECK_FAILS(try_with(team, memory, 9), WEFT_INVALID, "`memory`: memory kind 9");
     CHECK_OK(try_with(team, memory, WEFT_MEMORY_HOST));
@@ -57,7 +57,7 @@ RANKS(each_limit_can_be_reached, 1, 1)
     weft_team_leave(team);
 }
 
-EVERYWHERE(requirements_must_agree)
+EVERYWHERE(options_must_agree)
 {
     weft_team *team = join(me);
     for (size_t i = 0; i < COUNT(limits); i++) {
@@ -65,13 +65,13 @@ EVERYWHERE(requirements_must_agree)
                     text("rank 3 asked for 2 %s, rank 0 for %u", limits[i].name, limits[i].usual));
         CHECK_OK(try_with(team, limits[i].offset, me->rank == 4 ? limits[i].usual : 0));
     }
-    CHECK_FAILS(try_with(team, offsetof(weft_requirements, strong_signals), me->rank == 1),
+    CHECK_FAILS(try_with(team, offsetof(weft_channels_options, strong_signals), me->rank == 1),
                 WEFT_MISMATCH, "rank 1 asked for 1 as `strong_signals`");
-    CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), me->rank == 1),
+    CHECK_FAILS(try_with(team, offsetof(weft_channels_options, window_signals), me->rank == 1),
                 WEFT_MISMATCH, "rank 1 asked for 1 as `window_signals`");
-    CHECK_FAILS(try_with(team, offsetof(weft_requirements, window_signals), 4), WEFT_INVALID,
+    CHECK_FAILS(try_with(team, offsetof(weft_channels_options, window_signals), 4), WEFT_INVALID,
                 "`window_signals` is 4");
-    CHECK_OK(try_with(team, offsetof(weft_requirements, statistics), me->rank == 1));
+    CHECK_OK(try_with(team, offsetof(weft_channels_options, statistics), me->rank == 1));
     weft_team_leave(team);
 }
 
@@ -142,7 +142,7 @@ static void check_sizes_in(weft_team *team, weft_status (*call)(weft_team *, con
 RANKS(structs_that_come_in_may_grow, 2, 1)
 {
     weft_team *team = join(me);
-    check_sizes_in(team, try_channels, "weft_requirements", sizeof(weft_requirements));
+    check_sizes_in(team, try_channels, "weft_channels_options", sizeof(weft_channels_options));
     check_sizes_in(team, try_window, "weft_window_options", sizeof(weft_window_options));
     check_sizes_in(team, try_join, "weft_team_options", sizeof(weft_team_options));
     weft_team_leave(team);
@@ -152,7 +152,7 @@ static weft_status fill(weft_team *team, const weft_window *window, size_t which
 {
     switch (which) {
     case 0:
-        return weft_team_peer(team, 0, out);
+        return weft_team_query_peer(team, 0, out);
     case 1:
         return weft_team_status(team, out);
     case 2:
@@ -166,7 +166,7 @@ static weft_status fill(weft_team *team, const weft_window *window, size_t which
 
 RANKS(structs_that_go_out_may_grow, 1, 1)
 {
-    static const uint32_t sizes[] = {sizeof(weft_peer), sizeof(weft_report),
+    static const uint32_t sizes[] = {sizeof(weft_team_peer), sizeof(weft_report),
                                      sizeof(weft_window_info), sizeof(weft_window_peer),
                                      sizeof(weft_location)};
     weft_team *team = join(me);
@@ -193,7 +193,7 @@ RANKS(structs_that_go_out_may_grow, 1, 1)
 EVERYWHERE(handles_have_an_index_and_a_side)
 {
     weft_team *team = join(me);
-    weft_requirements needs = {.channels = 3};
+    weft_channels_options needs = {.channels = 3};
     weft_channels *channels;
     weft_channel usual, cpu;
     CHECK_OK(weft_channels_create(team, &needs, &channels));
@@ -205,7 +205,7 @@ EVERYWHERE(handles_have_an_index_and_a_side)
         CHECK_OK(weft_host_sync(weft_now(), cpu, 0, 0));
     }
     CHECK_FAILS(weft_channels_get(channels, 3, WEFT_SIDE_CPU, &cpu), WEFT_OUT_OF_BOUNDS,
-                "no channel 3; the requirements asked for 3");
+                "no channel 3; the options asked for 3");
     CHECK(!cpu.table && !cpu.id);
     CHECK_FAILS(weft_channels_get(channels, 0, WEFT_SIDE_GPU, &cpu), WEFT_UNSUPPORTED, "no GPU");
     CHECK_FAILS(weft_channels_get(channels, 0, (weft_side)7, &cpu), WEFT_INVALID, "side 7");
@@ -221,9 +221,9 @@ EVERYWHERE(handles_have_an_index_and_a_side)
 int main(int argc, char **argv)
 {
     static const test_case cases[] = {
-        CASE(a_requirement_over_its_limit_is_named),
+        CASE(an_option_over_its_limit_is_named),
         CASE(each_limit_can_be_reached),
-        CASE(requirements_must_agree),
+        CASE(options_must_agree),
         CASE(newer_headers_give_both_versions),
         CASE(structs_that_come_in_may_grow),
         CASE(structs_that_go_out_may_grow),

@@ -1,8 +1,8 @@
-/* Part of <weft/weft.h>: memory that the CPU reads and writes while kernels run. */
-#ifndef WEFT_BUFFER_H
-#define WEFT_BUFFER_H
+/* Buffers: memory that the CPU reads and writes while kernels run. */
+#ifndef WEFT_HOST_BUFFER_H
+#define WEFT_HOST_BUFFER_H
 
-#include "weft.h"
+#include "common.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -64,17 +64,6 @@ WEFT_API const char *weft_mapping_name(weft_mapping mapping);
 /* WEFT_UNSUPPORTED, with the reason, if GDRCopy cannot be opened; the library's version is then
  * still given if it loads. Only a buffer shows that it works on a GPU. */
 WEFT_API weft_status weft_gdrcopy_query(weft_gdrcopy_info *info);
-
-/* This rank's own signals, read and set by its CPU with no kernel, in the fastest way there is:
- * a channel's slot, or an aligned word of a window's pad. */
-WEFT_API weft_status weft_channels_read_signal(weft_channels *channels, uint32_t index,
-                                               uint32_t slot, uint64_t *value);
-WEFT_API weft_status weft_channels_write_signal(weft_channels *channels, uint32_t index,
-                                                uint32_t slot, uint64_t value);
-WEFT_API weft_status weft_window_read_signal(weft_window *window, uint64_t pad_offset,
-                                             uint64_t *value);
-WEFT_API weft_status weft_window_write_signal(weft_window *window, uint64_t pad_offset,
-                                              uint64_t value);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,62 @@
+/* Going on without lost ranks. */
+#ifndef WEFT_HOST_SHRINK_H
+#define WEFT_HOST_SHRINK_H
+
+#include "common.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct weft_shrink_options {
+    uint32_t struct_size;
+    /* Between hosts: go on even if the ranks out of reach could form a team of their own. */
+    uint32_t without_quorum;
+    /* Seconds for a rank that lives to make the call too; by default the team's timeout. */
+    double patience;
+} weft_shrink_options;
+
+/* As this rank sees it. */
+typedef struct weft_shrink_report {
+    uint32_t struct_size;
+    int lost;            /* ranks that are not in the new team */
+    int voted_out;       /* those of them that are not known to have died or left */
+    uint32_t has_quorum; /* 0 only with `without_quorum`: a second team may be going on */
+    int windows_left;    /* that stay with the old team, since some survivor failed to make them */
+    /* Why a lost rank's plain stores may still reach this rank's windows, or "". Valid until the
+     * new team is left. */
+    const char *unfenced;
+} weft_shrink_report;
+
+/* Every rank that goes on calls this, whatever state the team is in, once its own operations and
+ * kernels on the team have ended. It aborts `team`, so that the others leave their waits. Those who
+ * come form `*next`, in their old order. Ranks that die meanwhile are left out; one that dies at
+ * the very end is in `*next`, where it is lost like any other.
+ *
+ * The windows move to `*next`. Each weft_window stays valid, and this rank's copy and pad keep
+ * their addresses and contents. Puts that no signal or quiet had confirmed may have landed in part.
+ * Views, ids and pointers to peers' copies must be fetched anew. Channels stay with `team`, where
+ * their signals can still be read: make new ones. Operations refuse the old handles until `team` is
+ * left, which is the caller's to do, at any time.
+ *
+ * After WEFT_VOTED_OUT the rank can only leave. After any other failure it still has its own
+ * copies, and may call again or leave. `report` may be null. */
+WEFT_API weft_status weft_team_shrink(weft_team *team, const weft_shrink_options *options,
+                                      weft_team **next, weft_shrink_report *report);
+/* For a team that weft_team_shrink made: what a rank's number was in the team before, and what that
+ * team's rank has become. -1 if it was lost, or for a bad argument. */
+WEFT_API int weft_team_old_rank(const weft_team *next, int rank);
+WEFT_API int weft_team_new_rank(const weft_team *next, int old_rank);
+
+/* Collective on `to`, such as a team that the survivors and a replacement have joined. Ranks that
+ * have no such window make the call that made it, weft_window_alloc or weft_window_register, with
+ * the same size and options. The window moves as in weft_team_shrink, and its old team counts it as
+ * freed. No rank may be using it, and both teams must have the same GPU here. After a failure the
+ * rank still has its own copy, and may call again. */
+WEFT_API weft_status weft_window_move(weft_window *window, weft_team *to);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
