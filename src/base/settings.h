@@ -1,4 +1,4 @@
-/* What the user sets: WEFT_* variables, and structs that begin with their size. */
+/* What the user sets: WEFT_* variables, and the options that stand for them. */
 #ifndef WF_BASE_SETTINGS_H
 #define WF_BASE_SETTINGS_H
 
@@ -49,12 +49,5 @@ weft_status wf_check_enabled(wf_feature feature);
 weft_status wf_check_need(const char *name, weft_need need);
 /* Converts a time that the user gave under this name. Zero leaves `*nanoseconds` as it is. */
 weft_status wf_read_seconds(const char *name, double seconds, uint64_t *nanoseconds);
-
-/* Of the headers that the caller was built against. */
-weft_status wf_check_version(uint32_t version, uint32_t layout);
-/* Copies the caller's struct, which may be null, into ours. */
-weft_status wf_struct_in(const char *name, const void *theirs, void *ours, size_t bytes);
-/* Copies ours into the caller's, and zeroes any fields that only the caller knows. */
-weft_status wf_struct_out(const char *name, void *theirs, const void *ours, size_t bytes);
 
 #endif

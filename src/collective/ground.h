@@ -4,6 +4,7 @@
 #define WF_COLLECTIVE_GROUND_H
 
 #include "base/settings.h"
+#include "base/sized.h"
 #include "collective/parts.h"
 #include "route/grid.h"
 

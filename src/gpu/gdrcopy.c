@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 #include "base/settings.h"
+#include "base/sized.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,5 +1,5 @@
 /* What a program needs of its GPU, if it has no other way to the driver. */
-#include "base/settings.h"
+#include "base/sized.h"
 #include "gpu/gpu.h"
 
 static weft_status query(int choice, weft_gpu_info *out)

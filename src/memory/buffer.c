@@ -1,6 +1,7 @@
 /* Buffers: the public calls. */
 #include "base/platform.h"
 #include "base/settings.h"
+#include "base/sized.h"
 #include "memory/pool.h"
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 /* Sets of channels: their options, their memory, and the tables that handles point at. */
 #include "base/settings.h"
+#include "base/sized.h"
 #include "route/grid.h"
 #include "route/route.h"
 

@@ -1,5 +1,6 @@
 /* Shrinking a team. Like leaving one, it takes every layer. */
 #include "base/settings.h"
+#include "base/sized.h"
 #include "team/regroup.h"
 #include "team/verdict.h"
 #include "window/window.h"

@@ -1,5 +1,5 @@
 /* Reading, resetting and printing what a rank's operations have counted. */
-#include "base/settings.h"
+#include "base/sized.h"
 #include "route/route.h"
 
 #include <errno.h>

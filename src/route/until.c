@@ -1,5 +1,5 @@
 /* A CPU thread's wait for a condition of the caller's. */
-#include "base/settings.h"
+#include "base/sized.h"
 #include "route/grid.h"
 #include "route/route.h"
 

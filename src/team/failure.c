@@ -1,6 +1,6 @@
 /* Abort, and the host's reading of what operations have recorded. */
 #include "base/rules.h"
-#include "base/settings.h"
+#include "base/sized.h"
 #include "base/words.h"
 #include "team/account.h"
 #include "team/health.h"

@@ -2,6 +2,7 @@
 #include "base/host.h"
 #include "base/mac.h"
 #include "base/settings.h"
+#include "base/sized.h"
 #include "team/exchange.h"
 #include "team/launch.h"
 #include "team/team.h"

@@ -1,5 +1,6 @@
 /* Which ranks share a host, a process and a GPU, and what their GPUs can do together. */
 #include "base/settings.h"
+#include "base/sized.h"
 #include "gpu/nvml.h"
 #include "team/team.h"
 #include "team/tracing.h"

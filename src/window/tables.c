@@ -1,5 +1,5 @@
 /* The tables behind a rank's handles, for its CPU and its GPU. */
-#include "base/settings.h"
+#include "base/sized.h"
 #include "window/region.h"
 
 #include <stdlib.h>

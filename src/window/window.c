@@ -1,7 +1,7 @@
 /* Windows: the public calls, and the tables that views point at. */
 #include "window/window.h"
 
-#include "base/settings.h"
+#include "base/sized.h"
 
 #include <stdlib.h>
 

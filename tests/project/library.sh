@@ -37,7 +37,7 @@ test_is_under_800_kb() {
 test_collectives_stand_on_the_public_api() {
     expect_none "src/collective reaches inside" "$(
         grep -rnE '^#include "' "$root/src/collective" |
-            grep -vE '"(collective/.*|base/(rules|settings)|route/grid)\.h"'
+            grep -vE '"(collective/.*|base/(rules|settings|sized)|route/grid)\.h"'
     )"
 }
 
