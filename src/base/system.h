@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 
+#include <weft/kernel/sizes.h>
+
 #include <errno.h>
 #include <pthread.h>
 #include <stdatomic.h>
@@ -50,10 +52,5 @@ void wf_close(int *fd);
 weft_status wf_memfd(const char *name, size_t bytes, int *fd);
 weft_status wf_map_shared(int fd, size_t bytes, void **base);
 size_t wf_page_size(void);
-
-static inline size_t wf_round_up(size_t value, size_t unit)
-{
-    return (value + unit - 1) / unit * unit;
-}
 
 #endif

@@ -3,8 +3,8 @@
 
 #include <weft/collective/grid.h>
 
-/* A platform without them cannot share a row, nor give each thread a word. */
-#define WF_HAS_WARPS (WF_LANES >= WF_WARP_LANES)
+/* A platform without a warp of them cannot share a row, nor give each thread a word. */
+#define WF_HAS_LANES (WF_LANES >= WF_WARP_LANES)
 
 WF_FN void wf_answer_with(uint64_t answer, weft_status status)
 {
@@ -24,19 +24,6 @@ WF_FN void wf_take_over(bool early)
     wf_await_kernel_ahead();
     if (early)
         wf_admit_next_kernel();
-}
-
-/* Keeps the work for a value ahead of that wait. */
-WF_FN void wf_have_ready(uint64_t value)
-{
-#if defined(__CUDA_ARCH__)
-    __asm__ volatile("{ .reg .pred p; setp.eq.u64 p, %0, 1; @p nanosleep.u32 0; }"
-                     :
-                     : "l"(value)
-                     : "memory");
-#else
-    (void)value;
-#endif
 }
 
 /* The quick way, with the kind and the type known to the compiler if they are the usual ones. */
@@ -90,7 +77,7 @@ WF_FN weft_status wf_run_stretch(const wf_assignment *call, const weft_strand *s
 {
     const weft_group g = weft_block();
     const wf_order *o = &call->order;
-    if (WF_HAS_WARPS && wf_loan_can_hurry(g.size, s, o)) {
+    if (WF_HAS_LANES && wf_loan_can_hurry(g.size, s, o)) {
         const wf_ties ties = wf_ties_of(g, s, o);
         wf_have_ready(ties.theirs | ties.ours | ties.consumed | ties.scratch | ties.from | ties.to |
                       ties.loan.windows | (uint32_t)ties.polls);
@@ -98,7 +85,7 @@ WF_FN weft_status wf_run_stretch(const wf_assignment *call, const weft_strand *s
         haste = wf_hurry_loan(g, s, o, mine, &ties, true);
     } else {
         wf_take_over(call->early);
-        haste = WF_HAS_WARPS ? haste : wf_hurry(g, s, o, mine, true);
+        haste = WF_HAS_LANES ? haste : wf_hurry(g, s, o, mine, true);
     }
     if (haste == WF_DONE)
         return WEFT_OK;
@@ -112,8 +99,8 @@ extern "C" __global__ void __launch_bounds__(WF_COLLECTIVE_THREADS, 1)
 {
     const weft_group g = weft_block();
     const weft_strand s = weft_strand_at(call.strand, weft_block_index());
-    const bool quick = WF_HAS_WARPS && call.quick, spread = WF_HAS_WARPS && call.spread;
-    if (!WF_HAS_WARPS && call.spread)
+    const bool quick = WF_HAS_LANES && call.quick, spread = WF_HAS_LANES && call.spread;
+    if (!WF_HAS_LANES && call.spread)
         call.order.share = wf_share_of_rows(&call.order);
     const wf_order *o = &call.order;
     const wf_stretch mine = wf_stretch_of(o, s.index);

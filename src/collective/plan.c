@@ -23,7 +23,7 @@ static uint32_t most_blocks(const weft_collectives *set, const wf_order *o)
 static void divide(wf_order *o, uint64_t blocks, uint64_t least, uint64_t grain)
 {
     const uint64_t bytes = wf_order_bytes(o), even = (bytes + blocks - 1) / blocks;
-    o->share = wf_round_to(even > least ? even : least, grain);
+    o->share = wf_round_up(even > least ? even : least, grain);
     o->parts = bytes ? (uint32_t)((bytes + o->share - 1) / o->share) : 1;
 }
 
@@ -56,7 +56,7 @@ static bool plan_small(const weft_collectives *set, wf_order *o, uint32_t blocks
         return false;
 
     /* One more warp, for the headers. */
-    const uint64_t bytes = wf_round_to(wf_least(o->share, wf_order_bytes(o)), WF_WARP_BYTES);
+    const uint64_t bytes = wf_round_up(wf_least(o->share, wf_order_bytes(o)), WF_WARP_BYTES);
     *threads = (uint32_t)wf_least(bytes / 8 + WF_WARP_LANES, WF_COLLECTIVE_THREADS);
     return true;
 }

@@ -107,7 +107,7 @@ static weft_status build(weft_collectives *set, const weft_collectives_options *
                        .count = strands,
                        .row = options->chunk_bytes ? (uint32_t)options->chunk_bytes
                                                    : choose_row(ground, strands),
-                       .packet_row = (uint32_t)wf_round_to(PACKET_BYTES / size, WF_GRAIN / 2),
+                       .packet_row = (uint32_t)wf_round_up(PACKET_BYTES / size, WF_GRAIN / 2),
                        .traits = ground->traits};
     wf_lay_out(s);
     find_levels(ground->team, s);

@@ -107,6 +107,7 @@ static weft_status prepare(wf_mlx5 *nic)
     WF_TRY(wf_random(&card->first_packet, sizeof card->first_packet));
     card->first_packet &= 0xffffff;
     card->transport = wish.transport;
+    card->flush = WF_NO_GPU;
     if (wish.transport == WF_DC && wf_target_make(nic) != WEFT_OK)
         return wf_fail(WEFT_UNSUPPORTED, "%s has no DC: %s", nic->name, weft_last_error());
     if (wish.transport == WF_BY_SIZE && nic->size > MOST_FOR_RC && wf_target_make(nic) != WEFT_OK)

@@ -14,6 +14,12 @@ WF_FN bool wf_is_half(uint32_t type)
     return type == WEFT_F16 || type == WEFT_BF16;
 }
 
+/* Calls `function`, with a type of f16, bf16 or f32 as its last argument, and as a constant. */
+#define WF_BY_FLOAT(type, function, ...)                     \
+    ((type) == WEFT_BF16  ? function(__VA_ARGS__, WEFT_BF16) \
+     : (type) == WEFT_F16 ? function(__VA_ARGS__, WEFT_F16)  \
+                          : function(__VA_ARGS__, WEFT_F32))
+
 WF_FN bool wf_is_signed(uint32_t type)
 {
     return type == WEFT_I8 || type == WEFT_I16 || type == WEFT_I32 || type == WEFT_I64;
@@ -140,9 +146,7 @@ WF_FN wf_wide wf_narrow_floats(wf_elements in, uint32_t type)
         return value;
     }
 #endif
-    return type == WEFT_BF16  ? wf_narrow(in, WEFT_BF16)
-           : type == WEFT_F16 ? wf_narrow(in, WEFT_F16)
-                              : wf_narrow(in, WEFT_F32);
+    return WF_BY_FLOAT(type, wf_narrow, in);
 }
 
 /* The result, of `count` terms. */

@@ -31,7 +31,7 @@ WF_FN uint64_t wf_start_of(const wf_carrier *e, uint32_t buffer)
 /* This part's stretch of an uneven share. */
 WF_FN wf_stretch wf_part_of(uint64_t bytes, uint32_t part, uint32_t parts)
 {
-    uint64_t each = wf_round_to((bytes + parts - 1) / parts, WF_GRAIN);
+    uint64_t each = wf_round_up((bytes + parts - 1) / parts, WF_GRAIN);
     wf_stretch mine = {part * each, wf_rest(bytes, part * each, each)};
     return mine;
 }
@@ -49,7 +49,7 @@ WF_FN uint64_t wf_note(const weft_strand *s, uint32_t list, uint32_t rank, uint3
     return wf_list(s, list, WF_NOTE_WORDS * rank + word);
 }
 
-WF_STAGE wf_stretch wf_noted(const wf_carrier *e, uint32_t list, uint32_t rank, uint64_t start_at)
+WF_LARGE wf_stretch wf_noted(const wf_carrier *e, uint32_t list, uint32_t rank, uint64_t start_at)
 {
     wf_stretch mine = wf_part_of(wf_load_own(wf_note(e->s, list, rank, WF_NOTE_BYTES)),
                                  e->o->parts > 1 ? e->s->index : 0, e->o->parts);
@@ -86,7 +86,7 @@ WF_FN weft_ref wf_inbox_row(const wf_carrier *e, uint32_t peer, uint32_t sender)
 }
 
 /* Where this rank's piece goes at a peer. */
-WF_STAGE weft_ref wf_destination(const wf_carrier *e, uint32_t peer)
+WF_LARGE weft_ref wf_destination(const wf_carrier *e, uint32_t peer)
 {
     const weft_strand *s = e->s;
     if (!e->way.lands)
@@ -99,7 +99,7 @@ WF_STAGE weft_ref wf_destination(const wf_carrier *e, uint32_t peer)
 }
 
 /* Where a put can take a piece from without a copy. The view is null if there is no such place. */
-WF_STAGE weft_ref wf_in_window(const wf_carrier *e, wf_stretch piece)
+WF_LARGE weft_ref wf_in_window(const wf_carrier *e, wf_stretch piece)
 {
     if (e->s->traits & WF_BOUNCES)
         return wf_nowhere(0);
@@ -133,7 +133,7 @@ WF_FN wf_gang wf_gang_for(weft_group g, uint32_t pieces)
 }
 
 /* Before the signals: copies each piece to its peer, or to the outbox. */
-WF_STAGE void wf_give_pieces(weft_group g, const wf_carrier *e)
+WF_LARGE void wf_give_pieces(weft_group g, const wf_carrier *e)
 {
     const weft_strand *s = e->s;
     const wf_move *m = &e->m;
@@ -207,12 +207,6 @@ WF_FN weft_status wf_hand_over(weft_group g, const wf_carrier *e)
                          wf_piece_bytes(&e->m, e->m.party.me, 0));
 }
 
-/* As WF_EACH_PEER, for a party's members and this rank among them. */
-#define WF_EACH_MEMBER(i, g, party)                                                     \
-    WF_NO_UNROLL                                                                        \
-    for (uint32_t i = weft_group_size(g) - 1 - weft_group_rank(g); (i) < (party).count; \
-         (i) += weft_group_size(g))
-
 WF_FN weft_status wf_nudge(const weft_strand *s, uint32_t peer, const char *site)
 {
     return wf_add_one(s->ch, s->base, peer, wf_me(s), site);
@@ -237,12 +231,11 @@ WF_FN weft_status wf_await_nudge(const wf_carrier *e, uint32_t peer)
 }
 
 /* Every member is signalled, also one that gets nothing: that is what frees the inboxes. */
-WF_STAGE weft_status wf_signal_members(weft_group g, const wf_carrier *e)
+WF_LARGE weft_status wf_signal_members(weft_group g, const wf_carrier *e)
 {
     const weft_strand *s = e->s;
     weft_status status = WEFT_OK;
-    WF_EACH_MEMBER(i, g, e->m.party)
-    {
+    WF_EACH_FROM_LAST(i, g, e->m.party.count) {
         const uint32_t peer = wf_member(&e->m.party, i);
         if (i == e->m.party.me || status != WEFT_OK)
             continue;
@@ -279,11 +272,10 @@ WF_FN uint64_t wf_source(const wf_carrier *e, uint32_t i)
                 : e->m.out + e->m.party.me * e->m.out_stride);
 }
 
-WF_STAGE weft_status wf_hear_members(weft_group g, const wf_carrier *e, weft_status status)
+WF_LARGE weft_status wf_hear_members(weft_group g, const wf_carrier *e, weft_status status)
 {
     const weft_strand *s = e->s;
-    WF_EACH_MEMBER(i, g, e->m.party)
-    {
+    WF_EACH_FROM_LAST(i, g, e->m.party.count) {
         if (e->m.combines)
             wf_store_own(wf_list(s, WF_LIST_PIECES, i), wf_source(e, i));
         if (i != e->m.party.me && status == WEFT_OK)
@@ -303,7 +295,7 @@ WF_FN weft_status wf_await_members(weft_group g, const wf_carrier *e, weft_statu
     return status;
 }
 
-WF_STAGE void wf_keep_pieces(weft_group g, const wf_carrier *e)
+WF_LARGE void wf_keep_pieces(weft_group g, const wf_carrier *e)
 {
     const wf_move *m = &e->m;
     const bool only_own = e->way.lands && !e->way.pulls;
@@ -329,7 +321,7 @@ WF_FN bool wf_serves_all(const wf_carrier *e)
            e->loan.all & WF_TO_IS_LENT;
 }
 
-WF_STAGE void wf_blend_pieces(weft_group g, const wf_carrier *e, uint64_t bytes)
+WF_LARGE void wf_blend_pieces(weft_group g, const wf_carrier *e, uint64_t bytes)
 {
     const weft_strand *s = e->s;
     const wf_move *m = &e->m;

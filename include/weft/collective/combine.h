@@ -27,7 +27,7 @@ WF_FN void wf_copy_output(weft_group g, uint64_t to, uint64_t from, uint64_t byt
             wf_write(to + at, 16, values[i]);
 }
 
-WF_STAGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t part,
+WF_LARGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t part,
                                      const void *rows, weft_flags flags, const char *site)
 {
     const weft_router *r = &router;
@@ -60,8 +60,7 @@ WF_STAGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t 
     }
     weft_group_sync(g);
     if (WF_UNLIKELY(r->traits & WF_FAR)) {
-        WF_EACH_OF(i, g, debts)
-        {
+        WF_EACH(i, g, debts) {
             const wf_debt debt = desk.debts[i];
             const weft_ref to = weft_at(r->scratch, wf_answer_offset(r, turn, part, debt.entry));
             const weft_ref from = weft_at(r->scratch, wf_parcel_offset(r, debt.packed));
@@ -95,9 +94,7 @@ WF_FN wf_elements wf_weigh_rows(wf_elements out, uint64_t at, uint32_t stride, u
     out.lane[0] |= wf_once_loaded(values, WF_AT_A_TIME, at);
     WF_UNROLL
     for (uint32_t k = 0; k < WF_AT_A_TIME; k++) {
-        const wf_elements row = type == WEFT_BF16  ? wf_widen(values[k], WEFT_BF16)
-                                : type == WEFT_F16 ? wf_widen(values[k], WEFT_F16)
-                                                   : wf_widen(values[k], WEFT_F32);
+        const wf_elements row = WF_BY_FLOAT(type, wf_widen, values[k]);
         if (kept >> k & 1)
             WF_EACH_LANE(8, wf_sum_f32(out.lane[i], wf_product_f32(row.lane[i], weights[k])));
     }
@@ -161,7 +158,7 @@ WF_COLD void wf_weigh_by_threads(wf_weighing job, uint32_t rank, uint32_t size)
         wf_weigh_tokens(&job, gang, false, job.type);
 }
 
-WF_STAGE weft_status wf_combine_receive(weft_group g, weft_router router, uint32_t part, void *to,
+WF_LARGE weft_status wf_combine_receive(weft_group g, weft_router router, uint32_t part, void *to,
                                         const float *weights, weft_flags flags, const char *site)
 {
     const weft_router *r = &router;

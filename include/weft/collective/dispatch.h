@@ -5,10 +5,6 @@
 
 #include "router.h"
 
-#define WF_EACH_OF(i, g, count) \
-    WF_NO_UNROLL                \
-    for (uint32_t i = weft_group_rank(g); (i) < (count); (i) += weft_group_size(g))
-
 WF_FN int64_t wf_choice_at(const weft_router *r, const void *choices, uint32_t index)
 {
     return r->choice_type == WEFT_I64 ? ((const int64_t *)choices)[index]
@@ -26,8 +22,7 @@ WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_letter 
                    *words = (const uint32_t *)choices + ((uint64_t)first << wide);
     if (wf_leads(g))
         *letter = head;
-    WF_EACH_OF(i, g, count)
-    {
+    WF_EACH(i, g, count) {
         const int64_t chosen = wf_choice_at(r, choices, first + i);
         if (WF_UNLIKELY(chosen >= (int64_t)r->experts))
             return wf_give_up(r->ch, r->base, WF_RULE_CHOICE, (uint64_t)chosen, r->experts,
@@ -35,8 +30,7 @@ WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_letter 
         if (chosen < 0)
             entries[i].expert = WF_NOBODY;
     }
-    WF_EACH_OF(expert, g, wf_router_ranks(r) * r->local_experts)
-    {
+    WF_EACH(expert, g, wf_router_ranks(r) * r->local_experts) {
         wf_choice entry = {expert, 0};
         WF_NO_UNROLL
         for (uint32_t done = 0; done < count; done += WF_AT_A_TIME) {
@@ -76,8 +70,7 @@ WF_FN weft_status wf_ship_tokens(weft_group g, const weft_router *r, uint64_t le
 {
     const wf_choice *entries = (const wf_choice *)(r->base + letter + sizeof(wf_letter));
     weft_status status = WEFT_OK;
-    WF_EACH_OF(i, g, tokens * r->top_k)
-    {
+    WF_EACH(i, g, tokens * r->top_k) {
         const uint32_t peer = entries[i].expert / r->local_experts;
         bool due = entries[i].expert != WF_NOBODY && !wf_lends(r, peer);
         WF_NO_UNROLL
@@ -90,8 +83,7 @@ WF_FN weft_status wf_ship_tokens(weft_group g, const weft_router *r, uint64_t le
             status = wf_ship_same(r, peer, wf_scales_offset(r, token + i / r->top_k),
                                   4 * (uint64_t)r->scales, site);
     }
-    WF_EACH_OF(peer, g, wf_router_ranks(r))
-    {
+    WF_EACH(peer, g, wf_router_ranks(r)) {
         const uint64_t counts = 4 * (uint64_t)r->local_experts;
         if (!wf_lends(r, peer) && status == WEFT_OK)
             status = wf_ship_same(
@@ -104,7 +96,7 @@ WF_FN weft_status wf_ship_tokens(weft_group g, const weft_router *r, uint64_t le
     return wf_agree(g, status);
 }
 
-WF_STAGE weft_status wf_dispatch_send(weft_group g, weft_router router, uint32_t part,
+WF_LARGE weft_status wf_dispatch_send(weft_group g, weft_router router, uint32_t part,
                                       const void *rows, const float *scales, const void *choices,
                                       uint32_t count, weft_flags flags, const char *site)
 {
@@ -150,8 +142,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     const wf_bureau desk = wf_bureau_of(r, part);
     const uint32_t local = r->local_experts;
     const uint64_t step = r->letter_bytes;
-    WF_EACH_OF(i, g, wf_router_ranks(r) * local)
-    {
+    WF_EACH(i, g, wf_router_ranks(r) * local) {
         const uint64_t at = wf_base_for(r, i / local) + wf_letter_offset(r, turn, i / local, 0) +
                             wf_counts_start(r) +
                             4 * (uint64_t)(wf_router_me(r) * local + i % local);
@@ -174,8 +165,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     if (wf_leads(g))
         *desk.debt_count = 0;
     weft_group_sync(g);
-    WF_EACH_OF(i, g, wf_router_ranks(r) * local)
-    {
+    WF_EACH(i, g, wf_router_ranks(r) * local) {
         uint32_t earlier = 0;
         for (uint32_t k = i % local; k < i; k += local)
             earlier += desk.totals[k];
@@ -185,8 +175,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     }
     weft_group_sync(g);
     weft_status status = WEFT_OK;
-    WF_EACH_OF(expert, g, local)
-    {
+    WF_EACH(expert, g, local) {
         uint32_t packed = 0;
         for (uint32_t k = 0; k < expert; k++)
             packed += desk.counts[k];
@@ -206,8 +195,7 @@ WF_FN void wf_place_entries(weft_group g, const weft_router *r, uint32_t part, u
 {
     const wf_bureau desk = wf_bureau_of(r, part);
     const uint32_t local = r->local_experts, first = wf_router_me(r) * local;
-    WF_EACH_OF(i, g, wf_router_ranks(r) * wf_entries(r))
-    {
+    WF_EACH(i, g, wf_router_ranks(r) * wf_entries(r)) {
         const uint32_t rank = i / wf_entries(r), entry = i % wf_entries(r);
         const wf_letter *letter =
             (const wf_letter *)(wf_base_for(r, rank) + wf_letter_offset(r, turn, rank, part));
@@ -227,8 +215,7 @@ WF_FN void wf_place_entries(weft_group g, const weft_router *r, uint32_t part, u
             arrivals->origins[debt.row] = rank * r->tokens + head.first + entry / r->top_k;
     }
     /* The last ranks may have fewer experts. */
-    WF_EACH_OF(expert, g, part ? 0 : (uint32_t)wf_rest(r->experts, first, local))
-    {
+    WF_EACH(expert, g, part ? 0 : (uint32_t)wf_rest(r->experts, first, local)) {
         if (arrivals->counts)
             arrivals->counts[expert] = desk.counts[expert];
         if (arrivals->starts)
@@ -298,7 +285,7 @@ WF_FN void wf_fetch_tokens(weft_group g, const weft_router *r, uint32_t part, ui
     }
 }
 
-WF_STAGE weft_status wf_dispatch_receive(weft_group g, weft_router router, uint32_t part,
+WF_LARGE weft_status wf_dispatch_receive(weft_group g, weft_router router, uint32_t part,
                                          weft_arrivals arrivals, weft_flags flags, const char *site)
 {
     const weft_router *r = &router;

@@ -119,10 +119,8 @@ WF_FN wf_slot wf_slot_for(const weft_strand *s, uint32_t peer, uint64_t offset)
 }
 
 /* The group's last threads deal with the peers, while its first deal with the data. */
-#define WF_EACH_PEER(peer, g, s)                                                            \
-    WF_NO_UNROLL                                                                            \
-    for (uint32_t peer = weft_group_size(g) - 1 - weft_group_rank(g); (peer) < wf_ranks(s); \
-         (peer) += weft_group_size(g))                                                      \
+#define WF_EACH_PEER(peer, g, s)            \
+    WF_EACH_FROM_LAST(peer, g, wf_ranks(s)) \
         if ((peer) != wf_me(s))
 
 typedef struct wf_header {
@@ -155,8 +153,7 @@ WF_FN weft_status wf_send_headers(weft_group g, const weft_strand *s, wf_header 
 {
     const uint64_t offset = wf_header_offset(s, call, wf_me(s));
     const uint32_t words = wf_header_words(header.words[WF_HEADER_TERMS]);
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         if (!wf_is_beside(s->ch, s->traits, s->scratch, peer))
             continue;
         uint64_t at = (uint64_t)weft_pointer(s->scratch, (int)peer) + offset;
@@ -246,8 +243,7 @@ WF_FN void wf_close_strand(weft_group g, const weft_strand *s, uint64_t call, bo
     if (wf_leads(g))
         wf_close_channels(s->ch, failure);
     wf_send_headers(g, s, header, call + sent, site);
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         wf_say_farewell(s->ch, peer, word, failure, wf_me(s), site);
     }
 }

@@ -140,7 +140,7 @@ WF_FN wf_move wf_one_shot(const weft_strand *s, const wf_order *o, wf_stretch at
 WF_FN uint64_t wf_slice_of(uint64_t bytes, uint32_t members)
 {
     uint64_t even = (bytes + members - 1) / members;
-    return wf_round_to(even, even > 2048 ? 128 : 16);
+    return wf_round_up(even, even > 2048 ? 128 : 16);
 }
 
 /* Each member gets its slice of what is at `out`. */
@@ -230,11 +230,11 @@ WF_FN wf_move wf_by_hosts(const weft_strand *s, const wf_order *o, wf_stretch at
         m.in_stride = host.step * bytes;
     } else if (number < twins.count) {
         m = wf_move_of(host, WF_IN_FROM, theirs, WF_IN_SCRATCH,
-                       spare + number * wf_round_to(at.bytes, 16), at.bytes);
+                       spare + number * wf_round_up(at.bytes, 16), at.bytes);
         m.out_stride = host.step * bytes;
     } else {
         m = wf_move_of(twins, WF_IN_SCRATCH, spare, WF_IN_TO, at.start, at.bytes);
-        m.out_stride = wf_round_to(at.bytes, 16);
+        m.out_stride = wf_round_up(at.bytes, 16);
     }
     m.combines = !gathers;
     return m;

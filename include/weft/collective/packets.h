@@ -11,8 +11,7 @@ WF_FN weft_status wf_mail_pieces(weft_group g, const weft_strand *s, const wf_or
 {
     const uint32_t run = weft_group_size(g) == 1 ? (uint32_t)m->each : 4;
     const uint32_t runs = m->each ? ((uint32_t)m->each + run - 1) / run : 0;
-    WF_NO_UNROLL
-    for (uint32_t i = weft_group_rank(g); i < runs * wf_ranks(s); i += weft_group_size(g)) {
+    WF_EACH(i, g, runs * wf_ranks(s)) {
         const uint32_t peer = i / runs, at = i % runs * run;
         if (peer == wf_me(s) || !wf_sends_to(m, wf_me(s), peer) ||
             wf_is_beside(s->ch, s->traits, s->scratch, peer))
@@ -33,14 +32,13 @@ WF_FN uint64_t wf_word_for(const wf_order *o, const wf_move *m, uint32_t member,
     return wf_read_unit(o->from + m->out + member * m->out_stride + at, m->each - at, 8).low;
 }
 
-WF_STAGE weft_status wf_send_packets(weft_group g, const weft_strand *s, const wf_order *o,
+WF_LARGE weft_status wf_send_packets(weft_group g, const weft_strand *s, const wf_order *o,
                                      wf_stretch stretch, uint64_t call)
 {
     const wf_move m = wf_one_shot(s, o, stretch);
     const uint32_t me = wf_me(s);
     const weft_status status = wf_send_headers(g, s, wf_header_of(o), call, o->site);
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         if (wf_sends_to(&m, me, peer) && wf_is_beside(s->ch, s->traits, s->scratch, peer))
             wf_note_move(weft_thread(), s->ch, WEFT_OP_PACKET_PUT, peer, m.each, o->site);
     }
@@ -66,12 +64,11 @@ WF_STAGE weft_status wf_send_packets(weft_group g, const weft_strand *s, const w
     return s->traits & WF_FAR && status == WEFT_OK ? wf_mail_pieces(g, s, o, &m, call) : status;
 }
 
-WF_STAGE weft_status wf_check_headers(weft_group g, const weft_strand *s, const wf_order *o,
+WF_LARGE weft_status wf_check_headers(weft_group g, const weft_strand *s, const wf_order *o,
                                       uint64_t call, weft_status status)
 {
     wf_header header;
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         if (status == WEFT_OK)
             status = wf_check_header(s, o, peer, call, &header);
     }
@@ -93,7 +90,7 @@ WF_FN wf_result wf_await_word(const weft_strand *s, const wf_order *o, uint32_t 
 }
 
 /* Combines or keeps every sender's words. */
-WF_STAGE weft_status wf_take_packets(weft_group g, const weft_strand *s, const wf_order *o,
+WF_LARGE weft_status wf_take_packets(weft_group g, const weft_strand *s, const wf_order *o,
                                      wf_stretch stretch, uint64_t call)
 {
     const wf_move m = wf_one_shot(s, o, stretch);

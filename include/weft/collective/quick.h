@@ -164,9 +164,7 @@ WF_FN wf_haste wf_hurry_packets(weft_group g, const weft_strand *s, const wf_ord
             come = !wrong;
         } while (!come && --polls > 0);
         if (m.combines)
-            sum = o->type == WEFT_BF16  ? wf_sum_pairs(pairs, ranks, WEFT_BF16)
-                  : o->type == WEFT_F16 ? wf_sum_pairs(pairs, ranks, WEFT_F16)
-                                        : wf_sum_pairs(pairs, ranks, WEFT_F32);
+            sum = WF_BY_FLOAT(o->type, wf_sum_pairs, pairs, ranks);
     }
     if (out->header_to && come) {
         const uint64_t header =

@@ -74,15 +74,15 @@ WF_FN uint64_t wf_token_index(const weft_router *r, uint32_t turn, uint32_t rank
 WF_FN void wf_lay_out_router(weft_router *r)
 {
     const uint64_t ranks = wf_router_ranks(r), tokens = wf_token_index(r, 2, 0, 0);
-    r->letter_bytes = wf_round_to(wf_counts_start(r) + 4 * ranks * r->local_experts, 128);
-    r->desk_bytes = wf_round_to(16 + ranks * wf_entries(r) * (sizeof(wf_debt) + 4) +
+    r->letter_bytes = wf_round_up(wf_counts_start(r) + 4 * ranks * r->local_experts, 128);
+    r->desk_bytes = wf_round_up(16 + ranks * wf_entries(r) * (sizeof(wf_debt) + 4) +
                                     8 * (ranks + 1) * r->local_experts,
                                 128);
-    r->letters = wf_round_to(WF_FAREWELLS_START + 8 * ranks, WF_GRAIN);
+    r->letters = wf_round_up(WF_FAREWELLS_START + 8 * ranks, WF_GRAIN);
     r->desks = r->letters + wf_shelf(r, 2, 0) * r->parts * r->letter_bytes;
     r->scale_shelves = r->desks + r->parts * r->desk_bytes;
-    r->token_shelves = wf_round_to(r->scale_shelves + tokens * r->scales * 4, WF_GRAIN);
-    r->answers = wf_round_to(r->token_shelves + tokens * r->row_bytes, WF_GRAIN);
+    r->token_shelves = wf_round_up(r->scale_shelves + tokens * r->scales * 4, WF_GRAIN);
+    r->answers = wf_round_up(r->token_shelves + tokens * r->row_bytes, WF_GRAIN);
     r->parcels = r->answers + 2 * (uint64_t)r->parts * wf_entries(r) * wf_output_bytes(r);
 }
 

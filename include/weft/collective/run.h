@@ -13,7 +13,7 @@ WF_FN wf_stretch wf_stretch_of(const wf_order *o, uint32_t part)
 }
 
 /* Of a call that has passed its checks, and has its algorithm, its parts and their share. */
-WF_STAGE weft_status wf_run_fully(weft_group g, weft_strand strand, wf_order order, wf_stretch mine,
+WF_LARGE weft_status wf_run_fully(weft_group g, weft_strand strand, wf_order order, wf_stretch mine,
                                   wf_haste haste)
 {
     const weft_strand *s = &strand;
@@ -55,7 +55,7 @@ WF_FN weft_status wf_run_part(weft_group g, weft_strand strand, wf_order order, 
     return status;
 }
 
-WF_STAGE weft_status wf_run_alone(weft_group g, weft_strand strand, wf_order order)
+WF_LARGE weft_status wf_run_alone(weft_group g, weft_strand strand, wf_order order)
 {
     if (WF_UNLIKELY(!wf_usable(wf_unchecked(strand.ch).id)))
         return wf_unusable(strand.ch);

@@ -6,7 +6,7 @@
 
 /* An uneven all-to-all begins with notes: how much each rank sends to each, and the longest of a
  * rank's shares, from which all know how many moves follow. `*extent` gets the bytes of `from`. */
-WF_STAGE weft_status wf_write_notes(weft_group g, const weft_strand *s, const wf_order *o,
+WF_LARGE weft_status wf_write_notes(weft_group g, const weft_strand *s, const wf_order *o,
                                     uint64_t *extent)
 {
     const uint32_t size = wf_type_bytes(o->type);
@@ -25,8 +25,7 @@ WF_STAGE weft_status wf_write_notes(weft_group g, const weft_strand *s, const wf
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_BYTES), count * size);
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_START), start * size);
     }
-    WF_NO_UNROLL
-    for (uint32_t rank = weft_group_rank(g); rank < wf_ranks(s); rank += weft_group_size(g))
+    WF_EACH(rank, g, wf_ranks(s))
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_LONGEST), longest * size);
     wf_verdict verdict = {WF_RULE_NONE, 0, 0};
     wf_require(&verdict, bits < WF_MOST_ELEMENTS, WF_RULE_COUNT, bits, WF_MOST_ELEMENTS);
@@ -40,7 +39,7 @@ WF_STAGE weft_status wf_write_notes(weft_group g, const weft_strand *s, const wf
 }
 
 /* `*longest` gets the most that any rank sends to any other on this strand. */
-WF_STAGE weft_status wf_read_notes(weft_group g, const weft_strand *s, const wf_order *o,
+WF_LARGE weft_status wf_read_notes(weft_group g, const weft_strand *s, const wf_order *o,
                                    uint64_t *longest)
 {
     const uint32_t size = wf_type_bytes(o->type);
@@ -60,7 +59,7 @@ WF_STAGE weft_status wf_read_notes(weft_group g, const weft_strand *s, const wf_
                       (int)wf_me(s), o->site);
 }
 
-WF_STAGE void wf_tell_counts(weft_group g, const weft_strand *s, const wf_order *o)
+WF_LARGE void wf_tell_counts(weft_group g, const weft_strand *s, const wf_order *o)
 {
     WF_NO_UNROLL
     for (uint32_t rank = weft_group_rank(g); o->shares.received && rank < wf_ranks(s);
@@ -99,7 +98,7 @@ WF_FN wf_way wf_way_of(const wf_carrier *e)
 }
 
 /* Sets the next move and its way, or returns false. */
-WF_STAGE bool wf_advance(wf_carrier *e, wf_cursor *c)
+WF_LARGE bool wf_advance(wf_carrier *e, wf_cursor *c)
 {
     const weft_strand *s = e->s;
     const wf_party all = wf_party_of(s, WF_EVERYONE, wf_me(s));
@@ -135,13 +134,12 @@ WF_STAGE bool wf_advance(wf_carrier *e, wf_cursor *c)
 }
 
 /* Waits for all headers. The value is what holds of this thread's ranks. */
-WF_STAGE wf_result wf_read_headers(weft_group g, const wf_carrier *e, weft_status status)
+WF_LARGE wf_result wf_read_headers(weft_group g, const wf_carrier *e, weft_status status)
 {
     const weft_strand *s = e->s;
     const wf_party all = wf_party_of(s, WF_EVERYONE, wf_me(s));
     uint32_t holds = ~0U;
-    WF_EACH_MEMBER(rank, g, all)
-    {
+    WF_EACH_FROM_LAST(rank, g, all.count) {
         wf_header header = wf_header_with(e->o, &e->loan);
         if (rank != all.me && status == WEFT_OK) {
             header.words[WF_HEADER_WINDOWS] = 0;
@@ -157,12 +155,11 @@ WF_STAGE wf_result wf_read_headers(weft_group g, const wf_carrier *e, weft_statu
 }
 
 /* A peer that lends has signalled too, once its buffers were ready. */
-WF_STAGE weft_status wf_await_lenders(weft_group g, const wf_carrier *e)
+WF_LARGE weft_status wf_await_lenders(weft_group g, const wf_carrier *e)
 {
     const weft_strand *s = e->s;
     weft_status status = WEFT_OK;
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         const uint64_t terms = wf_slot_for(s, peer, wf_header_offset(s, e->call, peer)).at +
                                16 * (uint64_t)WF_HEADER_TERMS;
         if (status == WEFT_OK && !(s->traits & WF_BOUNCES) &&
@@ -184,12 +181,11 @@ WF_FN weft_status wf_meet_peers(weft_group g, wf_carrier *e, weft_status status)
     return status == WEFT_OK ? wf_agree(g, wf_await_lenders(g, e)) : status;
 }
 
-WF_STAGE weft_status wf_greet_peers(weft_group g, const wf_carrier *e)
+WF_LARGE weft_status wf_greet_peers(weft_group g, const wf_carrier *e)
 {
     const weft_strand *s = e->s;
     weft_status status = wf_send_headers(g, s, wf_header_with(e->o, &e->loan), e->call, e->o->site);
-    WF_EACH_PEER(peer, g, s)
-    {
+    WF_EACH_PEER(peer, g, s) {
         if (status == WEFT_OK && e->loan.windows)
             status = wf_nudge(s, peer, e->o->site);
     }

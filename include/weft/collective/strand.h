@@ -5,14 +5,6 @@
 #include "../kernel.h"
 #include "types.h"
 
-/* A large step. A GPU needs it inline: what it takes would be in local memory, which each acquire
- * drops from the cache. Elsewhere all calls share one copy. */
-#if defined(WF_PTX) || defined(WF_HIP)
-#define WF_STAGE WF_FN
-#else
-#define WF_STAGE WF_COLD
-#endif
-
 /* The scratch begins with what a set's strands share. */
 #define WF_SHARED_SUMS 2048U
 typedef struct wf_commons {
@@ -55,21 +47,14 @@ enum {
 /* A thread's loads in flight. */
 #define WF_AT_A_TIME 8U
 
-WF_FN uint64_t wf_round_to(uint64_t bytes, uint64_t grain)
-{
-    return (bytes + grain - 1) / grain * grain;
-}
-
-WF_FN uint64_t wf_least(uint64_t a, uint64_t b)
-{
-    return a < b ? a : b;
-}
-
-/* What `total` has from `start` on, up to `most`. */
-WF_FN uint64_t wf_rest(uint64_t total, uint64_t start, uint64_t most)
-{
-    return start < total ? wf_least(total - start, most) : 0;
-}
+/* Shares the numbers below `count` among a group's threads, from its first or from its last. */
+#define WF_EACH(i, g, count) \
+    WF_NO_UNROLL             \
+    for (uint32_t i = weft_group_rank(g); (i) < (count); (i) += weft_group_size(g))
+#define WF_EACH_FROM_LAST(i, g, count)                                            \
+    WF_NO_UNROLL                                                                  \
+    for (uint32_t i = weft_group_size(g) - 1 - weft_group_rank(g); (i) < (count); \
+         (i) += weft_group_size(g))
 
 WF_FN uint32_t wf_ranks(const weft_strand *s)
 {
@@ -86,7 +71,7 @@ WF_FN void wf_lay_out(weft_strand *s)
 {
     const uint64_t ranks = wf_ranks(s);
     s->offset = sizeof(wf_commons);
-    s->headers = (uint32_t)wf_round_to(sizeof(wf_strand_state) + ranks * 8 * WF_LISTS, WF_GRAIN);
+    s->headers = (uint32_t)wf_round_up(sizeof(wf_strand_state) + ranks * 8 * WF_LISTS, WF_GRAIN);
     s->packets = s->headers + (uint32_t)ranks * WF_HEADERS * WF_HEADER_BYTES;
     s->inbox = s->packets + (uint32_t)ranks * 4 * s->packet_row;
     s->stride = s->inbox + (2 * ranks + 1) * s->row;

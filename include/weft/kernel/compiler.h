@@ -62,6 +62,14 @@ typedef unsigned long uintptr_t;
 #define WF_BRANCHES_AROUND_READS 0
 #endif
 
+/* A large step of a collective. A GPU needs it inline: what it takes would be in local memory,
+ * which each acquire drops from the cache. Elsewhere all calls share one copy. */
+#if defined(WF_PTX) || defined(WF_HIP)
+#define WF_LARGE WF_FN
+#else
+#define WF_LARGE WF_COLD
+#endif
+
 #if defined(WF_PTX) || defined(WF_HIP)
 #define WF_SIDE 1
 #define WF_UNROLL _Pragma("unroll")

@@ -4,6 +4,7 @@
 #define WEFT_KERNEL_LAYOUT_H
 
 #include "../types.h"
+#include "sizes.h"
 
 /* Flags in a channel's id. They cost no load. */
 #define WF_ID_SWITCH ((uint64_t)1 << 59)   /* its cells and arrivals have multicast addresses */

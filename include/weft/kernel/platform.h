@@ -59,6 +59,14 @@ WF_FN void wf_admit_next_kernel(void)
 }
 #endif
 
+/* Keeps the work for a value ahead of the wait for that kernel. */
+#if !defined(WF_HAS_READY)
+WF_FN void wf_have_ready(uint64_t value)
+{
+    (void)value;
+}
+#endif
+
 #if !defined(WF_HAS_SPACES)
 #define wf_read_any wf_read
 #define wf_write_any wf_write

@@ -158,7 +158,7 @@ WF_FN wf_result wf_post(const wf_call *call, uint32_t control)
     wf_store(at + WF_OPERAND * WF_WORD_STEP, how ? call->signal.value : call->expected);
     wf_store(at + WF_CALLER * WF_WORD_STEP, (uint64_t)call->site);
     /* Pairs with the engine's acquire: it finds the descriptor, and all that came earlier. */
-    wf_release(at, control | (ticket.value + 1) << 32);
+    wf_release(at + WF_CONTROL * WF_WORD_STEP, control | (ticket.value + 1) << 32);
     return wf_result_of(WEFT_OK, ticket.value + 1);
 }
 #define wf_post(call, control) WF_CROWD_BY_CROWD(wf_crowd_of(call), wf_post(call, control))
