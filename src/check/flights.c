@@ -18,7 +18,7 @@ wf_flight *wf_take_off(wf_checker *checker, const wf_flight *draft, const void *
         flight->held = wf_entity_of(checker, memcpy(held, data, draft->bytes));
     flight->serial = ++player->serial;
     flight->issued_at = wf_clock();
-    flight->left[flight->pieces++] = (wf_stretch){0, flight->bytes};
+    flight->left[flight->pieces++] = (wf_byte_run){0, flight->bytes};
     flight->early = wf_mix(wf_mix(checker->seed, (uint64_t)draft->deed.rank), flight->serial) % 8 <
                     checker->temper.eagerness;
     flight->watches_source = flight->from.id != 0;
@@ -67,7 +67,7 @@ bool wf_follows(const wf_flight *flight, const wf_flight *other)
     return flight->strong && beside && other->deed.op != WEFT_OP_GET;
 }
 
-bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_stretch *common)
+bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_byte_run *common)
 {
     const wf_locus *to = &flight->to;
     if (!at.id || to->id != at.id || to->rank != at.rank || to->part != at.part)
@@ -77,7 +77,7 @@ bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_stre
         start = start > at.offset ? start : at.offset;
         end = end < at.offset + bytes ? end : at.offset + bytes;
         if (start < end && common)
-            *common = (wf_stretch){start - to->offset, end - to->offset};
+            *common = (wf_byte_run){start - to->offset, end - to->offset};
         if (start < end)
             return true;
     }
@@ -129,7 +129,7 @@ static void lose(wf_checker *checker, wf_flight *flight)
         later->pieces = later->peer == flight->peer && later != flight ? 0 : later->pieces;
 }
 
-static bool copy(wf_checker *checker, const wf_flight *flight, wf_stretch part)
+static bool copy(wf_checker *checker, const wf_flight *flight, wf_byte_run part)
 {
     /* From the end, where a program is likeliest to take a word for a flag. */
     while (part.start < part.end) {
@@ -152,7 +152,7 @@ static bool combine(wf_checker *checker, const wf_flight *flight)
     return wf_poke(checker, flight->to, checker->chunks[0], flight->bytes);
 }
 
-static bool deliver(wf_checker *checker, const wf_flight *flight, wf_stretch part, uint64_t *old)
+static bool deliver(wf_checker *checker, const wf_flight *flight, wf_byte_run part, uint64_t *old)
 {
     if (flight->cargo == WF_COPY)
         return copy(checker, flight, part);
@@ -210,7 +210,7 @@ void wf_finish_flight(wf_checker *checker, wf_flight *flight)
     wf_drop_flight(checker, flight);
 }
 
-void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_stretch part)
+void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_byte_run part)
 {
     uint32_t i = 0;
     while (i < flight->pieces &&
@@ -229,17 +229,17 @@ void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_stretch part)
         wf_land_flight(checker, flight);
         return;
     }
-    wf_stretch whole = flight->left[i];
+    wf_byte_run whole = flight->left[i];
     flight->left[i] = flight->left[--flight->pieces];
     if (whole.start < part.start)
-        flight->left[flight->pieces++] = (wf_stretch){whole.start, part.start};
+        flight->left[flight->pieces++] = (wf_byte_run){whole.start, part.start};
     if (part.end < whole.end)
-        flight->left[flight->pieces++] = (wf_stretch){part.end, whole.end};
+        flight->left[flight->pieces++] = (wf_byte_run){part.end, whole.end};
 }
 
 void wf_land_some(wf_checker *checker, wf_flight *flight)
 {
-    wf_stretch part = flight->left[0];
+    wf_byte_run part = flight->left[0];
     uint64_t words = (part.end - part.start) / 8;
     if (flight->pieces == 1 && part.end - part.start == flight->bytes && words > 1) {
         uint64_t way = wf_roll_dice(checker, 4), cut = 8 * (1 + wf_roll_dice(checker, words - 1));

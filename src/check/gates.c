@@ -105,7 +105,7 @@ static wf_flight *pick_helper(wf_checker *checker, const wf_waiter *waiter)
 /* Lands what a word of the waiter's is a part of, and leaves the rest of a put behind. */
 static void land_word(wf_checker *checker, const wf_waiter *waiter, wf_flight *flight)
 {
-    wf_stretch word;
+    wf_byte_run word;
     wf_will_write(flight, waiter->at, waiter->bytes, &word);
     if (flight->cargo == WF_COPY && flight->bytes > 8 && !flight->heard) {
         flight->heard = wf_bit_of(waiter->deed.rank);

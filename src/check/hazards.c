@@ -152,7 +152,7 @@ static void report_race(wf_checker *checker, const wf_flight *flight, const wf_f
 /* Whether a part of what `other` carries differs from what `flight`, which starts at `offset`, has
  * for the same place. Writing the same bytes does no harm. */
 static bool differ(wf_checker *checker, const wf_flight *flight, uint64_t offset,
-                   const wf_flight *other, wf_stretch common)
+                   const wf_flight *other, wf_byte_run common)
 {
     if (flight->cargo != WF_COPY || other->cargo != WF_COPY)
         return true;
@@ -180,7 +180,7 @@ static bool are_rivals(const wf_flight *flight, const wf_flight *other)
 
 static void check_writes(wf_checker *checker, wf_flight *flight, wf_flight *other)
 {
-    wf_stretch common;
+    wf_byte_run common;
     if (!wf_will_write(other, flight->to, flight->bytes, &common))
         return;
     flight->watches_target = other->watches_target = false;
@@ -209,7 +209,7 @@ static void check_writes(wf_checker *checker, wf_flight *flight, wf_flight *othe
 /* `flight` reads what `other` has yet to write. */
 static void check_read(wf_checker *checker, wf_flight *flight, const wf_flight *other)
 {
-    wf_stretch common;
+    wf_byte_run common;
     if (!wf_will_write(other, flight->from, flight->bytes, &common))
         return;
     if (wf_follows(flight, other)) {
@@ -242,7 +242,7 @@ static void check_read(wf_checker *checker, wf_flight *flight, const wf_flight *
 /* `flight` writes what `other` has yet to read. */
 static void check_overwrite(wf_checker *checker, const wf_flight *flight, wf_flight *other)
 {
-    wf_stretch common;
+    wf_byte_run common;
     if (!other->watches_source || !wf_will_write(flight, other->from, other->bytes, &common))
         return;
     bool is_get = other->deed.op == WEFT_OP_GET;

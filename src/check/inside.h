@@ -36,9 +36,9 @@ typedef struct wf_deed {
     uint64_t set;
 } wf_deed;
 
-typedef struct wf_stretch {
+typedef struct wf_byte_run {
     uint64_t start, end;
-} wf_stretch;
+} wf_byte_run;
 
 typedef enum wf_freight {
     WF_COPY,
@@ -67,7 +67,7 @@ typedef struct wf_flight {
     wf_deed deed;
     uint64_t fenced_at; /* flights from this serial on come after it; 0 for none */
     uint64_t issued_at;
-    wf_stretch left[WF_PIECES];
+    wf_byte_run left[WF_PIECES];
     uint32_t pieces;
     wf_entity held;
     uint64_t value, expected;
@@ -348,14 +348,14 @@ wf_flight *wf_take_off(wf_checker *checker, const wf_flight *draft, const void *
 /* Whether the memory model puts `flight` after `other`. */
 bool wf_follows(const wf_flight *flight, const wf_flight *other);
 /* Whether what is left of the flight writes to these bytes. `*common` may be null. */
-bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_stretch *common);
+bool wf_will_write(const wf_flight *flight, wf_locus at, uint64_t bytes, wf_byte_run *common);
 /* Copies out its bytes, of which it takes at most a chunk. */
 bool wf_cargo_of(wf_checker *checker, const wf_flight *flight, uint64_t start, void *to,
                  size_t bytes);
 /* Each lands the flights that this one follows first. The flight is gone once all of it has landed,
  * or else a ghost. Returns what an atomic found. */
 wf_result wf_land_flight(wf_checker *checker, wf_flight *flight);
-void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_stretch part);
+void wf_land_stretch(wf_checker *checker, wf_flight *flight, wf_byte_run part);
 void wf_land_some(wf_checker *checker, wf_flight *flight);
 void wf_land_before(wf_checker *checker, const wf_flight *flight);
 /* The same for its own rank, which then knows: it leaves no ghost. */

@@ -155,7 +155,7 @@ INLINE void blend(const wf_typed_blend *typed)
         const size_t bytes = wf_least(job->bytes - at, TILE_BYTES);
         for (uint32_t source = 0; source < job->source_count; source++) {
             const char *from =
-                whole(wf_entry(job->sources, source) + job->source_offset + at, bytes, &copy);
+                whole(wf_list_entry(job->sources, source) + job->source_offset + at, bytes, &copy);
             if (halves || !source)
                 widen(source ? &next : &total, from, type);
             for (size_t part = 0; source && part <= halves; part++)
@@ -174,7 +174,7 @@ INLINE void blend(const wf_typed_blend *typed)
         }
         const tile *result = narrow(&total, &next, type);
         for (uint32_t target = 0; target < job->target_count; target++)
-            put(wf_entry(job->targets, target) + job->target_offset + at, result, bytes);
+            put(wf_list_entry(job->targets, target) + job->target_offset + at, result, bytes);
     }
 }
 

@@ -57,7 +57,7 @@ void wf_contact_ask(wf_engine *engine, wf_contact *contact)
     wf_contact_activate(engine, contact);
 }
 
-uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header)
+uint64_t wf_header_tag(const wf_engine *engine, const wf_message_header *header)
 {
     return wf_mac(&engine->key, &header->from, sizeof *header - sizeof header->tag);
 }
@@ -76,11 +76,11 @@ static wf_letter *new_letter(wf_engine *engine, wf_contact *contact, uint32_t ra
     engine->spare_letters = letter->next;
     *letter = (wf_letter){
         .contact = contact, .header = letter->header, .range = letter->range, .rail = rail};
-    *letter->header = (wf_header){.from = (uint32_t)engine->rank,
-                                  .to = (uint32_t)contact->rank,
-                                  .sequence = contact->sent,
-                                  .flags = flags,
-                                  .bytes = sizeof(wf_header)};
+    *letter->header = (wf_message_header){.from = (uint32_t)engine->rank,
+                                          .to = (uint32_t)contact->rank,
+                                          .sequence = contact->sent,
+                                          .flags = flags,
+                                          .bytes = sizeof(wf_message_header)};
     contact->letters++;
     engine->spare_count--;
     return letter;
@@ -115,7 +115,7 @@ static void flush_staged(wf_engine *engine, const wf_contact *contact, uint32_t 
 /* False if it has to be tried again. */
 static bool post(wf_engine *engine, wf_contact *contact, wf_letter *letter)
 {
-    wf_header *header = letter->header;
+    wf_message_header *header = letter->header;
     ripen(engine, contact);
     header->acked = contact->visible;
     header->tag = wf_header_tag(engine, header);

@@ -72,7 +72,7 @@ typedef struct wf_spot {
 } wf_spot;
 
 /* A descriptor, read and checked. */
-typedef struct wf_order {
+typedef struct wf_engine_order {
     weft_op op;
     int peer;
     uint32_t detail, how;
@@ -80,7 +80,7 @@ typedef struct wf_order {
     bool weak;
     wf_spot remote, local, signal;
     uint64_t bytes, value, operand;
-} wf_order;
+} wf_engine_order;
 
 /* An order that is not done. A debt is one that stands for some that only await an acknowledgement.
  * Without a queue, it is an answer that the rank owes. */
@@ -101,7 +101,7 @@ struct wf_task {
     uint64_t moved;
     wf_task *whole; /* the multicast that this is one rank's part of */
     void *copies;   /* of a load-reduce, a wf_extent for each rank, and then their bytes */
-    wf_order order;
+    wf_engine_order order;
 };
 
 typedef struct wf_tasks {
@@ -113,7 +113,7 @@ typedef struct wf_tasks {
 typedef struct wf_letter {
     struct wf_letter *next;
     wf_contact *contact;
-    wf_header *header;
+    wf_message_header *header;
     wf_net_range *range;
     wf_entry *last;
     const wf_queue *debtor; /* the queue whose debt covers what is added now */
@@ -267,7 +267,7 @@ bool wf_queue_serve(wf_engine *engine, wf_queue *queue);
 
 /* Null if memory has run out. `order` is null for a debt; `queue`, for an answer. */
 wf_task *wf_task_new(wf_engine *engine, wf_queue *queue, wf_contact *contact,
-                     const wf_order *order);
+                     const wf_engine_order *order);
 void wf_task_flush(wf_engine *engine, wf_task *task);
 /* Ends the task, unless a list or the NIC still has it. */
 void wf_task_settle(wf_engine *engine, wf_task *task);
@@ -287,7 +287,8 @@ void wf_queues_publish(wf_engine *engine);
 /* send.c */
 
 /* Carries out an order, or begins to. `whole` may be null. */
-void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, wf_task *whole);
+void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_engine_order *order,
+                    wf_task *whole);
 /* Adds 8 bytes to the letter that the queue is filling, if there is one with room. */
 bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf_spot *window,
                     uint64_t offset, uint64_t value);
@@ -331,7 +332,7 @@ static inline bool wf_contact_is_awaited(const wf_contact *contact)
     return contact->sent != contact->acked || contact->parked.first || contact->unanswered.first ||
            contact->flying;
 }
-uint64_t wf_header_tag(const wf_engine *engine, const wf_header *header);
+uint64_t wf_header_tag(const wf_engine *engine, const wf_message_header *header);
 
 /* loss.c */
 

@@ -17,14 +17,14 @@ enum {
     WF_WAKES = 4     /* writes or reads are under way */
 };
 
-typedef struct wf_header {
+typedef struct wf_message_header {
     uint64_t tag; /* of the rest of the header, under the team's key */
     uint32_t from, to;
     uint32_t sequence; /* without WF_NUMBERED, that of the sender's last */
     uint32_t acked;    /* the receiver's messages up to this one are visible at the sender */
     uint32_t flags;
     uint32_t bytes; /* of the whole message, at most WF_NET_BYTES */
-} wf_header;
+} wf_message_header;
 
 /* What follows each, and what its `offset` is. */
 typedef enum wf_kind {
@@ -52,7 +52,7 @@ typedef struct wf_entry {
     uint64_t offset;
 } wf_entry;
 
-_Static_assert(WF_NET_BYTES - sizeof(wf_header) - sizeof(wf_entry) <= UINT16_MAX,
+_Static_assert(WF_NET_BYTES - sizeof(wf_message_header) - sizeof(wf_entry) <= UINT16_MAX,
                "an entry can fill a message");
 
 /* Orders sequence numbers across the wrap. */

@@ -46,8 +46,8 @@ static weft_status make_ream(const weft_team *team, wf_net *net, wf_ream **list)
     WF_TRY(wf_memory_scratch(&ream->paper, team->gpu, WF_LETTERS * WF_NET_BYTES));
     WF_TRY(wf_net_register(net, ream->paper.base, WF_LETTERS * WF_NET_BYTES, NULL, &range, NULL));
     for (size_t i = 0; i < WF_LETTERS; i++)
-        ream->letters[i] = (wf_letter){.header = (wf_header *)(ream->paper.base + i * WF_NET_BYTES),
-                                       .range = range};
+        ream->letters[i] = (wf_letter){
+            .header = (wf_message_header *)(ream->paper.base + i * WF_NET_BYTES), .range = range};
     return WEFT_OK;
 }
 

@@ -26,20 +26,20 @@ static bool resolve(const wf_engine *engine, uint64_t target, uint32_t field, in
 }
 
 static bool decode(const wf_engine *engine, const wf_queue *queue, uint64_t descriptor,
-                   uint32_t control, wf_order *order)
+                   uint32_t control, wf_engine_order *order)
 {
     uint64_t target = word_of(descriptor, WF_TARGET), remote = word_of(descriptor, WF_REMOTE);
     weft_op op = (weft_op)(control & (WF_AWAITED - 1));
-    *order = (wf_order){.op = op,
-                        .peer = wf_id_rank(target),
-                        .detail = control >> 8 & 15,
-                        .how = control >> 12 & 7,
-                        .weak = control >> 15 & 1,
-                        .remote = {.offset = remote},
-                        .signal = {.offset = word_of(descriptor, WF_SIGNAL_AT)},
-                        .bytes = word_of(descriptor, WF_BYTES),
-                        .value = word_of(descriptor, WF_LOCAL),
-                        .operand = word_of(descriptor, WF_OPERAND)};
+    *order = (wf_engine_order){.op = op,
+                               .peer = wf_id_rank(target),
+                               .detail = control >> 8 & 15,
+                               .how = control >> 12 & 7,
+                               .weak = control >> 15 & 1,
+                               .remote = {.offset = remote},
+                               .signal = {.offset = word_of(descriptor, WF_SIGNAL_AT)},
+                               .bytes = word_of(descriptor, WF_BYTES),
+                               .value = word_of(descriptor, WF_LOCAL),
+                               .operand = word_of(descriptor, WF_OPERAND)};
     *(wf_uses_window(op) ? &order->counter : &order->reply) = control >> 16;
     if (order->peer >= engine->size || order->reply > WF_REPLIES ||
         (order->how & WF_SIGNAL_WORD &&
@@ -56,13 +56,13 @@ static bool decode(const wf_engine *engine, const wf_queue *queue, uint64_t desc
 }
 
 /* A multicast is a put, a reduce or a get for each rank. */
-static void fan_out(wf_engine *engine, wf_queue *queue, const wf_order *order)
+static void fan_out(wf_engine *engine, wf_queue *queue, const wf_engine_order *order)
 {
     size_t ranks = (size_t)engine->size, each = wf_round_up(order->bytes, 16);
     wf_task *whole = wf_task_new(engine, queue, NULL, order);
     if (!whole)
         return;
-    wf_order part = *order;
+    wf_engine_order part = *order;
     part.reply = 0;
     if (order->op == WEFT_OP_MULTICAST_LOAD_REDUCE) {
         part.op = WEFT_OP_GET;
@@ -97,7 +97,7 @@ static bool note_asker(wf_engine *engine, wf_queue *queue, uint32_t reply)
 
 static void take(wf_engine *engine, wf_queue *queue, uint64_t descriptor, uint32_t control)
 {
-    wf_order order;
+    wf_engine_order order;
     if (!decode(engine, queue, descriptor, control, &order)) {
         wf_say("an operation in a queue names a window that is gone");
         wf_engine_break(engine);

@@ -7,10 +7,10 @@
 /* A message that has overtaken another. */
 typedef struct wf_early {
     struct wf_early *next;
-    wf_header header;
+    wf_message_header header;
 } wf_early;
 
-static wf_outcome owe(wf_engine *engine, wf_contact *contact, const wf_order *answer)
+static wf_outcome owe(wf_engine *engine, wf_contact *contact, const wf_engine_order *answer)
 {
     if (contact->owed.count >= WF_UNANSWERED)
         return WF_MALFORMED;
@@ -22,7 +22,7 @@ static wf_outcome owe(wf_engine *engine, wf_contact *contact, const wf_order *an
 
 static wf_outcome take_read(wf_engine *engine, wf_contact *contact, const wf_entry *entry)
 {
-    wf_order answer = {.op = WEFT_OP_GET};
+    wf_engine_order answer = {.op = WEFT_OP_GET};
     if (entry->bytes != sizeof answer.bytes)
         return WF_MALFORMED;
     memcpy(&answer.bytes, entry + 1, sizeof answer.bytes);
@@ -38,7 +38,7 @@ static wf_outcome take_answer(wf_engine *engine, wf_contact *contact, const wf_e
     wf_task *task = contact->unanswered.first;
     if (!task || entry->bytes > task->order.bytes - task->moved)
         return WF_MALFORMED;
-    wf_order *order = &task->order;
+    wf_engine_order *order = &task->order;
     if (order->op == WEFT_OP_GET) {
         wf_spot to = order->local;
         to.offset += task->moved;
@@ -70,11 +70,11 @@ static wf_outcome take_entry(wf_engine *engine, wf_contact *contact, const wf_en
     wf_outcome outcome = wf_apply(engine, contact->rank, engine->rank, entry, entry + 1, &old);
     if (entry->kind != WF_FETCH)
         return outcome;
-    wf_order answer = {.op = WEFT_OP_ATOMIC, .bytes = entry->detail >> 4, .value = old};
+    wf_engine_order answer = {.op = WEFT_OP_ATOMIC, .bytes = entry->detail >> 4, .value = old};
     return outcome == WF_APPLIED ? owe(engine, contact, &answer) : WF_MALFORMED;
 }
 
-static void take_entries(wf_engine *engine, wf_contact *contact, const wf_header *header)
+static void take_entries(wf_engine *engine, wf_contact *contact, const wf_message_header *header)
 {
     engine->last_atomic.at = 0;
     contact->staged = engine->stage != NULL;
@@ -92,7 +92,7 @@ static void take_entries(wf_engine *engine, wf_contact *contact, const wf_header
     contact->received++;
 }
 
-static void keep_early(wf_engine *engine, wf_contact *contact, const wf_header *header)
+static void keep_early(wf_engine *engine, wf_contact *contact, const wf_message_header *header)
 {
     wf_early **link = &contact->early;
     while (*link && wf_is_after(header->sequence, (*link)->header.sequence))
@@ -134,7 +134,7 @@ static void take_ack(wf_engine *engine, wf_contact *contact, uint32_t acked)
 
 bool wf_receive(wf_engine *engine, const void *data, size_t bytes)
 {
-    const wf_header *header = data;
+    const wf_message_header *header = data;
     if (bytes < sizeof *header || bytes > WF_NET_BYTES || bytes % 8 || header->bytes != bytes ||
         header->to != (uint32_t)engine->rank || header->from >= (uint32_t)engine->size ||
         header->tag != wf_header_tag(engine, header))

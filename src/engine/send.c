@@ -30,18 +30,18 @@ static wf_spot slot_of(const wf_queue *queue, uint64_t slot)
     return (wf_spot){queue->area, 0, (uint64_t)queue->index << 32 | (uint32_t)slot};
 }
 
-static bool reads(const wf_order *order)
+static bool reads(const wf_engine_order *order)
 {
     return order->op == WEFT_OP_GET || order->op == WEFT_OP_GET_VALUE;
 }
 
-static bool carries_bytes(const wf_order *order)
+static bool carries_bytes(const wf_engine_order *order)
 {
     return order->op == WEFT_OP_PUT || order->op == WEFT_OP_MULTICAST_REDUCE;
 }
 
 /* Of an order that carries bytes. */
-static wf_entry bytes_entry(const wf_order *order, uint64_t done, uint64_t bytes)
+static wf_entry bytes_entry(const wf_engine_order *order, uint64_t done, uint64_t bytes)
 {
     wf_spot to = order->remote;
     to.offset += done;
@@ -51,7 +51,7 @@ static wf_entry bytes_entry(const wf_order *order, uint64_t done, uint64_t bytes
 }
 
 /* Of any other but a signal alone. */
-static note note_of(const wf_queue *queue, const wf_order *order)
+static note note_of(const wf_queue *queue, const wf_engine_order *order)
 {
     if (wf_meets(order->op))
         return (note){entry_at(WF_ARRIVAL, slot_of(queue, order->remote.offset), 0, 8),
@@ -65,7 +65,7 @@ static note note_of(const wf_queue *queue, const wf_order *order)
                   {order->value, order->operand}};
 }
 
-static note signal_of(const wf_queue *queue, const wf_order *order)
+static note signal_of(const wf_queue *queue, const wf_engine_order *order)
 {
     uint32_t how = order->how & ~(uint32_t)WF_SIGNAL_WORD;
     return (note){order->signal.area
@@ -85,7 +85,8 @@ static bool is_quiet(const wf_engine *engine, int peer)
 }
 
 /* Data is unordered, but a signal must not overtake what was sent. */
-static bool can_do_here(const wf_engine *engine, const wf_queue *queue, const wf_order *order)
+static bool can_do_here(const wf_engine *engine, const wf_queue *queue,
+                        const wf_engine_order *order)
 {
     bool uses_set = wf_meets(order->op) || (order->how && !order->signal.area);
     return wf_is_at_hand(order->remote, order->peer) && wf_is_at_hand(order->signal, order->peer) &&
@@ -94,7 +95,7 @@ static bool can_do_here(const wf_engine *engine, const wf_queue *queue, const wf
            (!(order->how || wf_meets(order->op)) || is_quiet(engine, order->peer));
 }
 
-static void do_here(wf_engine *engine, wf_queue *queue, const wf_order *order)
+static void do_here(wf_engine *engine, wf_queue *queue, const wf_engine_order *order)
 {
     const int self = engine->rank, peer = order->peer;
     uint64_t far = wf_address_of(order->remote, peer), near = wf_address_of(order->local, self);
@@ -179,7 +180,7 @@ bool wf_append_word(wf_engine *engine, const wf_queue *queue, int peer, const wf
 
 /* Writes a small order whole, with no task of its own, if it can. */
 static bool write_at_once(wf_engine *engine, wf_queue *queue, wf_contact *contact,
-                          const wf_order *order)
+                          const wf_engine_order *order)
 {
     uint64_t bytes = order->op == WEFT_OP_PUT ? order->bytes : 0;
     if (contact->parked.first || reads(order) || order->reply || wf_is_on_gpu(order->local) ||
@@ -204,7 +205,7 @@ static bool write_at_once(wf_engine *engine, wf_queue *queue, wf_contact *contac
 /* Writes the rest of a task's local bytes: a put's, a reduce's or an answer's. */
 static bool write_bytes(wf_engine *engine, wf_task *task)
 {
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     wf_contact *contact = task->contact;
     while (task->moved < order->bytes) {
         int64_t room = wf_contact_room(engine, contact, rail_of(engine, task->queue),
@@ -236,7 +237,7 @@ static bool write_bytes(wf_engine *engine, wf_task *task)
 
 /* ---- By the NIC ---- */
 
-static bool suits_the_nic(const wf_engine *engine, const wf_order *order)
+static bool suits_the_nic(const wf_engine *engine, const wf_engine_order *order)
 {
     const wf_area *far = order->remote.area, *near = order->local.area;
     return wf_uses_window(order->op) && order->peer != engine->rank && near && near->range &&
@@ -258,7 +259,7 @@ static void keep_awake(wf_engine *engine, wf_contact *contact, uint64_t bytes)
 
 static bool transfer(wf_engine *engine, wf_task *task)
 {
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     wf_contact *contact = task->contact;
     uint64_t most = wf_net_traits_of(engine->net)->most_bytes;
     most = most < TRANSFER_BYTES ? most : TRANSFER_BYTES;
@@ -310,7 +311,7 @@ void wf_transfer_ended(wf_engine *engine, wf_task *task)
 /* Sends the task's data, or its request. Only the NIC's transfers may pass earlier tasks. */
 static bool send_body(wf_engine *engine, wf_task *task, bool blocked)
 {
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     wf_contact *contact = task->contact;
     if (task->by_nic)
         return transfer(engine, task) && (!task->flying || engine->ordered || reads(order));
@@ -327,7 +328,7 @@ static bool send_body(wf_engine *engine, wf_task *task, bool blocked)
 /* Returns whether the task has no more to send. */
 static bool step(wf_engine *engine, wf_task *task, bool blocked)
 {
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     wf_contact *contact = task->contact;
     if (!task->sent && !(task->sent = send_body(engine, task, blocked)))
         return false;
@@ -348,7 +349,7 @@ static bool step(wf_engine *engine, wf_task *task, bool blocked)
 /* Puts a task that has been sent where it will hear of its end. */
 static void file(wf_engine *engine, wf_task *task)
 {
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     wf_contact *contact = task->contact;
     if (!task->by_nic && order->bytes && (reads(order) || order->reply)) {
         task->announced = false;
@@ -401,7 +402,8 @@ void wf_contact_advance(wf_engine *engine, wf_contact *contact)
 }
 
 /* A barrier that is tried over and over must not fill the way to a peer that has stalled. */
-static bool repeats_arrival(wf_contact *contact, const wf_queue *queue, const wf_order *order)
+static bool repeats_arrival(wf_contact *contact, const wf_queue *queue,
+                            const wf_engine_order *order)
 {
     uint64_t arrival[3] = {queue->area->layout.id, slot_of(queue, order->remote.offset).offset,
                            order->value};
@@ -410,7 +412,8 @@ static bool repeats_arrival(wf_contact *contact, const wf_queue *queue, const wf
     return same;
 }
 
-void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_order *order, wf_task *whole)
+void wf_order_start(wf_engine *engine, wf_queue *queue, const wf_engine_order *order,
+                    wf_task *whole)
 {
     if (can_do_here(engine, queue, order)) {
         do_here(engine, queue, order);

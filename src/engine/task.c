@@ -32,7 +32,8 @@ static void pin(const wf_task *task, uint32_t change)
             areas[i]->pins += change;
 }
 
-wf_task *wf_task_new(wf_engine *engine, wf_queue *queue, wf_contact *contact, const wf_order *order)
+wf_task *wf_task_new(wf_engine *engine, wf_queue *queue, wf_contact *contact,
+                     const wf_engine_order *order)
 {
     wf_task *task = engine->spare_tasks;
     if (task) {
@@ -103,7 +104,7 @@ void wf_queue_lose(wf_engine *engine, const wf_queue *queue, int peer)
 static void conclude(wf_engine *engine, wf_task *task)
 {
     wf_queue *queue = task->queue;
-    const wf_order *order = &task->order;
+    const wf_engine_order *order = &task->order;
     task->flushed = true;
     while (queue->unflushed && queue->unflushed->flushed)
         queue->unflushed = queue->unflushed->later;

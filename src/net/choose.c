@@ -210,27 +210,27 @@ static bool is_meant(const wf_provider *provider, const wf_net_wish *wish, const
 }
 
 /* No rails if the provider does not fit. */
-static wf_plan draw_up(const wf_provider *provider, const wf_net_wish *wish, const choice *chosen,
-                       offer *has)
+static wf_net_plan draw_up(const wf_provider *provider, const wf_net_wish *wish,
+                           const choice *chosen, offer *has)
 {
     char source[INET6_ADDRSTRLEN] = "127.0.0.1";
     if (wish->address.family)
         inet_ntop(wish->address.family, wish->address.ip, source, sizeof source);
     look(provider, wish, provider->sockets && !chosen->count ? source : NULL, has);
-    wf_plan plan = {.provider = provider};
+    wf_net_plan plan = {.provider = provider};
     if (!chosen->count && has->count)
         plan.infos[plan.rails++] = has->infos[nearest(provider, wish, has)];
     while (plan.rails < chosen->count) {
         size_t i = find(has, chosen->nics[plan.rails]);
         if (i == has->count)
-            return (wf_plan){0};
+            return (wf_net_plan){0};
         plan.infos[plan.rails++] = has->infos[i];
     }
     return plan;
 }
 
-weft_status wf_plan_each(const wf_net_wish *wish, weft_status (*attempt)(const wf_plan *, void *),
-                         void *argument)
+weft_status wf_plan_each(const wf_net_wish *wish,
+                         weft_status (*attempt)(const wf_net_plan *, void *), void *argument)
 {
     choice chosen;
     const char *text = wish->choice ? wish->choice : "", *failed = "";
@@ -241,7 +241,7 @@ weft_status wf_plan_each(const wf_net_wish *wish, weft_status (*attempt)(const w
         if (!is_meant(p, wish, &chosen) || strcmp(p->name, failed) == 0)
             continue;
         offer has;
-        wf_plan plan = draw_up(p, wish, &chosen, &has);
+        wf_net_plan plan = draw_up(p, wish, &chosen, &has);
         if (plan.rails && (status = attempt(&plan, argument)) != WEFT_OK) {
             failed = p->name;
             wf_say("the network %s:%s does not open: %s", p->name, wf_nic_name(plan.infos[0]),

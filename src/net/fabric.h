@@ -52,16 +52,16 @@ typedef struct wf_provider {
 } wf_provider;
 
 /* A provider, and a NIC for each rail. */
-typedef struct wf_plan {
+typedef struct wf_net_plan {
     const wf_provider *provider;
     uint32_t rails;
     struct fi_info *infos[WF_RAILS];
-} wf_plan;
+} wf_net_plan;
 
 const char *wf_nic_name(const struct fi_info *info);
 /* Calls `attempt` with each plan that fits the wish, the best first, until one succeeds. */
-weft_status wf_plan_each(const wf_net_wish *wish, weft_status (*attempt)(const wf_plan *, void *),
-                         void *argument);
+weft_status wf_plan_each(const wf_net_wish *wish,
+                         weft_status (*attempt)(const wf_net_plan *, void *), void *argument);
 
 /* Twice what a poll lends out, so that a stream of messages always finds a buffer. */
 #define WF_RECEIVES ((size_t)2 * WF_NET_EVENTS)

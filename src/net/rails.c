@@ -170,7 +170,7 @@ typedef struct opening {
     wf_net_card *card;
 } opening;
 
-static weft_status follow(const wf_plan *plan, void *argument)
+static weft_status follow(const wf_net_plan *plan, void *argument)
 {
     const opening *out = argument;
     wf_net *net = calloc(1, sizeof *net);

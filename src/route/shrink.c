@@ -59,7 +59,7 @@ static weft_status build(shrinking *shrink)
 static weft_status agree(shrinking *shrink)
 {
     WF_TRY(wf_accord_open(&shrink->accord));
-    for (wf_move move;;) {
+    for (wf_accord_move move;;) {
         WF_TRY(wf_accord_await(&shrink->accord, &move));
         if (move == WF_COMMIT)
             return WEFT_OK;
@@ -84,7 +84,7 @@ static uint64_t find_open_window(const weft_team *old, int rank, const char **wh
             !(window->registered || window->in_place) || !wf_in_circle(old, region->circle, rank) ||
             *wf_stage_of(old->home, region->slot, rank) >= region->id * 4 + WF_RETIRED)
             continue;
-        base = wf_part(region, WF_DATA, old->rank)->base;
+        base = wf_part(region, WF_DATA_PART, old->rank)->base;
         *why = window->registered ? "it is the caller's"
                : region->kind == WEFT_MEMORY_GPU && wf_cu.amd
                    ? "HIP cannot put other pages in its place"

@@ -294,7 +294,7 @@ static bool is_overdue(const wf_accord *accord, int rank)
 }
 
 /* Only a side that could go on puts anybody out, so one that cannot may try again. */
-static weft_status weigh(wf_accord *accord, wf_move *move)
+static weft_status weigh(wf_accord *accord, wf_accord_move *move)
 {
     const weft_team *team = accord->team;
     bool all = true, overdue = false;
@@ -322,7 +322,7 @@ static weft_status weigh(wf_accord *accord, wf_move *move)
     return WEFT_OK;
 }
 
-static weft_status look(wf_accord *accord, wf_move *move)
+static weft_status look(wf_accord *accord, wf_accord_move *move)
 {
     const weft_team *team = accord->team;
     bool *out = accord->out + team->size;
@@ -339,7 +339,7 @@ static weft_status look(wf_accord *accord, wf_move *move)
     return adopt(accord, view, turn, out);
 }
 
-weft_status wf_accord_await(wf_accord *accord, wf_move *move)
+weft_status wf_accord_await(wf_accord *accord, wf_accord_move *move)
 {
     wf_board *board = accord->team->home->board;
     *move = WF_STAY;

@@ -41,18 +41,18 @@ typedef struct wf_accord {
     wf_stopwatch watch; /* since the view or the phase changed */
 } wf_accord;
 
-typedef enum wf_move {
+typedef enum wf_accord_move {
     WF_STAY,
     WF_FOLLOW, /* the view has changed: show WF_HERE */
     WF_BUILD,  /* give up any team that was kept, build one, and show WF_READY or move on */
     WF_COMMIT  /* the team that was kept is the one */
-} wf_move;
+} wf_accord_move;
 
 /* The first three fields are the caller's to fill. Close it also if this fails. */
 weft_status wf_accord_open(wf_accord *accord);
 void wf_accord_close(wf_accord *accord);
 /* Waits for a move that is not WF_STAY. */
-weft_status wf_accord_await(wf_accord *accord, wf_move *move);
+weft_status wf_accord_await(wf_accord *accord, wf_accord_move *move);
 /* `port` is where the rank listens for the view's team. */
 void wf_accord_show(wf_accord *accord, wf_phase phase, uint16_t port);
 uint16_t wf_accord_port(const wf_accord *accord, int rank);

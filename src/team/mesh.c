@@ -29,7 +29,7 @@ static bool set_events(const wf_mesh *mesh, int change, int fd, uint32_t events,
 }
 
 /* Closing alone would leave it in the poller while a child that is starting has a copy. */
-static void unwatch(const wf_mesh *mesh, wf_party *other)
+static void unwatch(const wf_mesh *mesh, wf_mesh_party *other)
 {
     if (other->events)
         set_events(mesh, EPOLL_CTL_DEL, other->wire.fd, 0, NULL);
@@ -37,7 +37,7 @@ static void unwatch(const wf_mesh *mesh, wf_party *other)
 }
 
 /* Sends what it can, and leaves the rest, or the clearing up of a broken wire, to a turn. */
-static void tend(const wf_mesh *mesh, wf_party *other)
+static void tend(const wf_mesh *mesh, wf_mesh_party *other)
 {
     wf_wire *wire = &other->wire;
     if (wire->fd < 0)
@@ -82,7 +82,7 @@ void wf_mesh_tell_all(wf_mesh *mesh, const wf_news *news)
         wf_mesh_tell(mesh, process, news);
 }
 
-static void lose(wf_mesh *mesh, wf_party *peer)
+static void lose(wf_mesh *mesh, wf_mesh_party *peer)
 {
     unwatch(mesh, peer);
     wf_wire_close(&peer->wire);
@@ -99,7 +99,7 @@ static bool is_refused(wf_mesh *mesh, const wf_address *address)
     return refused;
 }
 
-static const wf_address *address_of(const wf_mesh *mesh, const wf_party *peer)
+static const wf_address *address_of(const wf_mesh *mesh, const wf_mesh_party *peer)
 {
     return &wf_seat_of(mesh->home, peer->rank)->member.address;
 }
@@ -134,14 +134,14 @@ static void tell_of_canaries(wf_mesh *mesh, int process)
     wf_mesh_tell(mesh, process, &news);
 }
 
-static wf_address canary_of(const wf_mesh *mesh, const wf_party *peer, size_t index)
+static wf_address canary_of(const wf_mesh *mesh, const wf_mesh_party *peer, size_t index)
 {
     wf_address address = *address_of(mesh, peer);
     address.port = wf_seat_of(mesh->home, peer->rank)->canaries[index];
     return address;
 }
 
-static void hear_of_canaries(wf_mesh *mesh, const wf_party *peer, const wf_news *news)
+static void hear_of_canaries(wf_mesh *mesh, const wf_mesh_party *peer, const wf_news *news)
 {
     wf_tripwire *wires = mesh->tripwires + (peer - mesh->peers) * WF_CANARIES;
     for (size_t i = 0; i < WF_CANARIES; i++) {
@@ -157,7 +157,7 @@ static bool note_dying(wf_mesh *mesh, uint32_t process)
 {
     if (process >= (uint32_t)mesh->count)
         return false;
-    wf_party *peer = &mesh->peers[process];
+    wf_mesh_party *peer = &mesh->peers[process];
     if (peer->dying || peer->silent ||
         (peer->lost && !wf_seat_of(mesh->home, peer->rank)->suspected))
         return false;
@@ -170,7 +170,7 @@ static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
 {
     size_t index = (size_t)(wire - mesh->tripwires);
     wf_news news = {.about = WF_NEWS_DYING, .number = (uint32_t)(index / WF_CANARIES)};
-    const wf_party *peer = &mesh->peers[news.number];
+    const wf_mesh_party *peer = &mesh->peers[news.number];
     wf_address address = canary_of(mesh, peer, index % WF_CANARIES);
     if (!wf_tripwire_hear(wire, mesh->poller, events) || mesh->closing || peer->dying ||
         wf_mesh_remaining_rank(mesh, (int)news.number) < 0 || !is_refused(mesh, &address) ||
@@ -181,7 +181,7 @@ static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
 
 /* ---- Peers ---- */
 
-static void hear_peer(wf_mesh *mesh, wf_party *peer)
+static void hear_peer(wf_mesh *mesh, wf_mesh_party *peer)
 {
     wf_news news;
     weft_status status = WEFT_OK;
@@ -209,7 +209,7 @@ static bool is_awaited(const wf_mesh *mesh, uint32_t process)
            mesh->peers[process].wire.fd < 0;
 }
 
-static void dismiss(wf_mesh *mesh, wf_party *caller)
+static void dismiss(wf_mesh *mesh, wf_mesh_party *caller)
 {
     unwatch(mesh, caller);
     wf_wire_close(&caller->wire);
@@ -217,7 +217,7 @@ static void dismiss(wf_mesh *mesh, wf_party *caller)
     mesh->free_callers = caller;
 }
 
-static void adopt(wf_mesh *mesh, wf_party *peer, wf_party *caller)
+static void adopt(wf_mesh *mesh, wf_mesh_party *peer, wf_mesh_party *caller)
 {
     unwatch(mesh, caller);
     wf_wire_adopt(&peer->wire, &caller->wire);
@@ -230,7 +230,7 @@ static void adopt(wf_mesh *mesh, wf_party *peer, wf_party *caller)
 }
 
 /* A few at a time, so that no queue holds the whole list. */
-static void list_members(const wf_mesh *mesh, wf_party *caller)
+static void list_members(const wf_mesh *mesh, wf_mesh_party *caller)
 {
     if (!wf_wire_has_sent(&caller->wire))
         return;
@@ -240,7 +240,7 @@ static void list_members(const wf_mesh *mesh, wf_party *caller)
                       sizeof(wf_member));
 }
 
-static void hear_caller(wf_mesh *mesh, wf_party *caller)
+static void hear_caller(wf_mesh *mesh, wf_mesh_party *caller)
 {
     wf_news news;
     weft_status status = wf_wire_receive(&caller->wire, &news, sizeof news);
@@ -265,7 +265,7 @@ static bool make_room(wf_mesh *mesh)
         return true;
     for (int tries = 0; tries < mesh->callers_used; tries++) {
         mesh->next_pushed_out = (mesh->next_pushed_out + 1) % mesh->callers_used;
-        wf_party *caller = &mesh->callers[mesh->next_pushed_out];
+        wf_mesh_party *caller = &mesh->callers[mesh->next_pushed_out];
         if (!caller->wire.heard_count && wf_clock() - caller->since >= TENURE) {
             dismiss(mesh, caller);
             return true;
@@ -274,9 +274,9 @@ static bool make_room(wf_mesh *mesh)
     return false;
 }
 
-static wf_party *place_for_caller(wf_mesh *mesh)
+static wf_mesh_party *place_for_caller(wf_mesh *mesh)
 {
-    wf_party *caller = mesh->free_callers;
+    wf_mesh_party *caller = mesh->free_callers;
     if (!caller)
         return &mesh->callers[mesh->callers_used++];
     mesh->free_callers = caller->next_free;
@@ -303,8 +303,8 @@ static void let_in(wf_mesh *mesh)
         status = make_room(mesh) ? wf_tcp_accept(mesh->listener, &fd) : WEFT_NO_MEMORY;
         if (status != WEFT_OK)
             break;
-        wf_party *caller = place_for_caller(mesh);
-        *caller = (wf_party){.rank = -1, .since = wf_clock(), .wire = wf_no_wire()};
+        wf_mesh_party *caller = place_for_caller(mesh);
+        *caller = (wf_mesh_party){.rank = -1, .since = wf_clock(), .wire = wf_no_wire()};
         wf_wire_open(&caller->wire, fd, false, &mesh->home->board->secret);
         tend(mesh, caller);
         if (!caller->events)
@@ -327,7 +327,7 @@ static void look_around(wf_mesh *mesh)
         mesh->first_awaited++;
     for (int process = mesh->first_awaited, probes = 0; process < mesh->own && probes < PROBES;
          process++) {
-        wf_party *peer = &mesh->peers[process];
+        wf_mesh_party *peer = &mesh->peers[process];
         if (!is_awaited(mesh, (uint32_t)process))
             continue;
         probes++;
@@ -346,7 +346,7 @@ void wf_mesh_suspect(wf_mesh *mesh, int process)
 }
 
 /* Ends the wire of a dying process, once nothing more comes. */
-static bool has_said_all(wf_mesh *mesh, wf_party *peer)
+static bool has_said_all(wf_mesh *mesh, wf_mesh_party *peer)
 {
     bool due = wf_clock() - peer->since >= LAST_WORDS;
     uint64_t heard = peer->wire.heard_count;
@@ -357,7 +357,7 @@ static bool has_said_all(wf_mesh *mesh, wf_party *peer)
     return peer->lost;
 }
 
-static void declare_dead(wf_mesh *mesh, const wf_party *peer)
+static void declare_dead(wf_mesh *mesh, const wf_mesh_party *peer)
 {
     /* Before the survivors on its host make a new team, whose listeners may get its ports. */
     pthread_mutex_unlock(&mesh->lock);
@@ -370,7 +370,7 @@ static void declare_dead(wf_mesh *mesh, const wf_party *peer)
 static void try_suspects(wf_mesh *mesh)
 {
     for (int process = 0; mesh->suspects && process < mesh->count; process++) {
-        wf_party *peer = &mesh->peers[process];
+        wf_mesh_party *peer = &mesh->peers[process];
         wf_seat *seat = wf_seat_of(mesh->home, peer->rank);
         if (!seat->suspected || !has_said_all(mesh, peer))
             continue;
@@ -389,7 +389,7 @@ static void beat(wf_mesh *mesh)
 {
     mesh->beat_at = mesh->ear.now + wf_beat_of(mesh->home);
     for (int process = 0; process < mesh->count && !mesh->closing; process++) {
-        wf_party *peer = &mesh->peers[process];
+        wf_mesh_party *peer = &mesh->peers[process];
         if (peer->lost)
             continue;
         if (wf_wire_has_sent(&peer->wire)) {
@@ -415,7 +415,7 @@ void wf_mesh_turn(wf_mesh *mesh)
     pthread_mutex_lock(&mesh->lock);
     wf_ear_wake(&mesh->ear, mesh->home);
     for (int i = 0; i < count; i++) {
-        wf_party *other = events[i].data.ptr;
+        wf_mesh_party *other = events[i].data.ptr;
         eventfd_t rung;
         if (events[i].data.ptr == &mesh->bell)
             eventfd_read(mesh->bell, &rung);
@@ -440,7 +440,7 @@ void wf_mesh_turn(wf_mesh *mesh)
 
 /* ---- Beginning and end ---- */
 
-static weft_status call(wf_mesh *mesh, wf_party *peer)
+static weft_status call(wf_mesh *mesh, wf_mesh_party *peer)
 {
     const wf_home *home = mesh->home;
     int fd;
@@ -476,7 +476,8 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
             continue;
         bool own = wf_same_process(home, other, rank);
         mesh->own = own ? mesh->count : mesh->own;
-        mesh->peers[mesh->count++] = (wf_party){.rank = other, .lost = own, .wire = wf_no_wire()};
+        mesh->peers[mesh->count++] =
+            (wf_mesh_party){.rank = other, .lost = own, .wire = wf_no_wire()};
     }
     for (int i = 0; i < mesh->count * WF_CANARIES; i++)
         mesh->tripwires[i].fd = -1;
@@ -515,7 +516,7 @@ void wf_mesh_hang_up(wf_mesh *mesh)
     mesh->closing = true;
     look_after(mesh, FIRST_PAUSE);
     for (int process = 0; process < mesh->count; process++) {
-        wf_party *peer = &mesh->peers[process];
+        wf_mesh_party *peer = &mesh->peers[process];
         wf_mesh_flush(mesh, process);
         /* It would not answer. */
         if (peer->silent && !peer->lost)

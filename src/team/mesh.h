@@ -45,7 +45,7 @@ typedef struct wf_news {
 } wf_news;
 
 /* Another process, or a caller that has not said who it is. */
-typedef struct wf_party {
+typedef struct wf_mesh_party {
     int rank; /* its process's lowest; -1 for a caller */
     bool lost;
     bool silent;     /* its wire stays, so that it does not take this process for dead on waking */
@@ -53,9 +53,9 @@ typedef struct wf_party {
     int owed;        /* members that a caller has asked for, and is yet to get */
     uint32_t events; /* that the poller watches for; 0 if it does not know the socket */
     uint64_t since;  /* when a caller came; when a process was last heard, or was lost */
-    struct wf_party *next_free;
+    struct wf_mesh_party *next_free;
     wf_wire wire;
-} wf_party;
+} wf_mesh_party;
 
 /* Processes are numbered in the order of their lowest ranks. */
 typedef struct wf_mesh {
@@ -68,7 +68,7 @@ typedef struct wf_mesh {
     int own, count;
     int live; /* other processes that are not lost */
     bool closing;
-    wf_party *peers; /* this process's own entry counts as lost */
+    wf_mesh_party *peers; /* this process's own entry counts as lost */
 
     int poller, bell, listener;
     bool accepts;
@@ -77,7 +77,7 @@ typedef struct wf_mesh {
     wf_ear ear;
     uint64_t beat_at;
     int suspects;
-    wf_party *callers, *free_callers;
+    wf_mesh_party *callers, *free_callers;
     int callers_used, next_pushed_out;
     wf_canary canaries[WF_CANARIES];
     int keeper;             /* the process that has tripwires to them */

@@ -253,7 +253,7 @@ static void take(wf_mesh *mesh, int process, wf_news *news)
 
 static void lose(wf_mesh *mesh, int process)
 {
-    const wf_party *peer = &mesh->peers[process];
+    const wf_mesh_party *peer = &mesh->peers[process];
     int unannounced = wf_mesh_remaining_rank(mesh, process), rank = peer->rank;
     if (unannounced >= 0 && !peer->silent && !mesh->closing)
         wf_mesh_suspect(mesh, process);

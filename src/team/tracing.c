@@ -162,7 +162,7 @@ static wf_journal journal_of(const side *own)
 
 /* ---- Joining and leaving ---- */
 
-static weft_status begin(weft_team *team, wf_card *card)
+static weft_status begin(weft_team *team, wf_clerk_card *card)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     const char *file = wf_variable("WEFT_TRACE");
@@ -174,7 +174,7 @@ static weft_status begin(weft_team *team, wf_card *card)
         return wf_no_memory();
     WF_TRY(wf_clerk_start(file, team->timeout / 2, tend));
     const wf_binder *binder = wf_member_of.binder;
-    *card = (wf_card){.id = binder->id, .seniority = binder->seniority};
+    *card = (wf_clerk_card){.id = binder->id, .seniority = binder->seniority};
     if (team->hosts > 1) {
         WF_TRY(
             wf_clerk_listen(wf_seat_of(team->home, team->rank)->member.address, team->timeout / 2));
@@ -209,7 +209,7 @@ static void veil(const weft_team *team, int rank, wf_name *key)
         key->bytes[i] ^= pad.bytes[i];
 }
 
-static const wf_card *card_of(const weft_team *team, int rank)
+static const wf_clerk_card *card_of(const weft_team *team, int rank)
 {
     return wf_payload(team, rank);
 }
@@ -222,7 +222,7 @@ static void meet_hosts(const weft_team *team)
     for (int rank = 0; rank < team->size; rank++)
         last = card_of(team, rank)->seniority > last ? card_of(team, rank)->seniority : last;
     for (int rank = 0; rank < team->size; rank++) {
-        wf_card card = *card_of(team, rank);
+        wf_clerk_card card = *card_of(team, rank);
         if (team->places[rank].host != rank)
             continue;
         card.seniority = card.seniority ? card.seniority : ++last;
@@ -259,7 +259,7 @@ static weft_status count_cards(const weft_team *team)
 
 weft_status wf_trace_join(weft_team *team)
 {
-    wf_card card = {0};
+    wf_clerk_card card = {0};
     weft_status status = begin(team, &card);
     veil(team, team->rank, &card.key);
     WF_TRY(wf_vote(team, "team_join", status, &card, sizeof card));

@@ -104,7 +104,7 @@ static void note_slice(history *past, uint32_t index)
 
 static int by_word(const void *a, const void *b)
 {
-    return wf_order_of(a, b, offsetof(step, value) / 8);
+    return wf_compare_lists(a, b, offsetof(step, value) / 8);
 }
 
 static void draw(wf_timeline *timeline, uint32_t from, uint32_t to)
@@ -340,7 +340,7 @@ static void connect_all(history *past)
     qsort(past->steps, past->count, sizeof(step), by_word);
     for (size_t first = 0, end = 0; first < past->count; first = end) {
         bool meeting = (steps[first].word[0] & 0xff) == MEETING;
-        while (end < past->count && !wf_order_of(steps[first].word, steps[end].word, 3) &&
+        while (end < past->count && !wf_compare_lists(steps[first].word, steps[end].word, 3) &&
                (!meeting || steps[end].target == steps[first].target))
             end++;
         if (!meeting)

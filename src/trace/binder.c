@@ -196,7 +196,7 @@ wf_colleague *wf_colleague_of(uint64_t id)
     return NULL;
 }
 
-bool wf_is_senior(const wf_card *card)
+bool wf_is_senior(const wf_clerk_card *card)
 {
     const wf_binder *binder = wf_member_of.binder;
     uint64_t own = binder->seniority;

@@ -50,16 +50,16 @@ typedef struct wf_shelf {
 } wf_shelf;
 
 /* How to reach a binder's clerk. */
-typedef struct wf_card {
+typedef struct wf_clerk_card {
     uint64_t id;
     uint64_t seniority; /* the lowest is the head */
     wf_address address;
     wf_name key;
-} wf_card;
+} wf_clerk_card;
 
 /* Another host. Its card is written once. */
 typedef struct wf_colleague {
-    wf_card card;
+    wf_clerk_card card;
     _Atomic uint64_t joined, heard; /* when it last joined a team of ours, and last called */
     _Atomic uint64_t idle;          /* when it last had no rank, and had sent everything */
     _Atomic bool gone;
@@ -143,6 +143,6 @@ typedef struct wf_survey {
 
 wf_survey wf_binder_survey(void);
 wf_colleague *wf_colleague_of(uint64_t id);
-bool wf_is_senior(const wf_card *card);
+bool wf_is_senior(const wf_clerk_card *card);
 
 #endif

@@ -10,7 +10,7 @@
 /* Some GPUs' clocks give two calls in a row the same time. */
 #define COARSEST_TICK (2 * WF_MICROSECOND)
 
-int wf_order_of(const uint64_t *a, const uint64_t *b, int count)
+int wf_compare_lists(const uint64_t *a, const uint64_t *b, int count)
 {
     for (int i = 0; i < count; i++)
         if (a[i] != b[i])
@@ -64,8 +64,8 @@ static bool has_ended(const wf_snapshot *book, const wf_event *open)
 static int by_block(const void *left, const void *right)
 {
     const wf_slice *a = left, *b = right;
-    return wf_order_of((uint64_t[]){a->channel, a->who >> 32, a->number, a->begin},
-                       (uint64_t[]){b->channel, b->who >> 32, b->number, b->begin}, 4);
+    return wf_compare_lists((uint64_t[]){a->channel, a->who >> 32, a->number, a->begin},
+                            (uint64_t[]){b->channel, b->who >> 32, b->number, b->begin}, 4);
 }
 
 static bool is_call_of(const wf_slice *call, const wf_slice *part, bool on_gpu)
@@ -189,7 +189,7 @@ typedef struct entry {
 
 static int by_joining(const void *a, const void *b)
 {
-    return wf_order_of(a, b, sizeof(entry) / 8);
+    return wf_compare_lists(a, b, sizeof(entry) / 8);
 }
 
 /* Lists the books by team, then rank. A team counts as joined when its first rank was. */

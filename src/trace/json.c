@@ -236,7 +236,7 @@ typedef struct turn {
 
 static int by_turn(const void *a, const void *b)
 {
-    return wf_order_of(a, b, sizeof(turn) / 8);
+    return wf_compare_lists(a, b, sizeof(turn) / 8);
 }
 
 /* A thread or a block keeps its lane if it can. Returns `count` if none is free. */
@@ -259,7 +259,7 @@ static void put_slices(writer *out, turn *turns, lane *lanes)
     qsort(turns, timeline->slice_count, sizeof *turns, by_turn);
     for (uint32_t i = 0, count = 0; i < timeline->slice_count; i++) {
         wf_slice *slice = &timeline->slices[turns[i].slice];
-        if (i && wf_order_of(&turns[i].rank, &turns[i - 1].rank, 2))
+        if (i && wf_compare_lists(&turns[i].rank, &turns[i - 1].rank, 2))
             count = 0;
         uint32_t chosen = choose_lane(lanes, count, slice);
         if (chosen == count) {

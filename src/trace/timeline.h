@@ -62,7 +62,7 @@ static inline uint32_t wf_slice_signal(const wf_slice *slice)
 }
 
 /* For qsort: compares two lists of words, the first word first. */
-int wf_order_of(const uint64_t *a, const uint64_t *b, int count);
+int wf_compare_lists(const uint64_t *a, const uint64_t *b, int count);
 
 /* These two are false if memory is short. Free the timeline in any case. */
 bool wf_timeline_gather(wf_timeline *timeline);

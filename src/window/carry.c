@@ -147,7 +147,7 @@ static weft_window *find_window(const weft_team *team, uint64_t least, bool live
         wf_hold *hold = region->holds[team->rank];
         /* One that has moved has no memory here. */
         if (hold && hold->ready && !(live && hold->retired) && region->parts == WF_PARTS &&
-            !region->busy && region->id >= least && own_part(hold, WF_PAD)->base &&
+            !region->busy && region->id >= least && own_part(hold, WF_PAD_PART)->base &&
             (!found || region->id < found->region->id))
             found = hold;
     }

@@ -45,7 +45,8 @@ static void fill(const wf_hold *hold, const wf_tables *tables, uint32_t part)
     wf_view_table *table = (wf_view_table *)(tables->copy + table_offset(region->size, part));
     wf_extent *extents = (wf_extent *)(table + 1);
     uint64_t *pointers = (uint64_t *)(tables->copy + pointers_offset(region->size, part));
-    table->pad = part == WF_DATA ? tables->address + table_offset(region->size, WF_PAD) : 0;
+    table->pad =
+        part == WF_DATA_PART ? tables->address + table_offset(region->size, WF_PAD_PART) : 0;
     table->number = region->slot * WF_PARTS + part;
     table->name = (region->id + 1) * WF_PARTS + part;
     table->places = wf_keys_places(hold->keys, part, tables != hold->tables);
@@ -75,8 +76,8 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         if (!wf_side_reaches(hold, side))
             continue;
         WF_TRY(wf_tables_make(hold, side, pointers_offset(hold->region->size, WF_PARTS)));
-        fill(hold, &hold->tables[side], WF_DATA);
-        fill(hold, &hold->tables[side], WF_PAD);
+        fill(hold, &hold->tables[side], WF_DATA_PART);
+        fill(hold, &hold->tables[side], WF_PAD_PART);
         if (has_agent(hold) && !is_agent(hold, side) && !is_for_nics(hold))
             wf_engine_wake(hold->team);
     }
@@ -95,13 +96,15 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
                                bool registered, weft_window_options *options, wf_plan *plan)
 {
     WF_TRY(wf_struct_in("weft_window_options", theirs, options, sizeof *options));
-    WF_TRY(wf_check_size("a window", plan->bytes[WF_DATA]));
-    plan->bytes[WF_PAD] = options->pad_bytes > WEFT_PAD_BYTES ? options->pad_bytes : WEFT_PAD_BYTES;
-    WF_TRY(wf_check_size("a pad", plan->bytes[WF_PAD]));
+    WF_TRY(wf_check_size("a window", plan->bytes[WF_DATA_PART]));
+    plan->bytes[WF_PAD_PART] =
+        options->pad_bytes > WEFT_PAD_BYTES ? options->pad_bytes : WEFT_PAD_BYTES;
+    WF_TRY(wf_check_size("a pad", plan->bytes[WF_PAD_PART]));
     if (registered)
         WF_TRY(wf_need(plan->base, "the memory"));
-    if ((uint64_t)plan->base + plan->bytes[WF_DATA] < plan->bytes[WF_DATA])
-        return wf_fail(WEFT_INVALID, "%zu bytes at %p overflow", plan->bytes[WF_DATA], plan->base);
+    if ((uint64_t)plan->base + plan->bytes[WF_DATA_PART] < plan->bytes[WF_DATA_PART])
+        return wf_fail(WEFT_INVALID, "%zu bytes at %p overflow", plan->bytes[WF_DATA_PART],
+                       plan->base);
     plan->kind = options->memory;
     plan->multicast = options->multicast;
     plan->fabric = options->fabric;
@@ -116,8 +119,8 @@ static weft_status plan_window(const weft_team *team, const weft_window_options 
         return wf_fail(WEFT_UNSUPPORTED, "only plain host memory can be sparse, not %s memory",
                        wf_memory_name(plan->kind));
     plan->terms[0] = (wf_term){"as `uneven`", options->uneven != 0};
-    plan->terms[1] = (wf_term){"bytes", options->uneven ? 0 : plan->bytes[WF_DATA]};
-    plan->terms[2] = (wf_term){"bytes of pad", plan->bytes[WF_PAD]};
+    plan->terms[1] = (wf_term){"bytes", options->uneven ? 0 : plan->bytes[WF_DATA_PART]};
+    plan->terms[2] = (wf_term){"bytes of pad", plan->bytes[WF_PAD_PART]};
     return WEFT_OK;
 }
 
@@ -162,7 +165,7 @@ weft_status weft_window_register(weft_team *team, void *base, size_t bytes,
 weft_status wf_window_remake(weft_window *old, weft_team *to, wf_prepare *prepare,
                              weft_window **made)
 {
-    const wf_memory *data = wf_part(old->hold.region, WF_DATA, old->hold.rank);
+    const wf_memory *data = wf_part(old->hold.region, WF_DATA_PART, old->hold.rank);
     wf_plan plan = {.bytes = {data->offer.bytes},
                     .base = old->registered ? (void *)data->base : NULL,
                     .lender = &old->hold,
@@ -192,14 +195,14 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
     const wf_region *region = hold->region;
     weft_window_info info = {.memory = region->kind,
                              .id = region->id,
-                             .pad_bytes = wf_part(region, WF_PAD, hold->rank)->offer.bytes,
-                             .multicast = (void *)hold->multicast[WF_DATA],
-                             .multicast_pad = (void *)hold->multicast[WF_PAD],
+                             .pad_bytes = wf_part(region, WF_PAD_PART, hold->rank)->offer.bytes,
+                             .multicast = (void *)hold->multicast[WF_DATA_PART],
+                             .multicast_pad = (void *)hold->multicast[WF_PAD_PART],
                              .team = hold->team};
     uint64_t tables = hold->tables[1].address;
     if (tables) {
-        info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, WF_DATA));
-        info.gpu_pads = (void *const *)(tables + pointers_offset(region->size, WF_PAD));
+        info.gpu_pointers = (void *const *)(tables + pointers_offset(region->size, WF_DATA_PART));
+        info.gpu_pads = (void *const *)(tables + pointers_offset(region->size, WF_PAD_PART));
     }
     return wf_struct_out("weft_window_info", out, &info, sizeof info);
 }
@@ -225,11 +228,11 @@ static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *o
     const weft_window *theirs = (const weft_window *)region->holds[rank];
     void *payload = theirs ? theirs->options.payload : NULL;
     pthread_rwlock_unlock(&hold->team->home->lock);
-    void *pointer = (void *)wf_direct_base(hold, WF_DATA, rank);
+    void *pointer = (void *)wf_direct_base(hold, WF_DATA_PART, rank);
     weft_window_peer peer = {.route = wf_route_in(hold, rank),
                              .pointer = pointer,
-                             .pad = (void *)wf_direct_base(hold, WF_PAD, rank),
-                             .bytes = wf_part(region, WF_DATA, rank)->offer.bytes,
+                             .pad = (void *)wf_direct_base(hold, WF_PAD_PART, rank),
+                             .bytes = wf_part(region, WF_DATA_PART, rank)->offer.bytes,
                              .payload = payload};
     return wf_struct_out("weft_window_peer", out, &peer, sizeof peer);
 }
@@ -266,12 +269,12 @@ static weft_status view_of(const wf_hold *hold, uint32_t part, weft_side side, w
 
 weft_status weft_window_view(const weft_window *window, weft_side side, weft_view *view)
 {
-    return wf_finish("window_view", view_of((const wf_hold *)window, WF_DATA, side, view));
+    return wf_finish("window_view", view_of((const wf_hold *)window, WF_DATA_PART, side, view));
 }
 
 weft_status weft_window_pad_view(const weft_window *window, weft_side side, weft_view *view)
 {
-    return wf_finish("window_pad_view", view_of((const wf_hold *)window, WF_PAD, side, view));
+    return wf_finish("window_pad_view", view_of((const wf_hold *)window, WF_PAD_PART, side, view));
 }
 
 static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
@@ -289,7 +292,7 @@ static bool find_in(wf_hold *hold, uint64_t address, weft_location *location)
             *location = (weft_location){.rank = step < region->size ? rank : WEFT_ANY,
                                         .window = (weft_window *)hold,
                                         .offset = address - base,
-                                        .in_pad = part == WF_PAD};
+                                        .in_pad = part == WF_PAD_PART};
             return true;
         }
     return false;

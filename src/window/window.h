@@ -5,8 +5,8 @@
 #include "window/region.h"
 
 enum {
-    WF_DATA,
-    WF_PAD
+    WF_DATA_PART,
+    WF_PAD_PART
 };
 
 struct weft_window {

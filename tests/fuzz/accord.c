@@ -46,7 +46,7 @@ static weft_status agree(void)
     WF_TRY(wf_accord_open(&accord));
     uint64_t built = 0;
     for (int moves = 0;; moves++) {
-        wf_move move;
+        wf_accord_move move;
         REQUIRE(moves < MOST_MOVES);
         WF_TRY(wf_accord_await(&accord, &move));
         REQUIRE(!accord.out[accord.team->rank]);

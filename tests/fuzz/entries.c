@@ -30,7 +30,7 @@ STAND_IN(size_t, wf_net_poll, wf_net *net, wf_net_event *events)
 
 STAND_IN(weft_status, wf_net_send, wf_net *net, const wf_net_transfer *transfer, bool *ended)
 {
-    const wf_header *header = (const wf_header *)transfer->local;
+    const wf_message_header *header = (const wf_message_header *)transfer->local;
     (void)net;
     REQUIRE(header->bytes == transfer->bytes && header->bytes <= WF_NET_BYTES &&
             header->bytes % 8 == 0 && header->to == (uint32_t)transfer->peer);
@@ -157,7 +157,7 @@ static void plug_in(bool has_gpu)
     static wf_letter letters[WF_LETTERS];
     for (size_t i = WF_LETTERS; i-- > 0; engine->spare_letters = &letters[i])
         letters[i] = (wf_letter){.next = engine->spare_letters,
-                                 .header = (wf_header *)(paper + i * WF_NET_BYTES)};
+                                 .header = (wf_message_header *)(paper + i * WF_NET_BYTES)};
 }
 
 /* So that answers have something to answer. */
@@ -165,7 +165,7 @@ static void ask(const region *regions, int peer)
 {
     static const weft_op ops[] = {WEFT_OP_GET, WEFT_OP_GET_VALUE, WEFT_OP_ATOMIC};
     uint8_t choice = fuzz_byte(&input);
-    wf_order order = {
+    wf_engine_order order = {
         .op = ops[choice % 3], .peer = peer, .remote.area = regions[1].area, .bytes = 4};
     wf_queue *queue = regions[0].area->queues;
     if (order.op == WEFT_OP_GET) {
@@ -201,18 +201,18 @@ static size_t compose_entry(wf_entry *entry)
 
 static void deliver(int peer, uint8_t manner)
 {
-    _Alignas(8) char letter[sizeof(wf_header) + 4 * (sizeof(wf_entry) + 64)];
+    _Alignas(8) char letter[sizeof(wf_message_header) + 4 * (sizeof(wf_entry) + 64)];
     const wf_contact *contact = engine->contacts[peer];
-    wf_header *header = (wf_header *)letter;
+    wf_message_header *header = (wf_message_header *)letter;
     message_bytes = sizeof *header;
     for (int entries = manner % 4 + 1; entries > 0; entries--)
         message_bytes += compose_entry((wf_entry *)(letter + message_bytes));
-    *header = (wf_header){.from = (uint32_t)peer,
-                          .sequence = (contact ? contact->received + 1 : WF_FIRST_SEQUENCE) +
-                                      manner / 4 % 4,
-                          .acked = contact ? contact->sent : 0,
-                          .flags = WF_NUMBERED | (manner & 16 ? WF_ASKS : 0),
-                          .bytes = (uint32_t)message_bytes};
+    *header = (wf_message_header){
+        .from = (uint32_t)peer,
+        .sequence = (contact ? contact->received + 1 : WF_FIRST_SEQUENCE) + manner / 4 % 4,
+        .acked = contact ? contact->sent : 0,
+        .flags = WF_NUMBERED | (manner & 16 ? WF_ASKS : 0),
+        .bytes = (uint32_t)message_bytes};
     fuzz_spoil(&input, letter, message_bytes);
     bool forged = manner >= 224;
     header->tag = wf_header_tag(engine, header) ^ (forged ? (uint64_t)1 << manner % 64 : 0);

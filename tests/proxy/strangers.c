@@ -171,13 +171,13 @@ static void intrude(seat *s)
     check_undisturbed(s, b);
 
     /* Right in all but the tag, and fatal if one were believed. */
-    transfer.bytes = sizeof(wf_header) + sizeof(wf_entry);
+    transfer.bytes = sizeof(wf_message_header) + sizeof(wf_entry);
     for (uint32_t ahead = 0; ahead < 512; ahead++) {
-        wf_header header = {.from = (uint32_t)s->prev,
-                            .to = (uint32_t)s->rank,
-                            .sequence = WF_FIRST_SEQUENCE + ahead,
-                            .flags = WF_NUMBERED,
-                            .bytes = (uint32_t)transfer.bytes};
+        wf_message_header header = {.from = (uint32_t)s->prev,
+                                    .to = (uint32_t)s->rank,
+                                    .sequence = WF_FIRST_SEQUENCE + ahead,
+                                    .flags = WF_NUMBERED,
+                                    .bytes = (uint32_t)transfer.bytes};
         memset(words, 0xff, transfer.bytes);
         memcpy(words, &header, sizeof header);
         CHECK(try_transfer(net, &transfer, NULL, 20));

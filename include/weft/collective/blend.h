@@ -20,7 +20,7 @@ typedef struct wf_typed_blend {
     uint32_t type, op;
 } wf_typed_blend;
 
-WF_FN uint64_t wf_entry(uint64_t list, uint32_t index)
+WF_FN uint64_t wf_list_entry(uint64_t list, uint32_t index)
 {
     return wf_load_own(list + 8 * (uint64_t)index);
 }
@@ -35,7 +35,8 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
     const uint64_t end = job->bytes / 16 * 16;
     const uint32_t step = 16 * size, batch = WF_AT_A_TIME / abreast;
     /* Brings the list of targets into the cache while the sources are read. */
-    const uint64_t early = wf_entry(job->targets, 0) & wf_entry(job->targets, WF_AT_A_TIME / 2);
+    const uint64_t early =
+        wf_list_entry(job->targets, 0) & wf_list_entry(job->targets, WF_AT_A_TIME / 2);
     WF_NO_UNROLL
     for (uint64_t at = 16 * (uint64_t)rank; at < end; at += (uint64_t)abreast * step) {
         bool has[WF_MOST_ABREAST];
@@ -52,7 +53,7 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
             wf_wide values[WF_AT_A_TIME], none = {0, 0};
             WF_UNROLL
             for (uint32_t i = 0; i < batch; i++)
-                from[i] = wf_entry(job->sources, first + i) + job->source_offset + at;
+                from[i] = wf_list_entry(job->sources, first + i) + job->source_offset + at;
             WF_UNROLL
             for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
                 values[i] =
@@ -76,7 +77,7 @@ WF_FN void wf_sum_units(const wf_blend *job, uint32_t rank, uint32_t size, uint3
             uint64_t to[WF_AT_A_TIME];
             WF_UNROLL
             for (uint32_t i = 0; i < batch; i++)
-                to[i] = wf_entry(job->targets, first + i) + job->target_offset + at;
+                to[i] = wf_list_entry(job->targets, first + i) + job->target_offset + at;
             WF_UNROLL
             for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
                 if (i / abreast < here && has[i % abreast])
@@ -108,12 +109,12 @@ WF_FN void wf_blend_words(const wf_blend *job, uint64_t start, uint32_t rank, ui
             uint64_t words[WF_BATCH];
             WF_UNROLL
             for (uint32_t i = 0; i < WF_BATCH; i++)
-                words[i] =
-                    source + i >= job->source_count
-                        ? 0
-                        : wf_read_unit(wf_entry(job->sources, source + i) + job->source_offset + at,
-                                       job->bytes - at, 8)
-                              .low;
+                words[i] = source + i >= job->source_count
+                               ? 0
+                               : wf_read_unit(wf_list_entry(job->sources, source + i) +
+                                                  job->source_offset + at,
+                                              job->bytes - at, 8)
+                                     .low;
             /* The words move up, so that there is one copy of the arithmetic. */
             WF_NO_UNROLL
             do {
@@ -127,8 +128,8 @@ WF_FN void wf_blend_words(const wf_blend *job, uint64_t start, uint32_t rank, ui
         wf_wide result = {wf_total_word(total, type, op, job->source_count), 0};
         WF_NO_UNROLL
         for (uint32_t i = 0; i < job->target_count; i++)
-            wf_write_unit(wf_entry(job->targets, i) + job->target_offset + at, job->bytes - at, 8,
-                          result);
+            wf_write_unit(wf_list_entry(job->targets, i) + job->target_offset + at, job->bytes - at,
+                          8, result);
     }
 }
 

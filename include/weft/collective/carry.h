@@ -6,11 +6,11 @@
 #include "moves.h"
 
 /* Both ends of a piece come to the same way. */
-typedef struct wf_way {
+typedef struct wf_piece_way {
     bool pulls; /* the receiver reads the sender's `from` */
     bool lands; /* the sender writes the receiver's `to` */
     bool switched;
-} wf_way;
+} wf_piece_way;
 
 /* A move and all that it needs. */
 typedef struct wf_carrier {
@@ -18,7 +18,7 @@ typedef struct wf_carrier {
     const wf_order *o;
     wf_loan loan;
     wf_move m;
-    wf_way way;
+    wf_piece_way way;
     uint32_t turns;
     uint64_t call;
 } wf_carrier;
@@ -144,7 +144,7 @@ WF_LARGE void wf_give_pieces(weft_group g, const wf_carrier *e)
     for (uint32_t k = gang.first; k < count; k += gang.step) {
         const uint32_t i =
             m->receiver != WF_NOBODY ? m->receiver : (m->party.me + 1 + k) % m->party.count;
-        const uint32_t peer = wf_member(&m->party, i);
+        const uint32_t peer = wf_party_rank(&m->party, i);
         const wf_stretch piece = wf_given(e, i);
         if (!piece.bytes || (i == m->party.me && !e->way.switched))
             continue;
@@ -236,7 +236,7 @@ WF_LARGE weft_status wf_signal_members(weft_group g, const wf_carrier *e)
     const weft_strand *s = e->s;
     weft_status status = WEFT_OK;
     WF_EACH_FROM_LAST(i, g, e->m.party.count) {
-        const uint32_t peer = wf_member(&e->m.party, i);
+        const uint32_t peer = wf_party_rank(&e->m.party, i);
         if (i == e->m.party.me || status != WEFT_OK)
             continue;
         if (WF_UNLIKELY(s->traits & WF_FAR) && !e->way.switched) {
@@ -256,10 +256,10 @@ WF_LARGE weft_status wf_signal_members(weft_group g, const wf_carrier *e)
 }
 
 /* Where a member's piece is, for this rank to read. */
-WF_FN uint64_t wf_source(const wf_carrier *e, uint32_t i)
+WF_FN uint64_t wf_piece_at(const wf_carrier *e, uint32_t i)
 {
     const weft_strand *s = e->s;
-    const uint32_t peer = wf_member(&e->m.party, i);
+    const uint32_t peer = wf_party_rank(&e->m.party, i);
     if (i == e->m.party.me)
         return wf_start_of(e, e->m.out_of) + wf_given(e, i).start;
     if (!e->way.pulls) {
@@ -277,9 +277,9 @@ WF_LARGE weft_status wf_hear_members(weft_group g, const wf_carrier *e, weft_sta
     const weft_strand *s = e->s;
     WF_EACH_FROM_LAST(i, g, e->m.party.count) {
         if (e->m.combines)
-            wf_store_own(wf_list(s, WF_LIST_PIECES, i), wf_source(e, i));
+            wf_store_own(wf_list(s, WF_LIST_PIECES, i), wf_piece_at(e, i));
         if (i != e->m.party.me && status == WEFT_OK)
-            status = wf_await_nudge(e, wf_member(&e->m.party, i));
+            status = wf_await_nudge(e, wf_party_rank(&e->m.party, i));
     }
     return status;
 }
@@ -306,7 +306,7 @@ WF_LARGE void wf_keep_pieces(weft_group g, const wf_carrier *e)
     for (uint32_t k = gang.first; k < count; k += gang.step) {
         const uint32_t i = only != WF_NOBODY ? only : (m->party.me + k) % m->party.count;
         const wf_stretch piece = wf_taken(e, i);
-        const uint64_t to = wf_start_of(e, m->into) + piece.start, from = wf_source(e, i);
+        const uint64_t to = wf_start_of(e, m->into) + piece.start, from = wf_piece_at(e, i);
         if (e->way.pulls)
             wf_note_move(gang.g, e->s->ch, WEFT_OP_GET, i, piece.bytes, e->o->site);
         if (piece.bytes && to != from)

@@ -60,7 +60,7 @@ WF_LARGE weft_status wf_combine_send(weft_group g, weft_router router, uint32_t 
     }
     weft_group_sync(g);
     if (WF_UNLIKELY(r->traits & WF_FAR)) {
-        WF_EACH(i, g, debts) {
+        WF_EACH_OF(i, g, debts) {
             const wf_debt debt = desk.debts[i];
             const weft_ref to = weft_at(r->scratch, wf_answer_offset(r, turn, part, debt.entry));
             const weft_ref from = weft_at(r->scratch, wf_parcel_offset(r, debt.packed));
@@ -167,8 +167,8 @@ WF_LARGE weft_status wf_combine_receive(weft_group g, weft_router router, uint32
         return status;
     const uint64_t sends = wf_load_own(wf_sends_at(r, part, WF_COMBINE));
     const uint32_t dispatch = (uint32_t)wf_load_own(wf_sends_at(r, part, WF_DISPATCH)) % 2;
-    const wf_letter *letter =
-        (const wf_letter *)(r->base + wf_letter_offset(r, dispatch, wf_router_me(r), part));
+    const wf_router_letter *letter =
+        (const wf_router_letter *)(r->base + wf_letter_offset(r, dispatch, wf_router_me(r), part));
     const wf_weighing job = {(uint64_t)to + letter->first * wf_output_bytes(r),
                              r->base + wf_answer_offset(r, (uint32_t)sends % 2, part, 0),
                              (const wf_choice *)(letter + 1),

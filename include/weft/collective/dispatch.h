@@ -12,8 +12,8 @@ WF_FN int64_t wf_choice_at(const weft_router *r, const void *choices, uint32_t i
 }
 
 /* A thread has some of the experts, and numbers their entries in order. */
-WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_letter *letter,
-                                  wf_letter head, const void *choices, const char *site)
+WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_router_letter *letter,
+                                  wf_router_letter head, const void *choices, const char *site)
 {
     wf_choice *entries = (wf_choice *)(letter + 1);
     uint32_t *counts = (uint32_t *)((uint64_t)letter + wf_counts_start(r));
@@ -22,7 +22,7 @@ WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_letter 
                    *words = (const uint32_t *)choices + ((uint64_t)first << wide);
     if (wf_leads(g))
         *letter = head;
-    WF_EACH(i, g, count) {
+    WF_EACH_OF(i, g, count) {
         const int64_t chosen = wf_choice_at(r, choices, first + i);
         if (WF_UNLIKELY(chosen >= (int64_t)r->experts))
             return wf_give_up(r->ch, r->base, WF_RULE_CHOICE, (uint64_t)chosen, r->experts,
@@ -30,7 +30,7 @@ WF_FN weft_status wf_write_letter(weft_group g, const weft_router *r, wf_letter 
         if (chosen < 0)
             entries[i].expert = WF_NOBODY;
     }
-    WF_EACH(expert, g, wf_router_ranks(r) * r->local_experts) {
+    WF_EACH_OF(expert, g, wf_router_ranks(r) * r->local_experts) {
         wf_choice entry = {expert, 0};
         WF_NO_UNROLL
         for (uint32_t done = 0; done < count; done += WF_AT_A_TIME) {
@@ -68,9 +68,9 @@ WF_FN weft_status wf_ship_same(const weft_router *r, uint32_t peer, uint64_t off
 WF_FN weft_status wf_ship_tokens(weft_group g, const weft_router *r, uint64_t letter,
                                  uint64_t token, uint32_t tokens, const char *site)
 {
-    const wf_choice *entries = (const wf_choice *)(r->base + letter + sizeof(wf_letter));
+    const wf_choice *entries = (const wf_choice *)(r->base + letter + sizeof(wf_router_letter));
     weft_status status = WEFT_OK;
-    WF_EACH(i, g, tokens * r->top_k) {
+    WF_EACH_OF(i, g, tokens * r->top_k) {
         const uint32_t peer = entries[i].expert / r->local_experts;
         bool due = entries[i].expert != WF_NOBODY && !wf_lends(r, peer);
         WF_NO_UNROLL
@@ -83,12 +83,12 @@ WF_FN weft_status wf_ship_tokens(weft_group g, const weft_router *r, uint64_t le
             status = wf_ship_same(r, peer, wf_scales_offset(r, token + i / r->top_k),
                                   4 * (uint64_t)r->scales, site);
     }
-    WF_EACH(peer, g, wf_router_ranks(r)) {
+    WF_EACH_OF(peer, g, wf_router_ranks(r)) {
         const uint64_t counts = 4 * (uint64_t)r->local_experts;
         if (!wf_lends(r, peer) && status == WEFT_OK)
             status = wf_ship_same(
                 r, peer, letter,
-                sizeof(wf_letter) + (uint64_t)tokens * r->top_k * sizeof(wf_choice), site);
+                sizeof(wf_router_letter) + (uint64_t)tokens * r->top_k * sizeof(wf_choice), site);
         if (!wf_lends(r, peer) && status == WEFT_OK)
             status =
                 wf_ship_same(r, peer, letter + wf_counts_start(r) + peer * counts, counts, site);
@@ -107,7 +107,7 @@ WF_LARGE weft_status wf_dispatch_send(weft_group g, weft_router router, uint32_t
         return status;
     const uint64_t sends = wf_load_own(wf_sends_at(r, part, WF_DISPATCH)) + 1;
     const uint32_t each = (count + r->parts - 1) / r->parts, turn = (uint32_t)sends % 2;
-    const wf_letter head = {
+    const wf_router_letter head = {
         part * each, (uint32_t)wf_rest(count, (uint64_t)part * each, each), {0, 0}};
     const uint64_t letter = wf_letter_offset(r, turn, wf_router_me(r), part);
     const uint64_t token = wf_token_index(r, turn, wf_router_me(r), part);
@@ -119,7 +119,7 @@ WF_LARGE weft_status wf_dispatch_send(weft_group g, weft_router router, uint32_t
         weft_group_rank(g) < wf_least(head.tokens, WF_AT_A_TIME))
         wf_prefetch((uint64_t)rows + (uint64_t)(head.first + weft_group_rank(g)) * r->row_bytes,
                     r->row_bytes);
-    status = wf_write_letter(g, r, (wf_letter *)(r->base + letter), head, choices, site);
+    status = wf_write_letter(g, r, (wf_router_letter *)(r->base + letter), head, choices, site);
     WF_NO_UNROLL
     for (uint32_t which = 0; which < 2; which++) {
         const uint64_t bytes = which ? 4 * (uint64_t)r->scales : r->row_bytes;
@@ -142,7 +142,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     const wf_bureau desk = wf_bureau_of(r, part);
     const uint32_t local = r->local_experts;
     const uint64_t step = r->letter_bytes;
-    WF_EACH(i, g, wf_router_ranks(r) * local) {
+    WF_EACH_OF(i, g, wf_router_ranks(r) * local) {
         const uint64_t at = wf_base_for(r, i / local) + wf_letter_offset(r, turn, i / local, 0) +
                             wf_counts_start(r) +
                             4 * (uint64_t)(wf_router_me(r) * local + i % local);
@@ -165,7 +165,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     if (wf_leads(g))
         *desk.debt_count = 0;
     weft_group_sync(g);
-    WF_EACH(i, g, wf_router_ranks(r) * local) {
+    WF_EACH_OF(i, g, wf_router_ranks(r) * local) {
         uint32_t earlier = 0;
         for (uint32_t k = i % local; k < i; k += local)
             earlier += desk.totals[k];
@@ -175,7 +175,7 @@ WF_FN weft_status wf_count_rows(weft_group g, const weft_router *r, uint32_t par
     }
     weft_group_sync(g);
     weft_status status = WEFT_OK;
-    WF_EACH(expert, g, local) {
+    WF_EACH_OF(expert, g, local) {
         uint32_t packed = 0;
         for (uint32_t k = 0; k < expert; k++)
             packed += desk.counts[k];
@@ -195,11 +195,12 @@ WF_FN void wf_place_entries(weft_group g, const weft_router *r, uint32_t part, u
 {
     const wf_bureau desk = wf_bureau_of(r, part);
     const uint32_t local = r->local_experts, first = wf_router_me(r) * local;
-    WF_EACH(i, g, wf_router_ranks(r) * wf_entries(r)) {
+    WF_EACH_OF(i, g, wf_router_ranks(r) * wf_entries(r)) {
         const uint32_t rank = i / wf_entries(r), entry = i % wf_entries(r);
-        const wf_letter *letter =
-            (const wf_letter *)(wf_base_for(r, rank) + wf_letter_offset(r, turn, rank, part));
-        const wf_letter head = *letter;
+        const wf_router_letter *letter =
+            (const wf_router_letter *)(wf_base_for(r, rank) +
+                                       wf_letter_offset(r, turn, rank, part));
+        const wf_router_letter head = *letter;
         const wf_choice choice = ((const wf_choice *)(letter + 1))[entry];
         const uint32_t expert = choice.expert - first;
         desk.rows[i] = WF_NOBODY;
@@ -215,7 +216,7 @@ WF_FN void wf_place_entries(weft_group g, const weft_router *r, uint32_t part, u
             arrivals->origins[debt.row] = rank * r->tokens + head.first + entry / r->top_k;
     }
     /* The last ranks may have fewer experts. */
-    WF_EACH(expert, g, part ? 0 : (uint32_t)wf_rest(r->experts, first, local)) {
+    WF_EACH_OF(expert, g, part ? 0 : (uint32_t)wf_rest(r->experts, first, local)) {
         if (arrivals->counts)
             arrivals->counts[expert] = desk.counts[expert];
         if (arrivals->starts)

@@ -10,8 +10,8 @@
 #define WF_BLAME_SHIFT 5
 
 /* Keeps a failure for weft_team_status, if it is the rank's first. */
-WF_COLD void wf_report(weft_channel ch, weft_status status, wf_rule rule, uint64_t wanted,
-                       uint64_t limit, int peer, const char *site)
+WF_COLD void wf_keep_failure(weft_channel ch, weft_status status, wf_rule rule, uint64_t wanted,
+                             uint64_t limit, int peer, const char *site)
 {
     wf_vigil failure;
     wf_vigil_begin(&failure, ch, 0, wf_what(WEFT_OP_COLLECTIVE, 0, rule, peer), wanted, 0, site);
@@ -26,7 +26,7 @@ WF_FN weft_status wf_turn_down(weft_group g, weft_channel ch, wf_verdict verdict
 {
     weft_status status = wf_status_of_broken(verdict.rule);
     if (wf_leads(g))
-        wf_report(ch, status, verdict.rule, verdict.wanted, verdict.limit, peer, site);
+        wf_keep_failure(ch, status, verdict.rule, verdict.wanted, verdict.limit, peer, site);
     return status;
 }
 
@@ -47,7 +47,7 @@ WF_FN weft_status wf_status_in(uint64_t failure)
 WF_FN weft_status wf_give_up(weft_channel ch, uint64_t word, wf_rule rule, uint64_t wanted,
                              uint64_t limit, int peer, const char *site)
 {
-    wf_report(ch, wf_status_of_broken(rule), rule, wanted, limit, peer, site);
+    wf_keep_failure(ch, wf_status_of_broken(rule), rule, wanted, limit, peer, site);
     return wf_blame(word, wf_status_of_broken(rule), (uint32_t)peer);
 }
 
@@ -55,7 +55,7 @@ WF_FN weft_status wf_give_up(weft_channel ch, uint64_t word, wf_rule rule, uint6
 WF_FN weft_status wf_inherit(weft_channel ch, uint64_t word, uint64_t failure, const char *site)
 {
     uint32_t rank = (uint32_t)failure >> WF_BLAME_SHIFT;
-    wf_report(ch, wf_status_in(failure), WF_RULE_GAVE_UP, 0, 0, (int)rank, site);
+    wf_keep_failure(ch, wf_status_in(failure), WF_RULE_GAVE_UP, 0, 0, (int)rank, site);
     return wf_blame(word, wf_status_in(failure), rank);
 }
 

@@ -98,18 +98,18 @@ WF_COLD wf_result wf_await_mail(weft_channel ch, uint32_t peer, weft_ref at, uin
 
 /* Where a peer's packets come, and the looks that they get before the operation waits for them. In
  * pinned memory they need no help from a waiting thread, which would only be slow to see them. */
-typedef struct wf_slot {
+typedef struct wf_mail_slot {
     weft_ref ref;
     uint64_t at;
     int32_t polls;
-} wf_slot;
+} wf_mail_slot;
 
 #define WF_PINNED_POLLS 256
 
-WF_FN wf_slot wf_slot_for(const weft_strand *s, uint32_t peer, uint64_t offset)
+WF_FN wf_mail_slot wf_slot_for(const weft_strand *s, uint32_t peer, uint64_t offset)
 {
-    wf_slot slot = {weft_at(s->scratch, offset), s->base + offset,
-                    (int32_t)WF_CHANNEL(s->ch, spin)};
+    wf_mail_slot slot = {weft_at(s->scratch, offset), s->base + offset,
+                         (int32_t)WF_CHANNEL(s->ch, spin)};
     if (WF_UNLIKELY(!wf_is_beside(s->ch, s->traits, s->scratch, peer))) {
         slot.ref = wf_in_depot(s, offset);
         slot.at = s->depot_base + slot.ref.offset;
@@ -183,7 +183,7 @@ WF_FN weft_status wf_send_headers(weft_group g, const weft_strand *s, wf_header 
 WF_FN weft_status wf_read_header(const weft_strand *s, const wf_order *o, uint32_t peer,
                                  uint64_t call, uint32_t first, uint32_t end, wf_header *header)
 {
-    wf_slot slot = wf_slot_for(s, peer, wf_header_offset(s, call, peer));
+    wf_mail_slot slot = wf_slot_for(s, peer, wf_header_offset(s, call, peer));
     WF_NO_UNROLL
     for (;;) {
         uint32_t missing = end;

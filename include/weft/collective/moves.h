@@ -46,7 +46,7 @@ WF_FN wf_party wf_party_of(const weft_strand *s, uint32_t classes, uint32_t rank
     return classes == WF_EVERYONE ? all : wf_party_on_level(wf_levels_of(s), classes, rank);
 }
 
-WF_FN uint32_t wf_member(const wf_party *party, uint32_t index)
+WF_FN uint32_t wf_party_rank(const wf_party *party, uint32_t index)
 {
     return party->first + index * party->step;
 }

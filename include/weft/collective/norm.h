@@ -129,16 +129,16 @@ WF_FN uint32_t wf_segments_in(uint32_t hidden)
 }
 
 /* A lane's eight elements of a segment: where in its row, where in the rows, and what is left. */
-typedef struct wf_spot {
+typedef struct wf_octet_spot {
     uint32_t column, at, left;
-} wf_spot;
+} wf_octet_spot;
 
-WF_FN wf_spot wf_spot_of(const wf_rows *rows, uint32_t row, uint32_t segment, uint32_t lane,
-                         uint32_t type)
+WF_FN wf_octet_spot wf_spot_of(const wf_rows *rows, uint32_t row, uint32_t segment, uint32_t lane,
+                               uint32_t type)
 {
     const uint32_t size = wf_type_bytes(type), first = segment * WF_SEGMENT + 8 * lane;
-    wf_spot spot = {first * size, (row * rows->hidden + first) * size,
-                    first < rows->hidden ? (rows->hidden - first) * size : 0};
+    wf_octet_spot spot = {first * size, (row * rows->hidden + first) * size,
+                          first < rows->hidden ? (rows->hidden - first) * size : 0};
     return spot;
 }
 
@@ -168,7 +168,7 @@ WF_FN void wf_pass_rows(const wf_rows *rows, bool second, uint32_t first, uint32
             scale = wf_scale_of(wf_sum_warp(sum, tree), rows->per_element, rows->epsilon);
         WF_NO_UNROLL
         for (uint32_t as = lane; as < WF_WARP_LANES; as += lanes) {
-            const wf_spot spot = wf_spot_of(rows, row, segment, as, type);
+            const wf_octet_spot spot = wf_spot_of(rows, row, segment, as, type);
             const uint64_t with = second ? rows->weight : rows->residual;
             const wf_octet other =
                 wf_read_octet(with, second ? spot.column : spot.at, spot.left, type);

@@ -11,7 +11,7 @@ WF_FN weft_status wf_mail_pieces(weft_group g, const weft_strand *s, const wf_or
 {
     const uint32_t run = weft_group_size(g) == 1 ? (uint32_t)m->each : 4;
     const uint32_t runs = m->each ? ((uint32_t)m->each + run - 1) / run : 0;
-    WF_EACH(i, g, runs * wf_ranks(s)) {
+    WF_EACH_OF(i, g, runs * wf_ranks(s)) {
         const uint32_t peer = i / runs, at = i % runs * run;
         if (peer == wf_me(s) || !wf_sends_to(m, wf_me(s), peer) ||
             wf_is_beside(s->ch, s->traits, s->scratch, peer))
@@ -78,7 +78,7 @@ WF_LARGE weft_status wf_check_headers(weft_group g, const weft_strand *s, const 
 WF_FN wf_result wf_await_word(const weft_strand *s, const wf_order *o, uint32_t sender,
                               uint64_t offset, uint32_t bytes, uint64_t call)
 {
-    const wf_slot slot = wf_slot_for(s, sender, offset);
+    const wf_mail_slot slot = wf_slot_for(s, sender, offset);
     WF_NO_UNROLL
     for (int32_t polls = slot.polls; polls > 0; polls--) {
         const wf_wide pair = wf_load_pair(slot.at);

@@ -11,10 +11,10 @@
 
 /* A part's letter says where its tokens go. Its entries follow, and then a count for each expert.
  */
-typedef struct wf_letter {
+typedef struct wf_router_letter {
     uint32_t first, tokens;
     uint32_t unused[2];
-} wf_letter;
+} wf_router_letter;
 
 typedef struct wf_choice {
     uint32_t expert; /* WF_NOBODY if dropped */
@@ -50,7 +50,7 @@ WF_FN uint32_t wf_entries(const weft_router *r)
 
 WF_FN uint64_t wf_counts_start(const weft_router *r)
 {
-    return sizeof(wf_letter) + wf_entries(r) * sizeof(wf_choice);
+    return sizeof(wf_router_letter) + wf_entries(r) * sizeof(wf_choice);
 }
 
 WF_FN uint64_t wf_output_bytes(const weft_router *r)
@@ -59,7 +59,7 @@ WF_FN uint64_t wf_output_bytes(const weft_router *r)
 }
 
 /* A rank keeps its own letters and tokens, and those of the ranks that cannot lend it theirs. */
-WF_FN uint64_t wf_shelf(const weft_router *r, uint32_t turn, uint32_t rank)
+WF_FN uint64_t wf_shelf_at(const weft_router *r, uint32_t turn, uint32_t rank)
 {
     return r->traits & WF_FAR ? (uint64_t)turn * wf_router_ranks(r) + rank : turn;
 }
@@ -67,7 +67,7 @@ WF_FN uint64_t wf_shelf(const weft_router *r, uint32_t turn, uint32_t rank)
 /* A token's place on its shelf. A part has room for its most, whatever others have. */
 WF_FN uint64_t wf_token_index(const weft_router *r, uint32_t turn, uint32_t rank, uint32_t part)
 {
-    return (wf_shelf(r, turn, rank) * r->parts + part) * r->part_tokens;
+    return (wf_shelf_at(r, turn, rank) * r->parts + part) * r->part_tokens;
 }
 
 /* Once all else is filled in. The parcels are last, since ranks differ in their capacity. */
@@ -79,7 +79,7 @@ WF_FN void wf_lay_out_router(weft_router *r)
                                     8 * (ranks + 1) * r->local_experts,
                                 128);
     r->letters = wf_round_up(WF_FAREWELLS_START + 8 * ranks, WF_GRAIN);
-    r->desks = r->letters + wf_shelf(r, 2, 0) * r->parts * r->letter_bytes;
+    r->desks = r->letters + wf_shelf_at(r, 2, 0) * r->parts * r->letter_bytes;
     r->scale_shelves = r->desks + r->parts * r->desk_bytes;
     r->token_shelves = wf_round_up(r->scale_shelves + tokens * r->scales * 4, WF_GRAIN);
     r->answers = wf_round_up(r->token_shelves + tokens * r->row_bytes, WF_GRAIN);
@@ -88,7 +88,7 @@ WF_FN void wf_lay_out_router(weft_router *r)
 
 WF_FN uint64_t wf_letter_offset(const weft_router *r, uint32_t turn, uint32_t rank, uint32_t part)
 {
-    return r->letters + (wf_shelf(r, turn, rank) * r->parts + part) * r->letter_bytes;
+    return r->letters + (wf_shelf_at(r, turn, rank) * r->parts + part) * r->letter_bytes;
 }
 
 WF_FN uint64_t wf_scales_offset(const weft_router *r, uint64_t token)

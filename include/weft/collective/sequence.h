@@ -25,7 +25,7 @@ WF_LARGE weft_status wf_write_notes(weft_group g, const weft_strand *s, const wf
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_BYTES), count * size);
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_START), start * size);
     }
-    WF_EACH(rank, g, wf_ranks(s))
+    WF_EACH_OF(rank, g, wf_ranks(s))
         wf_store_own(wf_note(s, WF_LIST_NOTES, rank, WF_NOTE_LONGEST), longest * size);
     wf_verdict verdict = {WF_RULE_NONE, 0, 0};
     wf_require(&verdict, bits < WF_MOST_ELEMENTS, WF_RULE_COUNT, bits, WF_MOST_ELEMENTS);
@@ -86,10 +86,10 @@ WF_FN bool wf_needs_inbox(const wf_carrier *e)
     return !from || (wf_is_sliced(o) && !to);
 }
 
-WF_FN wf_way wf_way_of(const wf_carrier *e)
+WF_FN wf_piece_way wf_way_of(const wf_carrier *e)
 {
     const wf_move *m = &e->m;
-    wf_way way;
+    wf_piece_way way;
     way.switched = e->o->algorithm == WEFT_SWITCH && m->receiver == WF_NOBODY && m->each;
     way.pulls =
         e->loan.all & WF_FROM_IS_LENT && m->out_of == WF_IN_FROM && (m->combines || !way.switched);

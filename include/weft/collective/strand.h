@@ -48,8 +48,8 @@ enum {
 #define WF_AT_A_TIME 8U
 
 /* Shares the numbers below `count` among a group's threads, from its first or from its last. */
-#define WF_EACH(i, g, count) \
-    WF_NO_UNROLL             \
+#define WF_EACH_OF(i, g, count) \
+    WF_NO_UNROLL                \
     for (uint32_t i = weft_group_rank(g); (i) < (count); (i) += weft_group_size(g))
 #define WF_EACH_FROM_LAST(i, g, count)                                            \
     WF_NO_UNROLL                                                                  \

@@ -236,8 +236,6 @@ WF_FN void wf_write(uint64_t at, uint32_t bytes, wf_wide value)
     __builtin_memcpy((void *)at, &value, bytes);
 }
 
-typedef uint32_t wf_lanes;
-
 #if !defined(WF_HIP)
 /* Each thread is a crowd of its own. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)

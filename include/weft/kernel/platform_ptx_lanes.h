@@ -78,8 +78,6 @@ WF_FN uint32_t wf_across(uint32_t value, uint32_t bits)
     return value;
 }
 
-typedef uint32_t wf_lanes;
-
 /* The lanes that are here now with the same two keys: at most `most`, a power of two. */
 WF_FN uint32_t wf_crowd(uint64_t key, uint64_t other, uint64_t most)
 {

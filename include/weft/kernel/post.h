@@ -113,6 +113,12 @@ WF_FN uint32_t wf_crowd_of(const wf_call *call)
                     wf_table(call->ch)->depth);
 }
 
+WF_FN uint64_t wf_crowd_share64(uint32_t crowd, uint64_t value)
+{
+    return wf_pair(wf_crowd_share(crowd, (uint32_t)value),
+                   wf_crowd_share(crowd, (uint32_t)(value >> 32)));
+}
+
 WF_FN wf_result wf_take_ticket(const wf_call *call)
 {
     uint32_t crowd = wf_crowd_of(call);
@@ -120,9 +126,7 @@ WF_FN wf_result wf_take_ticket(const wf_call *call)
     if (!wf_crowd_place(crowd))
         first = wf_claim(call, wf_crowd_size(crowd));
     return wf_result_of((weft_status)wf_crowd_share(crowd, first.status),
-                        wf_pair(wf_crowd_share(crowd, (uint32_t)first.value),
-                                wf_crowd_share(crowd, (uint32_t)(first.value >> 32))) +
-                            wf_crowd_place(crowd));
+                        wf_crowd_share64(crowd, first.value) + wf_crowd_place(crowd));
 }
 
 WF_FN uint64_t wf_window_number(weft_ref ref, uint32_t field)

@@ -135,7 +135,7 @@ WF_FN void wf_ring_bell(const wf_nic_queue *queue, uint32_t blocks, uint64_t hea
         wf_fence_device();
     }
     /* Queues may share a register, and a warp's stores to one address would merge. */
-    const wf_lanes crowd = wf_crowd(queue->bell, 0, WF_LANES);
+    const uint32_t crowd = wf_crowd(queue->bell, 0, WF_LANES);
     WF_NO_UNROLL
     for (uint32_t lane = 0; lane < wf_crowd_size(crowd); lane++) {
         if (lane == wf_crowd_place(crowd))

@@ -108,23 +108,23 @@ WF_FN uint64_t wf_reap(const wf_batch *batch, uint64_t wanted)
 
 /* What a poster waits for. The last two are for other posters, who wait for nothing else. */
 enum {
-    WF_FOR_ROOM,
-    WF_FOR_COMPLETION,
-    WF_FOR_TURN,
-    WF_FOR_BELL
+    WF_AWAITS_ROOM,
+    WF_AWAITS_COMPLETION,
+    WF_AWAITS_TURN,
+    WF_AWAITS_BELL
 };
 
 /* Waits until the queue's `done`, `ready` or `rung` has reached `wanted`. */
 WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted)
 {
     const wf_call *call = batch->call;
-    const bool turn = what >= WF_FOR_TURN;
+    const bool turn = what >= WF_AWAITS_TURN;
     const bool is_short = wf_table(call->ch)->timeout < 1000 * WF_TURN_MICROS;
     wf_vigil vigil;
     /* The word only tells the statistics a stall from a wait. */
     wf_vigil_begin(&vigil, call->ch,
-                   wf_table(call->ch)->ring +
-                       (what == WF_FOR_ROOM ? WF_FIELD(wf_ring, taken) : WF_FIELD(wf_ring, unused)),
+                   wf_table(call->ch)->ring + (what == WF_AWAITS_ROOM ? WF_FIELD(wf_ring, taken)
+                                                                      : WF_FIELD(wf_ring, unused)),
                    wf_what(WEFT_OP_QUEUE, WEFT_GE, 0, weft_size(call->ch)), wanted,
                    turn ? WF_MINOR | (is_short ? WF_TURN_MICROS << WF_DEADLINE_SHIFT : 0)
                         : batch->deadline,
@@ -134,8 +134,8 @@ WF_COLD weft_status wf_nic_await(wf_batch *batch, uint32_t what, uint64_t wanted
     wf_wake_up(&vigil);
     WF_NO_UNROLL
     for (;;) {
-        vigil.seen = turn ? wf_near_load(what == WF_FOR_TURN ? WF_NIC_STATE(batch, ready)
-                                                             : WF_NIC_STATE(batch, rung))
+        vigil.seen = turn ? wf_near_load(what == WF_AWAITS_TURN ? WF_NIC_STATE(batch, ready)
+                                                                : WF_NIC_STATE(batch, rung))
                           : wf_reap(batch, wanted);
         if (!wf_goes_on(&vigil, vigil.seen >= wanted))
             break;
@@ -167,7 +167,7 @@ WF_FN wf_result wf_reserve(wf_batch *batch, uint32_t count)
         batch->waited += since && now - since < WF_LONGEST_TURN ? now - since : 0;
         const bool late = batch->waited >= (micros ? micros * 1000 : table->timeout);
         const uint64_t end = wf_near_load(head) + count, depth = batch->nic->depth;
-        weft_status status = wf_nic_await(batch, WF_FOR_ROOM,
+        weft_status status = wf_nic_await(batch, WF_AWAITS_ROOM,
                                           late          ? end + depth
                                           : end > depth ? end - depth
                                                         : 0);
@@ -192,7 +192,7 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
         rings = !WF_SIDE || wf_near_load(state + WF_FIELD(wf_nic_state, head)) == end;
     while (wf_near_load(state + WF_FIELD(wf_nic_state, ready)) != first && --polls > 0);
     if (WF_UNLIKELY(!polls)) {
-        weft_status status = wf_nic_await(batch, WF_FOR_TURN, first);
+        weft_status status = wf_nic_await(batch, WF_AWAITS_TURN, first);
         if (status != WEFT_OK)
             return status;
     }
@@ -209,17 +209,11 @@ WF_FN weft_status wf_publish(wf_batch *batch, uint64_t first, uint64_t end, uint
     for (int32_t left = WF_TURN_POLLS;
          !rings && wf_near_load(state + WF_FIELD(wf_nic_state, rung)) < end;)
         if (WF_UNLIKELY(--left == 0))
-            return wf_nic_await(batch, WF_FOR_BELL, end);
+            return wf_nic_await(batch, WF_AWAITS_BELL, end);
     return WEFT_OK;
 }
 
-WF_FN uint64_t wf_crowd_share64(wf_lanes crowd, uint64_t value)
-{
-    return wf_pair(wf_crowd_share(crowd, (uint32_t)value),
-                   wf_crowd_share(crowd, (uint32_t)(value >> 32)));
-}
-
-WF_FN wf_lanes wf_nic_crowd(const wf_batch *batch)
+WF_FN uint32_t wf_nic_crowd(const wf_batch *batch)
 {
     const uint32_t count = batch->count;
     return wf_crowd(WF_NIC_STATE(batch, head), batch->deadline | count << 8,
@@ -231,7 +225,7 @@ WF_FN wf_lanes wf_nic_crowd(const wf_batch *batch)
 WF_COLD weft_status wf_nic_post(wf_batch *batch)
 {
     const uint32_t count = batch->count;
-    const wf_lanes crowd = wf_nic_crowd(batch);
+    const uint32_t crowd = wf_nic_crowd(batch);
     const uint32_t lanes = wf_crowd_size(crowd), place = wf_crowd_place(crowd);
     wf_result first = wf_result_of(WEFT_OK, 0);
     if (!place)
@@ -269,7 +263,7 @@ WF_FN weft_status wf_nic_finish(wf_batch *batch, uint64_t end)
 {
     weft_status status = wf_near_load(WF_NIC_STATE(batch, done)) >= end
                              ? WEFT_OK
-                             : wf_nic_await(batch, WF_FOR_COMPLETION, end);
+                             : wf_nic_await(batch, WF_AWAITS_COMPLETION, end);
     wf_fence_acquire_release();
     return status;
 }

@@ -172,7 +172,7 @@ WF_COLD weft_status wf_try_swap(wf_swap_loop *loop, wf_batch *batch, uint64_t ne
         return WEFT_AGAIN;
     /* Others have won every time. This wait fails at once, and says where. */
     batch->waited = table->timeout;
-    return wf_nic_await(batch, WF_FOR_COMPLETION, ~(uint64_t)0 >> 1);
+    return wf_nic_await(batch, WF_AWAITS_COMPLETION, ~(uint64_t)0 >> 1);
 }
 
 #endif

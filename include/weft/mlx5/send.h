@@ -239,7 +239,7 @@ WF_COLD weft_status wf_drain_queues(wf_batch *batch, bool all)
          batch->peer++) {
         const uint64_t ready = wf_near_load(WF_NIC_STATE(batch, ready));
         if (wf_near_load(WF_NIC_STATE(batch, done)) < ready)
-            status = wf_nic_await(batch, WF_FOR_COMPLETION, ready);
+            status = wf_nic_await(batch, WF_AWAITS_COMPLETION, ready);
     }
     if (status == WEFT_OK && gets != wf_near_load((uint64_t)&batch->nic->gets_landed) &&
         (status = wf_land_gets(batch)) == WEFT_OK && all)
