@@ -88,6 +88,13 @@ typedef struct rank {
     const char *benchmark;
 } rank;
 
+/* An error or a note, on standard error. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Progress, on a terminal. Call these only where no rank is being timed: after a meeting that ends
+ * one measurement, and before the meeting that begins the next. */
+void announce_benchmark(const device *on, const char *name, int number, int count);
+void announce_case(const rank *self, const char *what);
+void announce_size(const rank *self, const char *what, uint64_t bytes, size_t index, size_t count);
 /* Prints the library's error, if there was one. */
 bool fine(weft_status status);
 /* Collective. Gives every rank the highest of their values. */

@@ -8,7 +8,7 @@
 static bool holds(bool condition, const char *otherwise)
 {
     if (!condition)
-        fprintf(stderr, "weft bench: buffer: %s\n", otherwise);
+        say("buffer: %s", otherwise);
     return condition;
 }
 

@@ -1,7 +1,6 @@
 #include "bench.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -74,7 +73,7 @@ static bool run_blocks(traffic t, bool singly)
     if (all)
         run_block(&blocks[0]);
     else
-        fprintf(stderr, "weft bench: cannot start %u threads; use fewer --blocks\n", t.blocks);
+        say("cannot start %u threads; use fewer --blocks", t.blocks);
     while (started > 1)
         pthread_join(blocks[--started].thread, NULL);
     free(blocks);

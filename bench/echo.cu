@@ -1,6 +1,5 @@
 #include "buffer.h"
-
-#include <stdio.h>
+#include "cuda_error.cuh"
 
 #define MOST_POLLS 10000000U
 
@@ -18,17 +17,10 @@ __global__ static void echo(const volatile uint64_t *in, volatile uint64_t *out,
     }
 }
 
-static bool went_well(cudaError_t error)
-{
-    if (error)
-        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
-    return !error;
-}
-
 uint64_t *bare_alloc(size_t bytes)
 {
     uint64_t *memory = nullptr;
-    return went_well(cudaMallocHost(&memory, bytes)) ? memory : nullptr;
+    return cuda_fine(cudaMallocHost(&memory, bytes)) ? memory : nullptr;
 }
 
 void bare_free(uint64_t *memory)
@@ -39,10 +31,10 @@ void bare_free(uint64_t *memory)
 bool echo_start(const uint64_t *in, uint64_t *out, uint32_t rounds)
 {
     echo<<<1, 1>>>(in, out, rounds);
-    return went_well(cudaGetLastError());
+    return cuda_fine(cudaGetLastError());
 }
 
 bool echo_finish(void)
 {
-    return went_well(cudaDeviceSynchronize());
+    return cuda_fine(cudaDeviceSynchronize());
 }

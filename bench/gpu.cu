@@ -1,7 +1,7 @@
 #include "bench.h"
+#include "cuda_error.cuh"
 
 #include <nv/target>
-#include <stdio.h>
 
 /* The loops are built for the host too, where they never run. */
 WEFT_FN uint64_t nanoseconds()
@@ -72,14 +72,6 @@ static void close_gpu(outcome *out)
     cudaFreeHost(out);
 }
 
-static bool no_cuda_error()
-{
-    cudaError_t error = cudaGetLastError();
-    if (error)
-        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
-    return !error;
-}
-
 static double run(loop which, job work, int blocks, int threads, void *to, const void *from)
 {
     /* An event queued behind a spinning kernel can hold up other ranks' streams. */
@@ -96,7 +88,7 @@ static double run(loop which, job work, int blocks, int threads, void *to, const
     cudaStreamSynchronize(stream);
     if (timed)
         cudaEventElapsedTime(&milliseconds, started, ended);
-    return no_cuda_error() ? milliseconds * 1e-3 : -1;
+    return cuda_fine(cudaGetLastError()) ? milliseconds * 1e-3 : -1;
 }
 
 static bool drive(task which, traffic t, uint32_t threads)
@@ -108,7 +100,7 @@ static bool drive(task which, traffic t, uint32_t threads)
     else
         tasks[which]<<<256, 256, 0, stream>>>(t);
     cudaStreamSynchronize(stream);
-    return no_cuda_error();
+    return cuda_fine(cudaGetLastError());
 }
 
 const device gpu_device = {"gpu", open_gpu, close_gpu, run, drive, &gpu_runner};

@@ -1,48 +1,13 @@
 /* `weft bench`: chooses benchmarks, and gives them ranks: its own threads, or a launcher's job. */
-#include "bench.h"
+#include "benchmarks.h"
+
+#include "../cli/common/progress.h"
+#include "../cli/common/status.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define MOST_RANKS 8
-
-enum {
-    SPINS = 1,    /* its peer never yields */
-    ANY_SIZE = 2, /* it takes all the ranks of a job */
-    BY_NAME = 4   /* it runs only when named */
-};
-
-typedef struct benchmark {
-    const char *name;
-    int ranks; /* 0 if it starts its own */
-    unsigned traits, families;
-    bool (*measure)(const rank *self);
-} benchmark;
-
-static const benchmark benchmarks[] = {
-    {"signal", 2, SPINS, 0, measure_signal},
-    {"packet", 2, SPINS, 0, measure_packet},
-    {"put", 2, 0, 0, measure_put},
-    {"barrier", MOST_RANKS, ANY_SIZE, 0, measure_barrier},
-    {"multicast", MOST_RANKS, 0, 0, measure_multicast},
-    {"buffer", 1, 0, 0, measure_buffer},
-    {"start", 0, 0, 0, NULL},
-    {"latency", 2, ANY_SIZE, SWEEPS, measure_latency},
-    {"bandwidth", 2, ANY_SIZE, SWEEPS, measure_bandwidth},
-    {"rate", 2, ANY_SIZE, SWEEPS, measure_rate},
-    {"idle", 2, ANY_SIZE | BY_NAME, IDLE, measure_idle},
-    {"all_reduce", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS, measure_collective},
-    {"reduce_scatter", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS, measure_collective},
-    {"all_gather", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
-    {"broadcast", 2, ANY_SIZE | BY_NAME, COLLECTIVES | ROOTED, measure_collective},
-    {"reduce", 2, ANY_SIZE | BY_NAME, COLLECTIVES | REDUCTIONS | ROOTED, measure_collective},
-    {"all_to_all", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
-    {"all_to_all_v", 2, ANY_SIZE | BY_NAME, COLLECTIVES, measure_collective},
-    {"norm", 2, ANY_SIZE | BY_NAME, NORM, measure_norm},
-    {"experts", 2, ANY_SIZE | BY_NAME, EXPERTS, measure_experts}};
 
 static options chosen;
 /* The launcher's ranks, without their GPUs. Null if this process is alone. */
@@ -56,7 +21,7 @@ static bool speaks(void)
 static bool leave_out(const benchmark *what, const char *why)
 {
     if (speaks())
-        fprintf(stderr, "weft bench: leaving out %s, which %s\n", what->name, why);
+        say("leaving out %s, which %s", what->name, why);
     return true;
 }
 
@@ -118,7 +83,7 @@ static void *work(void *argument)
 static bool run_on_threads(const benchmark *what, const device *on)
 {
     if (!what->ranks)
-        return on != &cpu_device || measure_start();
+        return measure_start();
     worker workers[MOST_THREADS];
     int started = 0;
     for (; started < threads_of(what); started++) {
@@ -160,16 +125,28 @@ static bool has_two_cores(void)
     return sched_getaffinity(0, sizeof cores, &cores) != 0 || CPU_COUNT(&cores) > 1;
 }
 
-static bool run_all(const device *on)
+/* A bit for each. One that starts its own ranks knows no GPU. */
+static unsigned benchmarks_on(const device *on)
+{
+    unsigned bits = on ? chosen.benchmarks : 0;
+    for (size_t i = 0; i < BENCHMARKS; i++)
+        if (on != &cpu_device && !benchmarks[i].ranks)
+            bits &= ~(1U << i);
+    return bits;
+}
+
+/* `*begun` counts the benchmarks on all devices, of which there are `total`. */
+static bool run_all(const device *on, int *begun, int total)
 {
     rank self = {on, NULL, everyone ? on->open(own_gpu()) : NULL, &chosen, 1, NULL};
     weft_team_options wanted = options_for(on);
     bool passed = !everyone || fine(weft_team_join(&wanted, &self.team));
     /* A job cannot go on after a failure, and threads can. */
-    for (size_t i = 0; i < COUNT(benchmarks) && (passed || !everyone); i++) {
+    for (size_t i = 0; i < BENCHMARKS && (passed || !everyone); i++) {
         const benchmark *what = &benchmarks[i];
-        if (!(chosen.benchmarks >> i & 1))
+        if (!(benchmarks_on(on) >> i & 1))
             continue;
+        announce_benchmark(on, what->name, ++*begun, total);
         if (everyone)
             passed = run_in_job(what, self);
         else if (on == &cpu_device && what->traits & SPINS && !has_two_cores())
@@ -208,17 +185,23 @@ static bool run_on_devices(void)
         return false;
     if (chosen.gpu && lacking > 0) {
         if (speaks())
-            fprintf(stderr, "weft bench: --gpu and GPU memory need an NVIDIA GPU for each rank, "
-                            "and a build with nvcc\n");
+            say("--gpu and GPU memory need an NVIDIA GPU for each rank, "
+                "and a build with nvcc");
         return false;
     }
     if (speaks() && chosen.svg && !svg_begin(chosen.svg))
         return false;
-    if (speaks())
+    if (speaks()) {
         report_begin(chosen.json);
-    bool passed = (chosen.gpu && !chosen.cpu) || run_all(&cpu_device);
-    if (gpu && !(lacking > 0) && (passed || !everyone))
-        passed &= run_all(gpu);
+        progress_open(chosen.json);
+    }
+    const device *cpu = chosen.gpu && !chosen.cpu ? NULL : &cpu_device;
+    gpu = lacking > 0 ? NULL : gpu;
+    int begun = 0;
+    int total = __builtin_popcount(benchmarks_on(cpu)) + __builtin_popcount(benchmarks_on(gpu));
+    bool passed = !cpu || run_all(cpu, &begun, total);
+    if (gpu && (passed || !everyone))
+        passed &= run_all(gpu, &begun, total);
     if (speaks())
         report_end();
     return svg_end() && passed;
@@ -232,21 +215,11 @@ static int join_and_leave(void)
     return !joined;
 }
 
-static unsigned benchmark_named(const char *name, unsigned *families)
-{
-    for (size_t i = 0; i < COUNT(benchmarks); i++)
-        if (strcmp(name, benchmarks[i].name) == 0) {
-            *families |= benchmarks[i].families;
-            return 1U << i;
-        }
-    return 0;
-}
-
 static unsigned default_benchmarks(void)
 {
     bool only_sweeps = everyone || chosen.sweeping || chosen.route != UNSET;
     unsigned bits = 0;
-    for (size_t i = 0; i < COUNT(benchmarks); i++)
+    for (size_t i = 0; i < BENCHMARKS; i++)
         if (only_sweeps ? benchmarks[i].families & SWEEPS : !(benchmarks[i].traits & BY_NAME))
             bits |= 1U << i;
     return bits;
@@ -259,11 +232,11 @@ static bool ranks_suit_options(void)
                                     : 2;
     if (everyone && chosen.ranks) {
         if (speaks())
-            fprintf(stderr, "weft bench: the launcher has given the ranks; leave out -t\n");
+            say("the launcher has given the ranks; leave out -t");
         return false;
     }
     if (chosen.root >= ranks && speaks())
-        fprintf(stderr, "weft bench: -r %u is not one of the %u ranks\n", chosen.root, ranks);
+        say("-r %u is not one of the %u ranks", chosen.root, ranks);
     return chosen.root < ranks;
 }
 
@@ -271,24 +244,21 @@ int main(int argc, char **argv)
 {
     if (argc > 1 && strcmp(argv[1], JOIN_AND_LEAVE) == 0)
         return join_and_leave();
-    if (!options_read(argv + 1, benchmark_named, &chosen))
-        return 2;
-    if (chosen.help)
-        return fputs(usage, stdout) < 0;
+    options_read(argv + (argc > 0), &chosen);
     if (chosen.route == ROUTE_RING)
         unsetenv("WEFT_ROUTE");
     else if (chosen.route != UNSET)
         setenv("WEFT_ROUTE", route_names[chosen.route], 1);
 
     if (!fine(weft_team_join(&(weft_team_options){.gpu = WEFT_GPU_NONE}, &everyone)))
-        return 1;
+        return STATUS_FAILED;
     if (weft_team_size(everyone) == 1) {
         weft_team_leave(everyone);
         everyone = NULL;
     }
     if (!chosen.benchmarks)
         chosen.benchmarks = default_benchmarks();
-    int status = ranks_suit_options() ? !run_on_devices() : 2;
+    int status = ranks_suit_options() ? !run_on_devices() : STATUS_USAGE;
     weft_team_leave(everyone);
     return status;
 }

@@ -49,8 +49,9 @@ static bool has_time(const bed *b)
     return take_highest(b->self->team, &seconds) && seconds < MOST_SECONDS;
 }
 
-static bool make_bed(bed *b, const rank *self, size_t bytes)
+static bool make_bed(bed *b, const rank *self, const char *what, size_t bytes)
 {
+    announce_case(self, what);
     weft_channels_options needs = {.channels = TURNS, .signals = 64};
     *b = (bed){.self = self,
                .start = seconds_now(),
@@ -73,7 +74,7 @@ static bool run(const bed *b, variant v, double *seconds)
     if (*seconds < 0 || !fine(weft_team_status(self->team, NULL)))
         return false;
     if (self->out->wrong)
-        fprintf(stderr, "weft bench: %s: the data is wrong\n", v.what);
+        say("%s: the data is wrong", v.what);
     return !self->out->wrong;
 }
 
@@ -111,7 +112,7 @@ static bool latencies(const rank *self, const char *name, const variant *variant
                       int hops)
 {
     bed b;
-    if (!make_bed(&b, self, TURNS * TURN_BYTES))
+    if (!make_bed(&b, self, variants[count - 1].what, TURNS * TURN_BYTES))
         return false;
     b.work.bytes = 8;
     for (uint32_t turn = 0; turn < TURNS && (!turn || has_time(&b)); turn++)
@@ -177,7 +178,7 @@ static bool rates(const rank *self, const variant *variants, int count, uint64_t
                   bool to_all)
 {
     bed b;
-    if (!make_bed(&b, self, 2 * bytes))
+    if (!make_bed(&b, self, variants[count - 1].what, 2 * bytes))
         return false;
     bool sends = weft_team_rank(self->team) == 0;
     b.work.to = b.work.bytes = bytes;
@@ -216,7 +217,7 @@ static bool sums(const rank *self, const variant *variants, int count, uint64_t 
 {
     bed b;
     uint64_t read = bytes * (uint64_t)weft_team_size(self->team);
-    if (!make_bed(&b, self, read / 2))
+    if (!make_bed(&b, self, variants[count - 1].what, read / 2))
         return false;
     for (int turn = 0; turn < 4 && (!turn || has_time(&b)); turn++)
         for (int i = 0; i < count; i++) {

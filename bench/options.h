@@ -2,22 +2,18 @@
 #ifndef BENCH_OPTIONS_H
 #define BENCH_OPTIONS_H
 
+#include "sizes.h"
 #include "traffic.h"
 
 #include <weft/collective/host.h>
 
 #define COUNT(array) (sizeof(array) / sizeof((array)[0]))
-#define MOST_SIZES 128
 #define MOST_VALUES 16
 #define MOST_THREADS 64
 #define MOST_TOP_K 32
+#define WARP_THREADS 32U
 #define NORM_HIDDEN 8192
 #define EXPERTS_HIDDEN 7168
-
-typedef struct sizes {
-    uint64_t bytes[MOST_SIZES];
-    size_t count;
-} sizes;
 
 typedef struct value_list {
     uint32_t values[MOST_VALUES];
@@ -60,7 +56,7 @@ enum {
 };
 
 typedef struct options {
-    bool help, json, cpu, gpu, scatter;
+    bool json, cpu, gpu, scatter;
     bool sweeping; /* an option of the sweeps was given */
     const char *svg;
     unsigned benchmarks, operations; /* a bit for each */
@@ -77,28 +73,17 @@ typedef struct options {
     value_list algorithms, caps; /* each has at least one, which is 0 by default */
 } options;
 
-extern const char usage[];
 /* Each list ends with null. */
 extern const char *const operation_names[],
     *const group_names[], *const memory_names[], *const route_names[], *const signal_names[];
 extern const char *const type_names[], *const reduction_names[], *const algorithm_names[],
                                                                      *const buffer_names[];
 
-/* `find` gives a benchmark's bit, or 0, and adds its families. These return false after printing
- * why. */
-bool options_read(char **argv, unsigned (*find)(const char *name, unsigned *families),
-                  options *chosen);
-bool sizes_read(const char *text, sizes *list);
+/* Exits on a mistake, and after printing help. */
+void options_read(char **arguments, options *o);
 
 /* What the options ask for, or else these. */
 sizes collective_sizes(const options *o, uint64_t first, uint64_t last);
 weft_type type_or(const options *o, weft_type otherwise);
-
-typedef struct size_text {
-    char text[32];
-} size_text;
-
-/* Such as "8 B" or "40 GiB". */
-size_text size_to_text(uint64_t bytes);
 
 #endif

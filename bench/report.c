@@ -1,6 +1,8 @@
 /* A table, or JSON. */
 #include "bench.h"
 
+#include "../cli/common/progress.h"
+
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,23 +11,6 @@
 static bool as_json;
 static int rows;
 static sentence heading;
-
-void series_add(series *samples, double microseconds)
-{
-    double *values = realloc(samples->values, (samples->count + 1) * sizeof *values);
-    if (!values) {
-        perror("weft bench");
-        exit(1);
-    }
-    values[samples->count++] = microseconds;
-    samples->values = values;
-}
-
-static int ascending(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
 
 void report_begin(bool json)
 {
@@ -37,6 +22,7 @@ void report_begin(bool json)
 /* True if the table needs a new heading, whose first line this has printed. */
 static bool begins_part(sentence title)
 {
+    progress_clear();
     if (rows && strcmp(title.text, heading.text) == 0)
         return false;
     printf("%s%s%s", rows ? "\n" : "", title.text, *title.text ? "\n" : "");
@@ -46,6 +32,7 @@ static bool begins_part(sentence title)
 
 static void open_row(const char *where, const char *name, const char *what)
 {
+    progress_clear();
     printf("%s\n  {\"on\": \"%s\", \"name\": \"%s\", \"what\": \"%s\"", rows ? "," : "", where,
            name, what);
 }
@@ -55,13 +42,6 @@ static void close_row(void)
     printf(as_json ? "}" : "\n");
     fflush(stdout);
     rows++;
-}
-
-double median_of(series *samples, double *p99)
-{
-    qsort(samples->values, samples->count, sizeof *samples->values, ascending);
-    *p99 = samples->values[(samples->count * 99 + 99) / 100 - 1];
-    return samples->values[samples->count / 2];
 }
 
 double report_row(const char *where, const char *name, const char *what, series *samples,
@@ -232,6 +212,7 @@ void report_cells(sentence title, const table_cell *setting, size_t settings,
                   const table_cell *cells, size_t count)
 {
     if (as_json) {
+        progress_clear();
         printf("%s\n  ", rows ? "," : "");
         for (size_t i = 0; i < settings + count; i++)
             print_member(i < settings ? setting[i] : cells[i - settings], i ? ", " : "{");
@@ -248,6 +229,7 @@ void report_cells(sentence title, const table_cell *setting, size_t settings,
 
 void report_end(void)
 {
+    progress_clear();
     if (as_json)
         printf("\n]\n");
 }

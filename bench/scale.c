@@ -4,6 +4,8 @@
  */
 #include "bench.h"
 
+#include "../cli/common/syntax.h"
+
 #include <dirent.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -162,7 +164,7 @@ static bool exchange(starting *s)
     const uint64_t *words = weft_window_pointer(s->window, me);
     for (int peer = 0; peer < size; peer++)
         if (words[peer] != word_for(peer, me)) {
-            fprintf(stderr, "weft bench: rank %d has a wrong word from rank %d\n", me, peer);
+            say("rank %d has a wrong word from rank %d", me, peer);
             return false;
         }
     return true;
@@ -234,18 +236,19 @@ static bool report(const starting *s, bool join_only, const cost costs[STEPS])
 
 int main(int argc, char **argv)
 {
-    starting s = {.options.gpu = WEFT_GPU_NONE};
-    bool join_only = false;
-    for (int i = 1; i < argc; i++) {
-        if (strcmp(argv[i], "--gpu") == 0) {
-            s.options.gpu = WEFT_GPU(0);
-        } else if (strcmp(argv[i], "--join-only") == 0) {
-            join_only = true;
-        } else {
-            fprintf(stderr, "usage: weft-scale [--gpu] [--join-only], under a launcher\n");
-            return 2;
-        }
-    }
+    static const char *const examples[] = {"weft run -n 64 weft-scale", "64 ranks on this host",
+                                           NULL};
+    bool gpu = false, join_only = false;
+    rule rules[] = {
+        {"--gpu", .help = "join with a GPU", .to = &gpu},
+        {"--join-only", .help = "leave out the steps that need the network", .to = &join_only},
+        {0}};
+    syntax_read(&(syntax){"weft-scale", "[OPTIONS]",
+                          "Under a launcher, measures the time and the memory that each step of "
+                          "starting a job takes.",
+                          examples, .options = rules},
+                argv + (argc > 0));
+    starting s = {.options.gpu = gpu ? WEFT_GPU(0) : WEFT_GPU_NONE};
     /* So that the GPU's context is there before anything is counted. */
     weft_team *alone = NULL;
     cost costs[STEPS] = {0};

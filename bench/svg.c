@@ -50,7 +50,7 @@ static const struct {
 
 static bool cannot_write(void)
 {
-    fprintf(stderr, "weft bench: cannot write %s: %s\n", path, strerror(errno));
+    say("cannot write %s: %s", path, strerror(errno));
     return false;
 }
 

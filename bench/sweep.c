@@ -8,7 +8,6 @@
 #define RUNS 5
 #define SPAN ((uint64_t)1 << 20)
 #define SCATTERED_SPAN ((uint64_t)64 << 20)
-#define WARP 32U
 
 typedef struct sweep {
     const char *name;
@@ -28,6 +27,7 @@ typedef struct track {
     weft_channels *channels;
     weft_window *windows[2]; /* the source, and the destination */
     traffic t;
+    size_t begun, points;
 } track;
 
 static bool takes_part(const track *k)
@@ -43,7 +43,7 @@ static void choose_setup(track *k, const sweep *s)
     int usual = gpu && o->route != ROUTE_RING ? IN_GPU : IN_HOST;
     grouping by = !gpu ? BY_thread : o->by == UNSET ? s->by : (grouping)o->by;
     uint32_t threads = !gpu ? 1 : o->threads ? o->threads : 256;
-    uint32_t group = by == BY_thread ? 1 : by == BY_warp ? WARP : threads;
+    uint32_t group = by == BY_thread ? 1 : by == BY_warp ? WARP_THREADS : threads;
     k->setup = (setup){.on = k->self->on->name,
                        .name = s->name,
                        .shows = s->shows,
@@ -157,8 +157,8 @@ static bool perform(const track *k, task which)
         !fine(weft_team_status(self->team, NULL)))
         return false;
     if (self->out->wrong)
-        fprintf(stderr, "weft bench: %s of %s, %s: the data is wrong\n", k->setup.name,
-                operation_names[k->t.op], size_to_text(k->t.bytes).text);
+        say("%s of %s, %s: the data is wrong", k->setup.name, operation_names[k->t.op],
+            size_to_text(k->t.bytes).text);
     return !self->out->wrong;
 }
 
@@ -238,23 +238,27 @@ static bool blocks_fit(const track *k)
     if (!fine(weft_team_query_peer(k->self->team, weft_team_rank(k->self->team), &me)))
         return false;
     if (k->t.blocks > (uint32_t)me.multiprocessors)
-        fprintf(stderr, "weft bench: the latency of signals takes at most --blocks %d here\n",
-                me.multiprocessors);
+        say("the latency of signals takes at most --blocks %d here", me.multiprocessors);
     return k->t.blocks <= (uint32_t)me.multiprocessors;
+}
+
+static size_t points_of(operation op, const sizes *list)
+{
+    return op < OP_value ? list->count : 1;
 }
 
 /* The end of memory ends a curve, and is a failure only if the curve has no point. */
 static bool trace(track *k, operation op, const sizes *list)
 {
     double seconds = k->self->chosen->seconds > 0 ? k->self->chosen->seconds : 0.025;
-    for (size_t i = 0; i < (op < OP_value ? list->count : 1); i++) {
+    for (size_t i = 0; i < points_of(op, list); i++) {
         lay_out(k, op, op < OP_value ? list->bytes[i] : 8);
+        announce_size(k->self, operation_names[op], k->t.bytes, k->begun++, k->points);
         weft_status status = make_windows(k);
         if (status == WEFT_NO_MEMORY) {
             if (weft_team_rank(k->self->team) == 0)
-                fprintf(stderr, "weft bench: %s of %s stops before %s, where memory ends: %s\n",
-                        k->setup.name, operation_names[op], size_to_text(k->t.bytes).text,
-                        weft_last_error());
+                say("%s of %s stops before %s, where memory ends: %s", k->setup.name,
+                    operation_names[op], size_to_text(k->t.bytes).text, weft_last_error());
             return free_windows(k) && i > 0;
         }
         series samples = {0};
@@ -272,9 +276,11 @@ static bool trace(track *k, operation op, const sizes *list)
 static bool run_sweep(const rank *self, sweep s)
 {
     track k;
-    sizes list = self->chosen->sizes;
+    sizes list = self->chosen->sizes.count ? self->chosen->sizes : sizes_from_text(s.sizes);
     unsigned operations = self->chosen->operations ? self->chosen->operations : s.operations;
-    bool passed = open_track(&k, self, &s) && (list.count || sizes_read(s.sizes, &list));
+    bool passed = open_track(&k, self, &s);
+    for (int op = 0; op < OP_COUNT; op++)
+        k.points += operations >> op & 1 ? points_of((operation)op, &list) : 0;
     for (int op = 0; op < OP_COUNT && passed; op++)
         passed = !(operations >> op & 1) || trace(&k, (operation)op, &list);
     weft_channels_free(k.channels);

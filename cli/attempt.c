@@ -3,6 +3,7 @@
 #include "base/finding.h"
 #include "base/witness.h"
 #include "child.h"
+#include "common/progress.h"
 #include "signals.h"
 #include "tree.h"
 
@@ -24,11 +25,11 @@
 #define KILL_PATIENCE (30 * WF_SECOND)
 #define SIGNAL_ECHO (100 * WF_MILLISECOND)
 
-typedef struct progress {
+typedef struct course {
     pid_t leader; /* 0 once reaped */
     int sent;     /* the latest signal */
     uint64_t deadline, last_signal;
-} progress;
+} course;
 
 weft_status attempt_open(attempt *run)
 {
@@ -85,7 +86,7 @@ static void hear_witnesses(attempt *run)
 }
 
 /* A launcher is told alone at first, so that it can end its job in good order. */
-static void send_signal(progress *now, int number)
+static void send_signal(course *now, int number)
 {
     if (now->leader && number != SIGKILL) {
         kill(-now->leader, number);
@@ -99,7 +100,7 @@ static void send_signal(progress *now, int number)
     now->sent = number;
 }
 
-static void reap(attempt *run, progress *now)
+static void reap(attempt *run, course *now)
 {
     int ending;
     for (pid_t pid; (pid = tree_reap(-1, &ending));) {
@@ -108,11 +109,11 @@ static void reap(attempt *run, progress *now)
         run->ending = ending;
         now->leader = 0;
         if (now->sent != SIGKILL)
-            *now = (progress){.deadline = wf_clock() + LINGER, .last_signal = now->last_signal};
+            *now = (course){.deadline = wf_clock() + LINGER, .last_signal = now->last_signal};
     }
 }
 
-static void read_signals(attempt *run, progress *now)
+static void read_signals(attempt *run, course *now)
 {
     struct signalfd_siginfo info;
     while (read(run->signals, &info, sizeof info) == sizeof info) {
@@ -131,11 +132,12 @@ static void read_signals(attempt *run, progress *now)
     }
 }
 
-static void watch(attempt *run, progress now)
+static void watch(attempt *run, course now)
 {
     while (now.leader || !tree_is_empty()) {
         bool late = wf_clock() >= now.deadline;
         if (late && now.sent == SIGKILL) {
+            progress_clear();
             fputs("weft check: some processes have outlived SIGKILL; leaving them\n", stderr);
             return;
         }
@@ -155,6 +157,7 @@ static void watch(attempt *run, progress now)
         hear_witnesses(run);
         read_signals(run, &now);
         reap(run, &now);
+        progress_tick();
     }
 }
 
@@ -184,7 +187,7 @@ static int connect_stream(transcript *stream, int *writer)
 int attempt_run(attempt *run, char *const *command, uint64_t limit)
 {
     int stdio[3] = {-1, -1, -1};
-    progress now = {.deadline = wf_clock() + limit};
+    course now = {.deadline = wf_clock() + limit};
     run->ran = run->reported = run->too_long = false;
     int error = connect_stream(&run->streams[0], &stdio[1]);
     error = error ? error : connect_stream(&run->streams[1], &stdio[2]);

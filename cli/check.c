@@ -3,94 +3,64 @@
 #include "base/finding.h"
 #include "base/settings.h"
 #include "commands.h"
+#include "common/installed.h"
+#include "common/progress.h"
+#include "common/status.h"
+#include "common/values.h"
 #include "signals.h"
 
-#include <getopt.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <unistd.h>
 
 #define MOST_SEED 999999999999999999ULL
-#define MOST_SECONDS 1000000
-#define STATUS_TOO_LONG 124 /* as from `timeout` */
 #define RUN_WORDS 5
 
-static const char usage[] =
-    "Usage: weft check [OPTIONS] [--] PROG [ARGS...]\n"
-    "\n"
-    "Runs PROG under the checker with one seed after another, until one fails. Then shows that\n"
-    "run's output, and the command that repeats it. PROG may be `weft run` or another launcher.\n"
-    "\n"
-    "  -n N             start N ranks of PROG, as `weft run -n N` does\n"
-    "  --seeds COUNT    how many seeds to try (default: 20)\n"
-    "  --first SEED     the first of them (default: WEFT_CHECK, or 1)\n"
-    "  --limit SECONDS  a run that takes longer fails (default: 300)\n"
-    "  -h, --help       print this text\n";
+static const char *const examples[] = {"weft check ./heat 64 20",
+                                       "ranks that are threads",
+                                       "weft check -n 4 --seeds 100 ./solver",
+                                       "four processes",
+                                       "weft check weft run -n 4 --mps ./solver",
+                                       "any launcher, on this host",
+                                       NULL};
 
 typedef struct check_plan {
-    uint64_t ranks, seeds, first, limit;
-    bool help;
+    uint64_t ranks, seeds, first;
+    double limit;
     char **program;
     char **command; /* the program, behind `weft run` if there are ranks to start */
-    char self[PATH_MAX + sizeof "/weft"], ranks_text[24];
+    char self[PATH_MAX], ranks_text[24];
 } check_plan;
 
-static weft_status parse_count(const char *option, uint64_t least, uint64_t most, uint64_t *number)
+static void read_plan(char **arguments, check_plan *plan)
 {
-    *number = strtoull(optarg, NULL, 10);
-    if (!*optarg || optarg[strspn(optarg, "0123456789")] || *number < least || *number > most)
-        return wf_fail(WEFT_INVALID,
-                       "%s '%.40s' is not a whole number from %" PRIu64 " to %" PRIu64, option,
-                       optarg, least, most);
-    return WEFT_OK;
-}
-
-static weft_status apply(int option, const char *word, check_plan *plan)
-{
-    switch (option) {
-    case 'n':
-        return parse_count("-n", 1, WEFT_MAX_RANKS, &plan->ranks);
-    case 's':
-        return parse_count("--seeds", 1, MOST_SEED, &plan->seeds);
-    case 'f':
-        return parse_count("--first", 0, MOST_SEED, &plan->first);
-    case 'l':
-        return parse_count("--limit", 1, MOST_SECONDS, &plan->limit);
-    case 'h':
-        plan->help = true;
-        return WEFT_OK;
-    default:
-        return wf_fail(WEFT_INVALID,
-                       option == ':' ? "%.40s needs a value" : "unknown option '%.40s'", word);
-    }
-}
-
-static weft_status parse(int argc, char **argv, check_plan *plan)
-{
-    static const struct option known[] = {
-        {"seeds", required_argument, NULL, 's'},
-        {"first", required_argument, NULL, 'f'},
-        {"limit", required_argument, NULL, 'l'},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0},
-    };
+    *plan = (check_plan){.seeds = 20, .first = UINT64_MAX, .limit = 300};
+    rule options[] = {{"-n", "N", "start N ranks of PROG, as `weft run -n N` does", read_big_count,
+                       &plan->ranks, .least = 1, .most = WEFT_MAX_RANKS},
+                      {"--seeds", "COUNT", "how many seeds to try (default: 20)", read_big_count,
+                       &plan->seeds, .least = 1, .most = MOST_SEED},
+                      {"--first", "SEED", "the first of them (default: WEFT_CHECK, or 1)",
+                       read_big_count, &plan->first, .most = MOST_SEED},
+                      {"--limit", "SECONDS", "a run that takes longer fails (default: 300)",
+                       read_seconds, .to = &plan->limit},
+                      {0}};
+    plan->program = syntax_read(
+        &(syntax){"weft check", "[OPTIONS] [--] PROG [ARGS...]",
+                  "Runs PROG under the checker with one seed after another, until one fails. Then "
+                  "shows that run's output, and the command that repeats it.",
+                  examples, .options = options, .takes = THEN_PROGRAM},
+        arguments);
     uint64_t seed;
-    WF_TRY(wf_read_seed(&seed));
-    *plan = (check_plan){.seeds = 20, .first = seed ? seed - 1 : 1, .limit = 300};
-    const char *word = argv[optind];
-    for (int option; !plan->help && (option = getopt_long(argc, argv, "+:n:h", known, NULL)) != -1;
-         word = argv[optind])
-        WF_TRY(apply(option, word, plan));
-    plan->program = argv + optind;
-    if (!plan->help && !*plan->program)
-        return wf_fail(WEFT_INVALID, "give a program to run");
+    if (wf_read_seed(&seed) != WEFT_OK)
+        refuse("%s", weft_last_error());
+    if (plan->first == UINT64_MAX)
+        plan->first = seed ? seed - 1 : 1;
+    if (!*plan->program)
+        refuse("give a program to run");
     if (plan->first + plan->seeds - 1 > MOST_SEED)
-        return wf_fail(WEFT_INVALID, "the last seed would have more than 18 digits");
-    return WEFT_OK;
+        refuse("the last seed would have more than 18 digits");
 }
 
 static weft_status make_command(check_plan *plan)
@@ -103,11 +73,6 @@ static weft_status make_command(check_plan *plan)
     memcpy(plan->command + (plan->ranks ? RUN_WORDS : 0), plan->program, words * sizeof(char *));
     if (!plan->ranks)
         return WEFT_OK;
-    char *slash =
-        readlink("/proc/self/exe", plan->self, PATH_MAX) > 0 ? strrchr(plan->self, '/') : NULL;
-    if (!slash)
-        return wf_fail(WEFT_SYSTEM_ERROR, "cannot find where weft is installed; is /proc mounted?");
-    memcpy(slash, "/weft", sizeof "/weft");
     snprintf(plan->ranks_text, sizeof plan->ranks_text, "%" PRIu64, plan->ranks);
     char *const run[RUN_WORDS] = {plan->self, "run", "-n", plan->ranks_text, "--"};
     memcpy(plan->command, run, sizeof run);
@@ -170,8 +135,7 @@ static int judge(const check_plan *plan, const attempt *run)
         return WF_FINDING_EXIT;
     }
     if (run->too_long) {
-        wf_say("failed: it ran for over %" PRIu64 " s; if it needs longer, raise --limit",
-               plan->limit);
+        wf_say("failed: it ran for over %g s; if it needs longer, raise --limit", plan->limit);
         return STATUS_TOO_LONG;
     }
     if (signal)
@@ -187,14 +151,12 @@ static int try_seed(const check_plan *plan, attempt *run, uint64_t seed)
 {
     char text[24];
     snprintf(text, sizeof text, "%" PRIu64, seed);
-    bool is_watched = isatty(STDERR_FILENO);
-    if (is_watched)
-        fprintf(stderr, "seed %s\r", text);
+    progress_show("weft check: %" PRIu64 " of %" PRIu64 ": seed %s", seed - plan->first + 1,
+                  plan->seeds, text);
     int error = setenv("WEFT_CHECK", text, 1) != 0
                     ? errno
-                    : attempt_run(run, plan->command, plan->limit * WF_SECOND);
-    if (is_watched)
-        fputs("\033[K", stderr);
+                    : attempt_run(run, plan->command, (uint64_t)(plan->limit * 1e9));
+    progress_clear();
     if (error) {
         fprintf(stderr, "weft check: cannot run '%s': %s\n", plan->command[0], strerror(error));
         return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
@@ -234,15 +196,13 @@ static weft_status shorten_timeout(void)
                                                                                : wf_no_memory();
 }
 
-int command_check(int argc, char **argv)
+int command_check(char **argv)
 {
     check_plan plan;
-    if (parse(argc, argv, &plan) != WEFT_OK) {
-        fprintf(stderr, "weft check: %s; see `weft check --help`\n", weft_last_error());
-        return STATUS_USAGE;
-    }
-    if (plan.help)
-        return fputs(usage, stdout) < 0;
+    read_plan(argv + 1, &plan);
+    if (plan.ranks && !installed_path("weft", plan.self))
+        return STATUS_FAILED;
+    progress_open(false);
 
     attempt run;
     int status = STATUS_FAILED;

@@ -1,6 +1,6 @@
 #include "child.h"
 
-#include "commands.h"
+#include "common/status.h"
 #include "signals.h"
 
 #include <fcntl.h>

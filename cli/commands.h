@@ -2,18 +2,10 @@
 #ifndef WF_CLI_COMMANDS_H
 #define WF_CLI_COMMANDS_H
 
-/* As in the shell. */
-enum {
-    STATUS_FAILED = 1,
-    STATUS_USAGE = 2,
-    STATUS_CANNOT_RUN = 126,
-    STATUS_NOT_FOUND = 127,
-    STATUS_SIGNAL = 128 /* plus its number */
-};
-
-int command_run(int argc, char **argv);
-int command_check(int argc, char **argv);
+int command_run(char **argv);
+int command_check(char **argv);
+int command_completion(char **argv);
 /* `bench` and `doctor`. */
-int command_helper(char **argv);
+int command_external(char **argv);
 
 #endif

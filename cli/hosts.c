@@ -2,7 +2,7 @@
 
 #include "base/secret.h"
 #include "base/settings.h"
-#include "commands.h"
+#include "common/status.h"
 #include "signals.h"
 
 #include <stdio.h>

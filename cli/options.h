@@ -17,7 +17,7 @@ typedef struct run_options {
     char **program;   /* and its arguments */
 } run_options;
 
-/* False if there is nothing to run: help or an error was printed, and `*status` is set. */
-bool options_parse(int argc, char **argv, run_options *options, int *status);
+/* Exits on a mistake, and after printing help. */
+run_options run_options_read(char **arguments);
 
 #endif

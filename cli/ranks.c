@@ -1,7 +1,7 @@
 #include "ranks.h"
 
 #include "child.h"
-#include "commands.h"
+#include "common/status.h"
 #include "output.h"
 #include "tree.h"
 

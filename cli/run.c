@@ -3,6 +3,7 @@
 #include "base/settings.h"
 #include "child.h"
 #include "commands.h"
+#include "common/status.h"
 #include "mps.h"
 #include "options.h"
 #include "output.h"
@@ -89,13 +90,9 @@ static void run_job(const run_options *options, supervisor *job)
     supervise_output(job);
 }
 
-int command_run(int argc, char **argv)
+int command_run(char **argv)
 {
-    run_options options;
-    int status;
-    if (!options_parse(argc, argv, &options, &status))
-        return status;
-
+    run_options options = run_options_read(argv + 1);
     supervisor job = {
         .service = SERVICE_CLOSED, .hosts = HOSTS_CLOSED, .signals = -1, .grace = options.grace};
     if (prepare_launcher(&options, &job) == WEFT_OK)

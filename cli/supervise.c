@@ -1,6 +1,6 @@
 #include "supervise.h"
 
-#include "commands.h"
+#include "common/status.h"
 #include "output.h"
 #include "signals.h"
 #include "tree.h"

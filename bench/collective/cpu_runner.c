@@ -1,7 +1,6 @@
 #include "../bench.h"
 #include "runner.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,7 +20,7 @@ static void *allocate(size_t bytes)
     void *memory;
     if (posix_memalign(&memory, 4096, bytes) == 0)
         return memory;
-    fprintf(stderr, "weft bench: cannot allocate %s\n", size_to_text(bytes).text);
+    say("cannot allocate %s", size_to_text(bytes).text);
     return NULL;
 }
 

@@ -244,6 +244,7 @@ bool measure_experts(const rank *self)
     /* After a failure its kernels may still run, so it is left for the team to free. */
     for (size_t i = 0; passed && i < o->caps.count; i++) {
         m.shape.parts = o->caps.values[i];
+        announce_size(self, "", all_bytes(&m), i, o->caps.count);
         passed = fine(weft_experts_create(self->team, &m.shape, &m.experts)) &&
                  measure_parts(&m, copy_time);
         if (passed)

@@ -1,8 +1,7 @@
 #include "../bench.h"
+#include "../cuda_error.cuh"
 #include "rms_norm.cuh"
 #include "runner.h"
-
-#include <stdio.h>
 
 __global__ static void chore_kernel(chore work)
 {
@@ -21,13 +20,6 @@ __global__ static void stamp_kernel(unsigned long long *words)
     atomicAdd(&words[1], 1);
 }
 
-static bool cuda(cudaError_t error)
-{
-    if (error)
-        fprintf(stderr, "weft bench: %s\n", cudaGetErrorString(error));
-    return !error;
-}
-
 static cudaStream_t stream_of(weft_when when)
 {
     return (cudaStream_t)when.stream;
@@ -40,18 +32,18 @@ static bool perform(weft_when when, chore work)
         stamp_kernel<<<1, 1, 0, stream_of(when)>>>((unsigned long long *)work.at);
     else
         chore_kernel<<<blocks, 128, 0, stream_of(when)>>>(work);
-    return cuda(cudaGetLastError());
+    return cuda_fine(cudaGetLastError());
 }
 
 static bool normalize(weft_when when, const weft_norm *norm)
 {
     launch_rms_norm(*norm, stream_of(when));
-    return cuda(cudaGetLastError());
+    return cuda_fine(cudaGetLastError());
 }
 
 static bool finish(weft_when when)
 {
-    return cuda(cudaStreamSynchronize(stream_of(when)));
+    return cuda_fine(cudaStreamSynchronize(stream_of(when)));
 }
 
 /* Loading a kernel later would wait for another rank's, which waits for it. */
@@ -59,15 +51,15 @@ static bool load_kernels()
 {
     cudaFuncAttributes attributes;
     for (auto kernel : norm_kernels)
-        if (!cuda(cudaFuncGetAttributes(&attributes, kernel)))
+        if (!cuda_fine(cudaFuncGetAttributes(&attributes, kernel)))
             return false;
-    return cuda(cudaFuncGetAttributes(&attributes, stamp_kernel));
+    return cuda_fine(cudaFuncGetAttributes(&attributes, stamp_kernel));
 }
 
 static bool open_gpu(weft_when *when)
 {
     cudaStream_t stream = nullptr;
-    if (!load_kernels() || !cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
+    if (!load_kernels() || !cuda_fine(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking)))
         return false;
     *when = weft_on(stream);
     return perform(*when, chore{}) && finish(*when);
@@ -76,34 +68,34 @@ static bool open_gpu(weft_when *when)
 static void close_gpu(weft_when when)
 {
     if (when.stream)
-        cuda(cudaStreamDestroy(stream_of(when)));
+        cuda_fine(cudaStreamDestroy(stream_of(when)));
 }
 
 static void *allocate(size_t bytes)
 {
     void *memory = nullptr;
-    return cuda(cudaMalloc(&memory, bytes)) ? memory : nullptr;
+    return cuda_fine(cudaMalloc(&memory, bytes)) ? memory : nullptr;
 }
 
 static void release(void *memory)
 {
-    cuda(cudaFree(memory));
+    cuda_fine(cudaFree(memory));
 }
 
 static bool copy(weft_when when, void *to, const void *from, size_t bytes)
 {
-    return cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(when)));
+    return cuda_fine(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_of(when)));
 }
 
 static bool begin_graph(weft_when when)
 {
-    return cuda(cudaStreamBeginCapture(stream_of(when), cudaStreamCaptureModeThreadLocal));
+    return cuda_fine(cudaStreamBeginCapture(stream_of(when), cudaStreamCaptureModeThreadLocal));
 }
 
 static void free_graph(void *graph)
 {
     if (graph)
-        cuda(cudaGraphExecDestroy((cudaGraphExec_t)graph));
+        cuda_fine(cudaGraphExecDestroy((cudaGraphExec_t)graph));
 }
 
 /* The upload is made now, since a first launch may otherwise wait for other ranks' kernels. */
@@ -111,11 +103,11 @@ static void *end_graph(weft_when when)
 {
     cudaGraph_t graph = nullptr;
     cudaGraphExec_t ready = nullptr;
-    if (!cuda(cudaStreamEndCapture(stream_of(when), &graph)))
+    if (!cuda_fine(cudaStreamEndCapture(stream_of(when), &graph)))
         return nullptr;
-    bool made = cuda(cudaGraphInstantiate(&ready, graph, 0)) &&
-                cuda(cudaGraphUpload(ready, stream_of(when))) && finish(when);
-    if (cuda(cudaGraphDestroy(graph)) && made)
+    bool made = cuda_fine(cudaGraphInstantiate(&ready, graph, 0)) &&
+                cuda_fine(cudaGraphUpload(ready, stream_of(when))) && finish(when);
+    if (cuda_fine(cudaGraphDestroy(graph)) && made)
         return ready;
     free_graph(ready);
     return nullptr;
@@ -123,7 +115,7 @@ static void *end_graph(weft_when when)
 
 static bool replay(weft_when when, void *graph)
 {
-    return cuda(cudaGraphLaunch((cudaGraphExec_t)graph, stream_of(when)));
+    return cuda_fine(cudaGraphLaunch((cudaGraphExec_t)graph, stream_of(when)));
 }
 
 const runner gpu_runner = {open_gpu,  close_gpu, allocate,    release,   copy,   perform,

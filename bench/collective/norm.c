@@ -127,6 +127,7 @@ bool measure_norm(const rank *self)
     for (size_t i = 0; passed && i < list.count; i++)
         if (rows_for(&l, list.bytes[i]) > l.rows) {
             l.rows = rows_for(&l, list.bytes[i]);
+            announce_size(self, "", l.rows * row_bytes(&l), i, list.count);
             passed = measure_rows(l);
         }
     return stage_close(&s, passed);

@@ -1,7 +1,7 @@
 #include "routing.h"
+#include "../bench.h"
 #include "chores.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 static void choose(const options *o, uint32_t origin, int32_t *choices)
@@ -58,7 +58,7 @@ bool routing_make(const options *o, uint32_t me, uint32_t ranks, routing *made)
         for (size_t i = 0; i < picks; i++)
             made->weights[i] = (float)(scramble(1, me, i) % 4 + 1) / 4;
     } else {
-        perror("weft bench");
+        say("out of memory");
     }
     free(places);
     return enough;

@@ -83,14 +83,18 @@ bool stage_close(stage *s, bool passed)
     s->run->close(s->when);
     passed = passed && fine(weft_team_meet(s->self->team));
     if (s->ever_wrong && s->me == 0)
-        fprintf(stderr, "weft bench: %s: %llu elements are wrong\n", s->self->benchmark,
-                (unsigned long long)s->ever_wrong);
+        say("%s: %llu elements are wrong", s->self->benchmark, (unsigned long long)s->ever_wrong);
     return passed && s->rows && !s->ever_wrong;
+}
+
+static pattern pattern_of(const stage *s, uint32_t seed, weft_type type, int op)
+{
+    return (pattern){seed, s->ranks, type, (uint32_t)weft_type_size(type), op};
 }
 
 pattern stage_new_inputs(stage *s, weft_type type, int op)
 {
-    return (pattern){++s->seed, s->ranks, type, (uint32_t)weft_type_size(type), op};
+    return pattern_of(s, ++s->seed, type, op);
 }
 
 bool stage_perform(const stage *s, chore work)
@@ -101,8 +105,7 @@ bool stage_perform(const stage *s, chore work)
 
 bool stage_spoil(stage *s, void *at, uint64_t count, weft_type type)
 {
-    pattern noise = {0, s->ranks, type, (uint32_t)weft_type_size(type), MOVED};
-    return stage_perform(s, (chore){FILL, noise, at, .count = count});
+    return stage_perform(s, (chore){FILL, pattern_of(s, 0, type, MOVED), at, .count = count});
 }
 
 size_t stage_variants(const stage *s)
@@ -124,8 +127,8 @@ bool stage_plan(stage *s, size_t variant, weft_collective kind, uint64_t count, 
                                *flags, plan))
         return true;
     if (s->me == 0 && !(s->left_out >> algorithm & 1))
-        fprintf(stderr, "weft bench: leaving out %s by %s: %s\n", s->self->benchmark,
-                algorithm_names[algorithm], weft_last_error());
+        say("leaving out %s by %s: %s", s->self->benchmark, algorithm_names[algorithm],
+            weft_last_error());
     s->left_out |= 1U << algorithm;
     return false;
 }

@@ -45,14 +45,19 @@ static uint64_t bytes_of(const call *c, uint64_t count)
     return count * weft_type_size(c->type);
 }
 
+static uint64_t size_for(const call *c, uint64_t count)
+{
+    return bytes_of(c, count * shares_of(c));
+}
+
 static uint64_t size_of(const call *c)
 {
-    return bytes_of(c, c->count * shares_of(c));
+    return size_for(c, c->count);
 }
 
 static uint64_t count_for(const call *c, uint64_t size)
 {
-    uint64_t count = size / bytes_of(c, shares_of(c));
+    uint64_t count = size / size_for(c, 1);
     return count ? count : 1;
 }
 
@@ -231,13 +236,14 @@ bool measure_collective(const rank *self)
         c.is++;
     if (!stage_open(&s, self, 0))
         return stage_close(&s, false);
-    uint64_t most = bytes_of(&c, count_for(&c, list.bytes[list.count - 1]) * shares_of(&c));
+    uint64_t most = size_for(&c, count_for(&c, list.bytes[list.count - 1]));
     const buffer buffers[] = {
         {&c.from, most}, {&c.to, most}, {&c.counts, s.ranks * sizeof(uint64_t)}};
     bool passed = stage_allocate(&s, buffers, COUNT(buffers)) && stage_create_set(&s);
     for (size_t i = 0; passed && i < list.count; i++)
         if (count_for(&c, list.bytes[i]) > c.count) {
             c.count = count_for(&c, list.bytes[i]);
+            announce_size(self, "", size_of(&c), i, list.count);
             passed = measure_size(c);
         }
     return stage_close(&s, passed);

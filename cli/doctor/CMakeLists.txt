@@ -2,7 +2,7 @@
 add_library(doctor OBJECT alone.c checks.c exchange.c host.c json.c main.c paths.c probes_gpu.c
                           probes_network.c probes_system.c text.c trial.c)
 target_include_directories(doctor PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(doctor PUBLIC weft_static Threads::Threads)
+target_link_libraries(doctor PUBLIC weft_command weft_static Threads::Threads)
 
 # `weft doctor` finds it here, relative to itself.
 add_executable(weft-doctor)

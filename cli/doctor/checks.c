@@ -183,13 +183,16 @@ finding check_none_broken(void)
     return found;
 }
 
+const char *check_name(check_id id)
+{
+    return host->amd && id == CHECK_VIRTUAL_MEMORY ? "GPU memory" : checks[id].name;
+}
+
 const finding *check_run(check_id id)
 {
     const check *own = &checks[id];
     finding *found = &findings[id];
-    *found = (finding){.key = own->key, .name = own->name};
-    if (host->amd && id == CHECK_VIRTUAL_MEMORY)
-        found->name = "GPU memory";
+    *found = (finding){.key = own->key, .name = check_name(id)};
     if (!check_allows(own->needs, found))
         return found;
     weft_status status = own->probe();

@@ -43,6 +43,7 @@ typedef struct finding {
     const char *instead, *fix; /* for a check's "no" only */
 } finding;
 
+const char *check_name(check_id id);
 /* Run them in order, from the one after CHECK_NOTHING. */
 const finding *check_run(check_id id);
 /* True if the check has found its subject usable. If not, `found` becomes untried, and says why. */

@@ -58,12 +58,15 @@ static const path paths[] = {
 
 const int path_count = sizeof paths / sizeof *paths;
 
+const char *path_name(int index)
+{
+    return host->amd && paths[index].team.registered ? "GPU, registered" : paths[index].name;
+}
+
 finding path_test(int index)
 {
     const path *own = &paths[index];
-    finding found = {.key = own->key, .name = own->name};
-    if (host->amd && own->team.registered)
-        found.name = "GPU, registered";
+    finding found = {.key = own->key, .name = path_name(index)};
     for (size_t i = 0; i < sizeof own->needs / sizeof *own->needs; i++)
         if (!check_allows(own->needs[i], &found))
             return found;

@@ -6,6 +6,7 @@
 
 extern const int path_count;
 
+const char *path_name(int index);
 /* After all the checks. A path is untried if a check that it needs has not passed. */
 finding path_test(int index);
 

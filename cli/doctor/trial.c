@@ -1,5 +1,7 @@
 #include "trial.h"
 
+#include "../common/progress.h"
+
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -113,6 +115,7 @@ static bool reap(pid_t *children, int count, uint64_t patience, int *odd)
 {
     for (uint64_t start = wf_clock();; wf_nap(WF_MILLISECOND)) {
         bool left = false;
+        progress_tick();
         for (int i = 0; i < count; i++) {
             int status = 0;
             if (children[i] && waitpid(children[i], &status, WNOHANG) != 0)

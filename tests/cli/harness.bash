@@ -90,6 +90,14 @@ expect_no_leftovers() {
     done
 }
 
+# refused PATTERN ARGS...: weft takes them for bad usage, and says that.
+refused() {
+    weft "${@:2}"
+    expect_status 2
+    expect_empty out
+    expect_match err "$1"
+}
+
 need_network() {
     # An endpoint that closes leaks the connections that are half open.
     echo leak:libfabric.so >leaks

@@ -2,31 +2,8 @@
 # The command line, and what a rank is given.
 source "$(dirname "$0")/harness.bash"
 
-test_help_and_version() {
-    weft --help
-    expect_status 0
-    expect_match out '^Usage: weft COMMAND'
-    weft run --help
-    expect_status 0
-    expect_match out '--grace SECONDS'
-    weft --version
-    expect_status 0
-    expect_match out '^weft [0-9]+\.[0-9]+\.[0-9]+$'
-}
-
-refused() {
-    weft "${@:2}"
-    expect_status 2
-    expect_empty out
-    expect_match err "$1"
-}
-
 test_bad_usage() {
     local value
-    refused '^Usage'
-    refused "unknown command 'walk'" walk
-    refused "unknown option '--walk'" --walk
-    refused "unknown option '--walk'" run -n 1 --walk true
     refused 'with -n' run true
     refused 'give a program' run -n 2
     refused '-n needs a value' run -n

@@ -143,7 +143,7 @@ all_reduce -e 17T|-e takes a size
 all_reduce -b 2K -e 1K|-b must be no more than -e
 all_reduce -f 1|-f takes a number from 2
 all_reduce -b 8 --bytes 8|either --bytes
-all_reduce -t 65|-t takes a number from 1 to 64, not `65`
+all_reduce -t 65|--ranks takes a number from 1 to 64, not `65`
 all_reduce -n 0|-n takes a number from 1
 all_reduce -w x|-w takes a number from 0
 all_reduce -w 99999999999999999999|-w takes a number from 0

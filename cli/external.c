@@ -1,24 +1,20 @@
 /* Commands that are programs of their own, so that `weft` needs no GPU code. */
 #include "commands.h"
+#include "common/installed.h"
+#include "common/status.h"
 
 #include <errno.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-#define RELATIVE_BYTES 64
-
-int command_helper(char **argv)
+int command_external(char **argv)
 {
     const char *name = argv[0];
-    char path[PATH_MAX + RELATIVE_BYTES] = "";
-    char *slash = readlink("/proc/self/exe", path, PATH_MAX) > 0 ? strrchr(path, '/') : NULL;
-    if (!slash) {
-        fprintf(stderr, "weft %s: cannot find where weft is installed; is /proc mounted?\n", name);
+    char relative[64], path[PATH_MAX];
+    snprintf(relative, sizeof relative, "../libexec/weft/weft-%s", name);
+    if (!installed_path(relative, path))
         return STATUS_FAILED;
-    }
-    snprintf(slash, RELATIVE_BYTES, "/../libexec/weft/weft-%s", name);
     argv[0] = path;
     execv(path, argv);
     int error = errno;
