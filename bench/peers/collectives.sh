@@ -116,16 +116,9 @@ row_torch() {
 
 peer_mpi_sum() { timeout 300 mpirun "${on_one_host[@]}" --mca mpi_yield_when_idle 0 -n 2 "$peers/mpi_sum" "$@"; }
 
-# Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
 peer_shmem_sum() {
-    local tries
-    for tries in 1 2 3 4; do
-        UCX_TLS=sm,self timeout 300 oshrun "${on_one_host[@]}" --mca mpi_yield_when_idle 0 \
-            --mca memory ^patcher -x UCX_TLS -n 2 "$peers/shmem_sum" "$@" >"$work/try" &&
-            cat "$work/try" && return
-        echo "try $tries of OpenSHMEM has failed" >&2
-    done
-    return 1
+    UCX_TLS=sm,self with_retries timeout 300 oshrun "${on_one_host[@]}" --mca mpi_yield_when_idle 0 \
+        --mca memory ^patcher -x UCX_TLS -n 2 "$peers/shmem_sum" "$@"
 }
 
 row_cpu() {

@@ -10,80 +10,47 @@ all_peers=(fabric shmem nccl)
 repeats=5
 # shellcheck source=common.bash
 source "$(dirname "$(realpath "$0")")/common.bash"
+# shellcheck source=sides.bash
+source "$here/sides.bash"
 
-# ours KEY ROUTE ARGS...: one figure of `weft bench`, which must have taken that route.
+# ours KEY ROUTE ARGS...: one figure of `weft bench`.
 ours() {
-    local key=$1 route=$2 gpus=none
-    shift 2
-    [[ " $* " != *" --gpu "* ]] || gpus=0
-    WEFT_NETWORK=tcp:lo timeout 120 "$weft" run -n 2 --gpus "$gpus" \
-        "$weft" bench --json --route "$route" --seconds 0.25 "$@" >"$work/json" &&
-        grep -q "\"route\": \"$route\"" "$work/json" &&
-        sed -n "s/.*\"$key\": \([0-9.e+-]*\).*/figure \1/p" "$work/json"
+    bench_json 2 "$2" --seconds 0.25 "${@:3}" | sed -n "s/.*\"$1\": \([0-9.e+-]*\).*/figure \1/p"
 }
 
 peer_fabric() { "$peers/fabric" "$1"; }
 
 peer_shmem() {
-    UCX_TLS=tcp,self UCX_NET_DEVICES=lo timeout 120 oshrun --allow-run-as-root --oversubscribe -n 2 \
-        --mca memory ^patcher --mca btl self,tcp --mca btl_tcp_if_include lo \
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo with_retries timeout 120 oshrun --allow-run-as-root \
+        --oversubscribe -n 2 --mca memory ^patcher --mca btl self,tcp --mca btl_tcp_if_include lo \
         --mca oob_tcp_if_include lo -x UCX_TLS -x UCX_NET_DEVICES "$peers/shmem"
 }
 
 peer_nccl() { LD_LIBRARY_PATH=$library_path timeout 120 "$peers/nccl"; }
 
-# sample SIDE COMMAND...: adds a run's figure to that side's, or shows why there is none.
-sample() {
-    "${@:2}" >"$work/out" 2>"$work/err" </dev/null && grep '^figure ' "$work/out" >>"$work/$1" && return
-    head -n 20 "$work/err" "$work/out" | grep -v '^==>\|^$' >&2
-    return 1
-}
-
-# Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
-sample_peer() {
-    local tries
-    for tries in 1 2 3 4; do
-        ! sample theirs "peer_$1" "${@:2}" || return 0
-        [[ $1 == shmem ]] || break
-        echo "network.sh: try $tries of the peer has failed" >&2
-    done
-    return 1
-}
-
-# The median, the least and the most.
-spread() { sort -gk2 "$work/$1" | awk '{ v[NR] = $2 } END { if (NR) print v[int(NR / 2) + 1], v[1], v[NR] }'; }
+# one_figure COMMAND...: a run that prints none has failed.
+one_figure() { "$@" >"$work/run" && cat "$work/run" && grep -q '^figure ' "$work/run"; }
 
 line='%-44s %-5s %9s %17s %9s %7s %10s  %s\n'
 
 # compare TITLE UNIT RELATION TARGET PEER OURS...: with a peer, the target is for the ratio.
 compare() {
-    local title=$1 unit=$2 relation=$3 target=$4 peer note='' with='' i
+    local title=$1 unit=$2 relation=$3 target=$4 peer i
     read -ra peer <<<"$5"
     shift 5
-    : >"$work/ours"
-    : >"$work/theirs"
+    begin ""
     [[ " $* " != *" --gpu "* ]] || note=$no_gpu
     if [[ ! $note ]]; then
         ((${#peer[@]} == 0)) || note=$(lack_of "${peer[0]}")
         for ((i = 0; i < repeats; i++)); do
-            if ! sample ours ours "$@"; then
-                note="Weft's run failed" failed=1
-                : >"$work/ours"
-            fi
-            if ((${#peer[@]})) && [[ $note != "the peer"* ]]; then
-                if sample_peer "${peer[@]}"; then
-                    with=$(grep '^with ' "$work/out")
-                else
-                    note="the peer's run failed" failed=1
-                    : >"$work/theirs"
-                fi
-            fi
-            [[ $note != *failed ]] || break
+            sample Weft one_figure ours "$@" || give_up Weft "Weft's run failed" || break
+            ((${#peer[@]} == 0)) || [[ $note ]] || sample peer one_figure "peer_${peer[0]}" "${peer[@]:1}" ||
+                give_up peer "the peer's run failed" || break
         done
     fi
     awk -v line="$line" -v title="$title" -v unit="$unit" -v relation="$relation" -v target="$target" \
-        -v ours="$(spread ours)" -v theirs="$(spread theirs)" -v paired="${#peer[@]}" \
-        -v note="$note" -v with="$with" '
+        -v ours="$(spread Weft figure)" -v theirs="$(spread peer figure)" -v paired="${#peer[@]}" \
+        -v note="$note" -v with="$(peer_name peer)" '
         function shown(x) { return x == "" ? "-" : sprintf("%.4g", x) }
         BEGIN {
             split(ours, a); split(theirs, b)

@@ -57,9 +57,7 @@ for ROUTE in "${rows[@]}"; do
     make_peer weft_shmem
     for ((i = 0; i < repeats; i++)); do
         must_sample Weft on_two_cores turn Weft || break
-        # Open MPI 4.1's OpenSHMEM now and then crashes as it starts.
-        [[ $note ]] || sample peer on_two_cores turn peer || sample peer on_two_cores turn peer ||
-            must_sample peer on_two_cores turn peer
+        [[ $note ]] || must_sample peer on_two_cores with_retries turn peer
     done
     row put "8 B put, one way" 1 1
     row fence "put, fence and flag, one way" 1 1

@@ -18,19 +18,35 @@ sample() {
     return 1
 }
 
-# must_sample SIDE COMMAND...
-must_sample() {
-    sample "$@" && return
-    note="a run of $1 failed" failed=1
+# give_up SIDE NOTE: drops the side's figures, and fails.
+give_up() {
+    note=$2 failed=1
     rm -f "$work/$1.side"
     return 1
 }
 
-# figure SIDE KEY: the median, or nothing.
-figure() {
-    awk -v key="$2" '$1 == key { print $2 }' "$work/$1.side" 2>/dev/null | sort -g |
-        awk '{ v[NR] = $1 } END { if (NR) print v[int(NR / 2) + 1] }'
+# must_sample SIDE COMMAND...
+must_sample() { sample "$@" || give_up "$1" "a run of $1 failed"; }
+
+# with_retries COMMAND...: the output of the first run that succeeds. Open MPI 4.1's OpenSHMEM now and
+# then crashes as it starts.
+with_retries() {
+    local try
+    for try in 1 2 3 4; do
+        "$@" >"$work/try" && cat "$work/try" && return
+        echo "try $try of OpenSHMEM has failed" >&2
+    done
+    return 1
 }
+
+# spread SIDE KEY: the median, the least and the most; or nothing.
+spread() {
+    awk -v key="$2" '$1 == key { print $2 }' "$work/$1.side" 2>/dev/null | sort -g |
+        awk '{ v[NR] = $1 } END { if (NR) print v[int(NR / 2) + 1], v[1], v[NR] }'
+}
+
+# figure SIDE KEY: the median, or nothing.
+figure() { spread "$@" | cut -d' ' -f1; }
 
 # best SIDE KEY CASE...: the least figure of the keys KEY/CASE, and its case.
 best() {
@@ -70,17 +86,21 @@ size_name() {
 
 commas() { local IFS=, && echo "$*"; }
 
-# bench RANKS ROUTE ARGS...: the times of `weft bench`, keyed as BYTES/NAME. It must take that route.
-bench() {
+# bench_json RANKS ROUTE ARGS...: the rows of `weft bench`, which must take that route.
+bench_json() {
     local ranks=$1 route=$2 gpus=none
     shift 2
     [[ " $* " != *" --gpu "* ]] || gpus=0
     WEFT_NETWORK=tcp:lo timeout 300 "$weft" run -n "$ranks" --gpus "$gpus" \
         "$weft" bench --json --route "$route" "$@" >"$work/json" &&
-        grep -q "\"route\": \"$route\"" "$work/json" &&
-        tr -d '{}",:' <"$work/json" | awk '{
-            for (i = 1; i < NF; i += 2)
-                if ($i == "bytes") bytes = $(i + 1)
-                else if (sub(/_us$/, "", $i)) print bytes "/" $i, $(i + 1)
-        }'
+        grep -q "\"route\": \"$route\"" "$work/json" && cat "$work/json"
+}
+
+# bench RANKS ROUTE ARGS...: its times, keyed as BYTES/NAME.
+bench() {
+    bench_json "$@" | tr -d '{}",:' | awk '{
+        for (i = 1; i < NF; i += 2)
+            if ($i == "bytes") bytes = $(i + 1)
+            else if (sub(/_us$/, "", $i)) print bytes "/" $i, $(i + 1)
+    }'
 }
