@@ -31,10 +31,9 @@ static const char *simulate(weft_team *team, const float **cells)
     const char *error = cut_plate(team, &p, &blocks, &strips);
     if (error)
         return error;
-    weft_team_peer self = {0};
+    weft_team_peer self;
     TRY(weft_team_query_peer(team, weft_team_rank(team), &self));
-    weft_window_options on_host = {.memory = self.gpu < 0 ? WEFT_MEMORY_HOST : WEFT_MEMORY_PINNED,
-                                   .uneven = 1};
+    weft_window_options on_host = {.memory = WEFT_MEMORY_PINNED, .uneven = 1};
     size_t bytes = weft_team_rank(team) == 0 ? sizeof(float) * grid * grid : 1;
     TRY(weft_window_alloc(team, bytes, &on_host, &picture));
     TRY(weft_window_view(picture, WEFT_SIDE_DEFAULT, &p.picture));

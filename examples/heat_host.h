@@ -74,7 +74,7 @@ static const char *count_blocks(weft_team *team, uint32_t grid, uint32_t *blocks
     if (*blocks == 0)
         return "the grid has fewer rows than there are ranks";
     for (int rank = 0; rank < weft_team_size(team); rank++) {
-        weft_team_peer peer = {0};
+        weft_team_peer peer;
         TRY(weft_team_query_peer(team, rank, &peer));
         uint32_t share = peer.gpu < 0 ? 1 : (uint32_t)peer.multiprocessors;
         *blocks = share < *blocks ? share : *blocks;

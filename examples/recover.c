@@ -25,10 +25,9 @@ typedef struct solver {
 
 static uint32_t grid = 256, steps = 200, victim = 1;
 
-static const char *set_up(solver *s, int gpu)
+static const char *set_up(solver *s)
 {
-    weft_window_options on_host = {.memory = gpu == WEFT_GPU_NONE ? WEFT_MEMORY_HOST
-                                                                  : WEFT_MEMORY_PINNED};
+    weft_window_options on_host = {.memory = WEFT_MEMORY_PINNED};
     for (int i = 0; i < 2; i++)
         TRY(weft_window_alloc(s->team, sizeof(float) * grid * grid, &on_host, &s->pictures[i]));
     s->p.grid = grid;
@@ -61,7 +60,7 @@ static const char *run_leg(solver *s, uint32_t length, bool is_last)
 static const char *recover(solver *s)
 {
     weft_team *old = s->team, *next;
-    weft_shrink_report report = {0};
+    weft_shrink_report report;
     TRY(weft_team_shrink(old, NULL, &next, &report));
     s->team = next;
     weft_team_leave(old);
@@ -84,13 +83,13 @@ static const char *recover(solver *s)
     return cut_plate(next, &s->p, &s->blocks, &s->strips);
 }
 
-static const char *simulate(solver *s, int gpu)
+static const char *simulate(solver *s)
 {
     uint32_t ranks = (uint32_t)weft_team_size(s->team);
     s->is_victim = weft_team_rank(s->team) == (int)victim;
     if (grid < ranks * (ranks - 1))
         return "with so small a grid, a new share's halo may lie beyond the neighbours' rows";
-    const char *error = set_up(s, gpu);
+    const char *error = set_up(s);
     while (!error && s->legs * LEG < steps) {
         uint32_t left = steps - s->legs * LEG;
         if ((error = run_leg(s, left < LEG ? left : LEG, left <= LEG))) {
@@ -105,7 +104,7 @@ static const char *simulate(solver *s, int gpu)
 static const char *compare(const solver *s, solver *alone, const weft_team_options *options)
 {
     TRY(weft_team_join_key("alone", 0, 1, options, &alone->team));
-    const char *error = set_up(alone, options->gpu);
+    const char *error = set_up(alone);
     if (error || (error = run_leg(alone, steps, true)))
         return error;
     if (memcmp(weft_window_pointer(s->pictures[s->legs % 2], 0),
@@ -130,8 +129,7 @@ int main(int argc, char **argv)
         return NO_GPU;
     }
     solver s = {0}, alone = {0};
-    const char *error =
-        weft_team_join(&options, &s.team) ? weft_last_error() : simulate(&s, options.gpu);
+    const char *error = weft_team_join(&options, &s.team) ? weft_last_error() : simulate(&s);
     if (!error && weft_team_rank(s.team) == 0)
         error = compare(&s, &alone, &options);
     if (error)

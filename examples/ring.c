@@ -21,7 +21,7 @@ KERNEL static void pass_on(weft_channel ch, weft_view box)
 {
     weft_group g = weft_block();
     int me = weft_rank(ch), n = weft_size(ch), next = (me + 1) % n, prev = (me + n - 1) % n;
-    int *mine = (int *)weft_pointer(box, me);
+    int *mine = (int *)weft_local(box);
     if (weft_group_rank(g) == 0)
         mine[0] = 100 + me;
     weft_put(g, ch, next, weft_at(box, 4), weft_at(box, 0), 4, weft_signal_add(0, 1));

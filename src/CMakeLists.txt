@@ -88,6 +88,7 @@ endforeach()
 add_library(weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 target_link_options(weft PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
+set_property(TARGET weft APPEND PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/weft.map)
 # Exit handlers and threads' destructors point into the library.
 target_link_options(weft PRIVATE LINKER:-z,nodelete)
 target_link_options(weft PRIVATE LINKER:--gc-sections)

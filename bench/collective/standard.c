@@ -107,7 +107,7 @@ static bool issue(const void *context)
     case WEFT_ALL_TO_ALL:
         return fine(weft_host_all_to_all(when, set, c->to, c->from, c->count, c->type, c->flags));
     default:
-        return fine(weft_host_all_to_all_v(when, set, c->to, c->from, shares, c->type, c->flags));
+        return fine(weft_host_all_to_all_v(when, set, c->to, c->from, &shares, c->type, c->flags));
     }
 }
 

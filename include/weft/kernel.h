@@ -15,7 +15,7 @@
 #include "kernel/order.h"
 #include "kernel/packet.h"
 #include "kernel/transfer.h"
-#include "kernel/wait.h"
+#include "kernel/wait_any.h"
 
 #if WF_SIDE && WEFT_MLX5
 #include "mlx5/drive.h"
@@ -29,8 +29,14 @@
 #ifndef WEFT_SITE
 #define WEFT_SITE WEFT_HERE
 #endif
-#define WF_PICK(last, flags, ...) last, flags, WEFT_SITE
-#define WF_TAIL(...) WF_PICK(__VA_ARGS__, 0, 0)
+/* A compiler's error shows this name when a call has too many arguments. */
+#define WF_LAST_ARGUMENT_AND_FLAGS(last, flags) last, flags, WEFT_SITE
+#define WF_LAST_ARGUMENT(last) last, 0, WEFT_SITE
+#define WF_FIFTH(a, b, c, d, e, ...) e
+#define WF_TAIL(...)                                                              \
+    WF_FIFTH(__VA_ARGS__, WF_LAST_ARGUMENT_AND_FLAGS, WF_LAST_ARGUMENT_AND_FLAGS, \
+             WF_LAST_ARGUMENT_AND_FLAGS, WF_LAST_ARGUMENT, 0)                     \
+    (__VA_ARGS__)
 
 /* (g, ch, peer, weft_ref to, weft_ref from, bytes, signal): `to` is on the peer. */
 #define weft_put(g, ch, peer, to, from, bytes, ...) \
@@ -51,6 +57,10 @@
     wf_wait(g, ch, from, slot, compare, value, WF_TAIL(__VA_ARGS__))
 /* (g, ch, from, slot, count) */
 #define weft_wait_more(g, ch, from, slot, ...) wf_wait_more(g, ch, from, slot, WF_TAIL(__VA_ARGS__))
+/* (g, ch, first_slot, count, weft_compare, value, uint32_t *slot): for any one of `count` slots,
+ * which it gives in `slot` unless that is null. It depends on WEFT_ANY. */
+#define weft_wait_any(g, ch, first_slot, count, compare, value, ...) \
+    wf_wait_any(g, ch, first_slot, count, compare, value, WF_TAIL(__VA_ARGS__))
 /* (g, ch, from, weft_ref word, weft_compare, value, seen): WEFT_MORE also uses the next word. */
 #define weft_wait_word(g, ch, from, word, compare, value, ...) \
     wf_wait_word(g, ch, from, word, compare, value, WF_TAIL(__VA_ARGS__))

@@ -78,12 +78,14 @@ typedef enum weft_compare {
     WEFT_MORE /* `value` more than earlier WEFT_MORE waits have consumed */
 } weft_compare;
 
+/* An atomic and a reduction have the same value only if they do the same, so one in the place of
+ * the other is either right or refused. */
 typedef enum weft_atomic {
     WEFT_ADD = 0,
-    WEFT_AND,
+    WEFT_AND = 3,
     WEFT_OR,
     WEFT_XOR,
-    WEFT_SWAP
+    WEFT_SWAP = 64
 } weft_atomic;
 
 /* The elements of a reduction. */

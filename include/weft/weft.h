@@ -2,8 +2,9 @@
  *
  * A call that fails returns a status, and weft_last_error() says why. A call marked "collective"
  * is made by every rank of the team, in the same order; it succeeds on all of them or on none.
- * Structs that begin with `struct_size` may grow: set it to the struct's sizeof, or leave it 0 for
- * the first layout. A zero field, or a null pointer to options, means the default.
+ * In options, a zero field or a null pointer means the default. A struct that a call fills need not
+ * be initialised. `struct_size` lets a struct grow: leave it alone in C and C++, and set it to the
+ * struct's size from other languages.
  */
 #ifndef WEFT_WEFT_H
 #define WEFT_WEFT_H
@@ -11,6 +12,7 @@
 #include "host/buffer.h"
 #include "host/channel.h"
 #include "host/failure.h"
+#include "host/filled.h"
 #include "host/operations.h"
 #include "host/shrink.h"
 #include "host/team.h"

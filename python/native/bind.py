@@ -20,8 +20,8 @@ extern "Python" void on_destroy(void *);
 extern "Python" int on_all_gather(void *, const void *, void *, size_t);
 """
 CONSTANTS = (
-    "WEFT_ANY WEFT_ANY_ORDER WEFT_GPU_CURRENT WEFT_GPU_NONE WEFT_SINGLE_WRITER WEFT_TRY "
-    "WEFT_UNFENCED WEFT_WEAK"
+    "WEFT_ANY WEFT_ANY_ORDER WEFT_GPU_CURRENT WEFT_GPU_FIRST WEFT_GPU_NONE WEFT_SINGLE_WRITER "
+    "WEFT_TRY WEFT_UNFENCED WEFT_WEAK"
 )
 
 

@@ -28,7 +28,7 @@ def _torch_cuda() -> Any:
 
 
 def option(device: int) -> int:
-    return int(lib.WEFT_GPU_NONE) if device == CPU else device + 1
+    return int(lib.WEFT_GPU_NONE if device == CPU else lib.WEFT_GPU_FIRST + device)
 
 
 def query(gpu: int) -> Any:

@@ -232,7 +232,7 @@ class Calls:
             end = (shares[1][rank] if shares[1] else end) + shares[0][rank]
             if end > count:
                 raise ValueError(f"rank {rank}'s share ends at {end}, and `array` at {count}")
-        arguments = to, source, [*shares, capacity], element.type
+        arguments = to, source, ffi.new("weft_shares *", [0, *shares, capacity]), element.type
         self._run(lib.weft_host_all_to_all_v, device, array, how, *arguments)
         return out
 

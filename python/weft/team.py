@@ -217,6 +217,11 @@ class Team(Calls, Closing):
         yield
         self.resume()
 
+    @property
+    def should_shrink(self) -> bool:
+        """After an error: whether a rank is lost, or another has begun to shrink."""
+        return bool(self._home.gate.call(lib.weft_team_should_shrink, self._home.pointer))
+
     def shrink(self, *, patience: float | None = None, without_quorum: bool = False) -> Team:
         """Aborts this team, and returns one of the ranks that make this call too.
 

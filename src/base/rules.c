@@ -138,6 +138,7 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         [WF_RULE_ENUM] = "the comparison, atomic or signal is not one that Weft defines",
         [WF_RULE_EPOCH] = "a packet's epoch cannot be 0, which fresh memory holds",
         [WF_RULE_POINTER] = "the data is null",
+        [WF_RULE_NO_SLOT] = "a wait for any signal needs a count of 1 or more",
         [WF_RULE_DECLINED] = "the channel's options declined window signals",
         [WF_RULE_MLX5] = "the channel takes the mlx5 route; compile the kernel with -DWEFT_MLX5=1",
         [WF_RULE_OVERLAP] = "the buffers overlap, but not as they do in place",
@@ -148,7 +149,7 @@ static void explain_rule(const weft_report *report, wf_rule rule, char *text, si
         [WF_RULE_SIGNAL] = "signal", [WF_RULE_COUNTER] = "counter", [WF_RULE_BARRIER] = "barrier"};
     switch (rule) {
     case WF_RULE_FLAGS:
-        snprintf(text, room, "the flags 0x%llx have bits that Weft does not define", wanted);
+        snprintf(text, room, "the flags 0x%llx have bits that this call does not take", wanted);
         break;
     case WF_RULE_RANK:
         snprintf(text, room, "rank %d is outside a team of %llu", report->peer, limit);

@@ -162,7 +162,7 @@ static bool deliver(wf_checker *checker, const wf_flight *flight, wf_byte_run pa
         return wf_update_at(checker, flight->to, (uint32_t)flight->bytes, flight->detail,
                             flight->expected, flight->value, old);
     wf_cell *cell = wf_at_byte(checker, flight->cell);
-    cell->value = flight->value + (flight->detail == WEFT_ADD ? cell->value : 0);
+    cell->value = flight->value + (flight->detail == WF_ADD ? cell->value : 0);
     return true;
 }
 

@@ -130,7 +130,7 @@ void wf_verify_target(wf_checker *checker, wf_flight *flight)
 
 static bool sets(const wf_flight *flight)
 {
-    return flight->signals && flight->detail == WEFT_SWAP;
+    return flight->signals && flight->detail == WF_SWAP;
 }
 
 static void report_race(wf_checker *checker, const wf_flight *flight, const wf_flight *other)

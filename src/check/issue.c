@@ -32,7 +32,7 @@ static weft_status send_signal(wf_checker *checker, const wf_case *it, int peer,
                        .to = it->word,
                        .bytes = sizeof signal->value,
                        .value = signal->value,
-                       .detail = signal->how & WF_SIGNAL_ADD ? WEFT_ADD : WEFT_SWAP,
+                       .detail = signal->how & WF_SIGNAL_ADD ? WF_ADD : WF_SWAP,
                        .signals = true,
                        .strong = !(it->call.flags & WEFT_WEAK) && !it->set->terms.weak,
                        .rides = rides};
@@ -52,7 +52,7 @@ void wf_set_signal(wf_checker *checker, const wf_deed *deed, uint32_t slot, wf_c
                      .peer = deed->rank,
                      .to = {.offset = slot},
                      .cell = wf_byte_of(checker, cell),
-                     .detail = WEFT_SWAP,
+                     .detail = WF_SWAP,
                      .signals = true};
     wf_find_hazards(checker, &set);
     cell->value = value;

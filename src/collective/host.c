@@ -155,12 +155,14 @@ weft_status weft_host_all_to_all(weft_when when, weft_collectives *set, void *to
 }
 
 weft_status weft_host_all_to_all_v(weft_when when, weft_collectives *set, void *to,
-                                   const void *from, weft_shares shares, weft_type type,
+                                   const void *from, const weft_shares *shares, weft_type type,
                                    weft_flags flags)
 {
     wf_order order = wf_order_of(WEFT_ALL_TO_ALL_V, to, from, 0, type, flags, NULL);
-    order.shares = shares;
-    return finish(order.kind, run(when, set, &order));
+    weft_status status = wf_need(shares, "the struct of shares");
+    if (status == WEFT_OK)
+        status = wf_struct_in("weft_shares", shares, &order.shares, sizeof order.shares);
+    return finish(order.kind, status == WEFT_OK ? run(when, set, &order) : status);
 }
 
 weft_status weft_host_all_reduce_norm(weft_when when, weft_collectives *set, const weft_norm *norm,

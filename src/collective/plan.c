@@ -131,9 +131,9 @@ static weft_status foretell(const weft_collectives *set, wf_order order, weft_pl
     return wf_struct_out("weft_plan", out, &ours, sizeof ours);
 }
 
-weft_status weft_collectives_plan(const weft_collectives *set, weft_collective kind, uint64_t count,
-                                  uint32_t hidden, weft_type type, weft_reduction op,
-                                  weft_flags flags, weft_plan *plan)
+weft_status(weft_collectives_plan)(const weft_collectives *set, weft_collective kind,
+                                   uint64_t count, uint32_t hidden, weft_type type,
+                                   weft_reduction op, weft_flags flags, weft_plan *plan)
 {
     wf_order order =
         wf_order_of(kind, NULL, NULL, kind == WEFT_ALL_TO_ALL_V ? 0 : count, type, flags, NULL);

@@ -129,7 +129,7 @@ static wf_outcome raise_word(wf_engine *engine, wf_spot spot, int rank, uint32_t
         engine->last_atomic.at = 0;
         release(engine, spot.area, at, value);
     } else if (spot.area->on_gpu || wf_stage_wait(engine->stage)) {
-        update(engine, spot, rank, 8, WEFT_ADD, 0, value, &old);
+        update(engine, spot, rank, 8, WF_ADD, 0, value, &old);
     }
     return WF_APPLIED;
 }

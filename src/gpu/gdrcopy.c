@@ -338,7 +338,7 @@ static weft_status find_versions(weft_gdrcopy_info *info)
     return status;
 }
 
-weft_status weft_gdrcopy_query(weft_gdrcopy_info *info)
+weft_status(weft_gdrcopy_query)(weft_gdrcopy_info *info)
 {
     weft_gdrcopy_info found = {0};
     weft_status status = find_versions(&found);

@@ -185,7 +185,13 @@ weft_status wf_gpu_choose(int choice, int *chosen)
     if (choice < WEFT_GPU_NONE)
         return wf_fail(WEFT_INVALID, "the GPU is not WEFT_GPU_CURRENT, WEFT_GPU_NONE, or "
                                      "WEFT_GPU(n) with n of 0 or more");
-    int ordinal = choice == WEFT_GPU_CURRENT ? wf_driver_current() : choice - 1, count;
+    if (choice > 0 && choice < WEFT_GPU_FIRST)
+        return wf_fail(WEFT_INVALID, "the GPU is the bare number %d; pass WEFT_GPU(%d)", choice,
+                       choice);
+    int ordinal = choice == WEFT_GPU_CURRENT ? wf_driver_current()
+                  : choice < 0               ? -1
+                                             : choice - WEFT_GPU_FIRST,
+        count;
     if (ordinal < 0)
         return WEFT_OK;
     WF_TRY(wf_driver_start());

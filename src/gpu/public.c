@@ -10,7 +10,7 @@ static weft_status query(int choice, weft_gpu_info *out)
     return wf_struct_out("weft_gpu_info", out, &info, sizeof info);
 }
 
-weft_status weft_gpu_query(int gpu, weft_gpu_info *info)
+weft_status(weft_gpu_query)(int gpu, weft_gpu_info *info)
 {
     return wf_finish("gpu_query", query(gpu, info));
 }

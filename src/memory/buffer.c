@@ -214,7 +214,7 @@ static weft_status query(const weft_buffer *buffer, weft_buffer_info *out)
     return wf_struct_out("weft_buffer_info", out, &info, sizeof info);
 }
 
-weft_status weft_buffer_query(const weft_buffer *buffer, weft_buffer_info *info)
+weft_status(weft_buffer_query)(const weft_buffer *buffer, weft_buffer_info *info)
 {
     return wf_finish("buffer_query", query(buffer, info));
 }

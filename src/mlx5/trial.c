@@ -157,7 +157,7 @@ static bool has_masked_atomics(trial *t)
         (wf_request){.opcode = WF_NIC_WRITE, .flags = WF_NIC_INLINE, .first = value, .bytes = 8});
     for (uint32_t i = 0; i < 2; i++) {
         wf_request request = {.local = (uint64_t)&s->fetched[i], .bytes = 4};
-        wf_mask_atomic(&request, i ? WEFT_OR : WEFT_XOR, 0, bits << i);
+        wf_mask_atomic(&request, i ? WF_OR : WF_XOR, 0, bits << i);
         add(t, 0, request);
     }
     return run(t, false) == WEFT_OK && s->fetched[0] == wf_big32(low) &&

@@ -388,7 +388,7 @@ weft_status weft_channels_get(const weft_channels *channels, uint32_t index, wef
     return wf_finish("channels_get", handle_of(channels, index, side, channel));
 }
 
-weft_status weft_channels_paths(const weft_channels *channels, weft_paths *paths)
+weft_status(weft_channels_paths)(const weft_channels *channels, weft_paths *paths)
 {
     return wf_finish("channels_paths",
                      wf_describe_paths((const wf_hold *)channels, "the set of channels", paths));

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct shrinking {
     wf_accord accord;
@@ -178,8 +179,28 @@ static weft_status read_arguments(wf_accord *accord, const weft_shrink_options *
     return WEFT_OK;
 }
 
-weft_status weft_team_shrink(weft_team *team, const weft_shrink_options *options, weft_team **next,
-                             weft_shrink_report *report)
+static const char shrinking_reason[] =
+    "it has called weft_team_shrink, as each rank that goes on must";
+
+int weft_team_should_shrink(const weft_team *team)
+{
+    if (!team)
+        return false;
+    /* Not by wf_check_aborted: the caller may yet want its last error. */
+    const wf_job *job = team->home->job;
+    if (team->superseded || wf_seat_of(team->home, team->rank)->ousted || (job && job->aborted))
+        return false;
+    const char *reason = weft_team_abort_reason(team);
+    if (reason)
+        return strcmp(reason, shrinking_reason) == 0;
+    for (int rank = 0; rank < team->size; rank++)
+        if (wf_health_of(team, rank) != WEFT_ALIVE)
+            return true;
+    return false;
+}
+
+weft_status(weft_team_shrink)(weft_team *team, const weft_shrink_options *options, weft_team **next,
+                              weft_shrink_report *report)
 {
     shrinking shrink = {.accord.team = team};
     if (next)
@@ -187,7 +208,7 @@ weft_status weft_team_shrink(weft_team *team, const weft_shrink_options *options
     weft_status status = read_arguments(&shrink.accord, options, next, report);
     if (status != WEFT_OK)
         return wf_finish("team_shrink", status);
-    weft_team_abort(team, "it has called weft_team_shrink, as each rank that goes on must");
+    weft_team_abort(team, shrinking_reason);
     pthread_mutex_lock(&team->calling);
     status = agree(&shrink);
     wf_accord_close(&shrink.accord);

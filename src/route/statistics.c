@@ -114,8 +114,8 @@ static weft_status read_statistics(const weft_channels *channels, int index, int
     return wf_struct_out("weft_statistics", statistics, &ours, sizeof ours);
 }
 
-weft_status weft_channels_statistics(const weft_channels *channels, int index, int op, int route,
-                                     weft_statistics *statistics)
+weft_status(weft_channels_statistics)(const weft_channels *channels, int index, int op, int route,
+                                      weft_statistics *statistics)
 {
     return wf_finish("channels_statistics",
                      read_statistics(channels, index, op, route, statistics));

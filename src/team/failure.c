@@ -111,7 +111,7 @@ bool wf_wait_has_failed(const weft_team *team)
     return false;
 }
 
-weft_status weft_team_status(weft_team *team, weft_report *report)
+weft_status(weft_team_status)(weft_team *team, weft_report *report)
 {
     return wf_finish("team_status", wf_first_failure(team, true, report));
 }
@@ -157,7 +157,7 @@ static weft_status find_wait(const weft_team *team, int rank, int index, weft_re
     return wf_struct_out("weft_report", out, account.reports, sizeof *account.reports);
 }
 
-weft_status weft_team_waiting(weft_team *team, int rank, int index, weft_report *report)
+weft_status(weft_team_waiting)(weft_team *team, int rank, int index, weft_report *report)
 {
     return wf_finish("team_waiting", find_wait(team, rank, index, report));
 }

@@ -215,7 +215,7 @@ static weft_status describe(const weft_team *team, int rank, weft_team_peer *out
     return wf_struct_out("weft_team_peer", out, &peer, sizeof peer);
 }
 
-weft_status weft_team_query_peer(const weft_team *team, int rank, weft_team_peer *peer)
+weft_status(weft_team_query_peer)(const weft_team *team, int rank, weft_team_peer *peer)
 {
     return wf_finish("team_query_peer", describe(team, rank, peer));
 }

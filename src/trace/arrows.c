@@ -95,10 +95,10 @@ static void note_slice(history *past, uint32_t index)
              op == WEFT_OP_PACKET_PUT ? peer : own, slice->value);
     else if (wf_meets(op))
         note(past, index, MEETING, SETS, 0, 0);
-    else if (op == WEFT_OP_ATOMIC && slice->detail == WEFT_ADD)
+    else if (op == WEFT_OP_ATOMIC && slice->detail == WF_ADD)
         note(past, index, WORD, ADDS, peer, slice->value);
     else if (slice->bytes == 8 &&
-             (op == WEFT_OP_PUT_VALUE || (op == WEFT_OP_ATOMIC && slice->detail == WEFT_SWAP)))
+             (op == WEFT_OP_PUT_VALUE || (op == WEFT_OP_ATOMIC && slice->detail == WF_SWAP)))
         note(past, index, WORD, SETS, peer, slice->value);
 }
 

@@ -13,12 +13,11 @@ static allocation *allocations;
 
 static weft_status fill(wf_memory *memory, weft_memory kind, wf_gpu *gpu, size_t bytes)
 {
-    if (kind == WEFT_MEMORY_DEFAULT)
-        kind = gpu ? WEFT_MEMORY_GPU : WEFT_MEMORY_HOST;
-    if (kind != WEFT_MEMORY_HOST && !gpu)
+    if (kind == WEFT_MEMORY_GPU && !gpu)
         return wf_fail(WEFT_UNSUPPORTED,
-                       "%s memory needs a GPU; pass WEFT_GPU(n), or make one current",
-                       wf_memory_name(kind));
+                       "GPU memory needs a GPU; pass WEFT_GPU(n), or make one current");
+    if (kind == WEFT_MEMORY_DEFAULT || !gpu)
+        kind = gpu ? WEFT_MEMORY_GPU : WEFT_MEMORY_HOST;
     unsigned traits = 0;
     if (kind == WEFT_MEMORY_GPU)
         traits = WF_FOR_SWITCH | (wf_try_fabric(gpu) == WEFT_OK ? WF_FOR_FABRIC : 0);

@@ -24,11 +24,11 @@ weft_status wf_choose_memory(const weft_team *team, weft_memory *kind)
         *kind = team->all_have_gpus && team->cut_off[0] < 0 ? WEFT_MEMORY_GPU
                 : team->gpus                                ? WEFT_MEMORY_PINNED
                                                             : WEFT_MEMORY_HOST;
-    if (*kind != WEFT_MEMORY_HOST && !team->gpus)
-        return wf_fail(WEFT_UNSUPPORTED,
-                       "%s memory needs a GPU, and no rank joined with one; set "
-                       "the team's `gpu` option",
-                       wf_memory_name(*kind));
+    if (*kind == WEFT_MEMORY_PINNED && !team->gpus)
+        *kind = WEFT_MEMORY_HOST;
+    if (*kind == WEFT_MEMORY_GPU && !team->gpus)
+        return wf_fail(WEFT_UNSUPPORTED, "GPU memory needs a GPU, and no rank joined with one; set "
+                                         "the team's `gpu` option");
     for (int rank = 0; *kind == WEFT_MEMORY_GPU && rank < team->size; rank++)
         if (team->places[rank].gpu < 0)
             return wf_fail(WEFT_UNSUPPORTED,

@@ -175,9 +175,6 @@ weft_status wf_window_remake(weft_window *old, weft_team *to, wf_prepare *prepar
     options.destroy = NULL;
     if (!old->registered)
         options.memory = old->hold.region->kind;
-    /* The last rank with a GPU may be the one that was lost. */
-    if (options.memory == WEFT_MEMORY_PINNED && !to->gpus)
-        options.memory = WEFT_MEMORY_HOST;
     return create(to, plan, old->registered, &options, made);
 }
 
@@ -207,12 +204,12 @@ static weft_status query(const wf_hold *hold, weft_window_info *out)
     return wf_struct_out("weft_window_info", out, &info, sizeof info);
 }
 
-weft_status weft_window_query(const weft_window *window, weft_window_info *info)
+weft_status(weft_window_query)(const weft_window *window, weft_window_info *info)
 {
     return wf_finish("window_query", query((const wf_hold *)window, info));
 }
 
-weft_status weft_window_paths(const weft_window *window, weft_paths *paths)
+weft_status(weft_window_paths)(const weft_window *window, weft_paths *paths)
 {
     return wf_finish("window_paths",
                      wf_describe_paths((const wf_hold *)window, "the window", paths));
@@ -237,7 +234,7 @@ static weft_status query_peer(const wf_hold *hold, int rank, weft_window_peer *o
     return wf_struct_out("weft_window_peer", out, &peer, sizeof peer);
 }
 
-weft_status weft_window_query_peer(const weft_window *window, int rank, weft_window_peer *peer)
+weft_status(weft_window_query_peer)(const weft_window *window, int rank, weft_window_peer *peer)
 {
     return wf_finish("window_query_peer", query_peer((const wf_hold *)window, rank, peer));
 }
@@ -314,7 +311,7 @@ static weft_status locate(const weft_team *team, const void *address, weft_locat
     return wf_struct_out("weft_location", out, &location, sizeof location);
 }
 
-weft_status weft_team_locate(weft_team *team, const void *address, weft_location *location)
+weft_status(weft_team_locate)(weft_team *team, const void *address, weft_location *location)
 {
     return wf_finish("team_locate", locate(team, address, location));
 }

@@ -22,7 +22,7 @@ static weft_status from_host(const seat *s, weft_when when, const request *r)
     case WEFT_ALL_TO_ALL:
         return weft_host_all_to_all(when, set, r->to, r->from, r->count, r->type, r->flags);
     case WEFT_ALL_TO_ALL_V:
-        return weft_host_all_to_all_v(when, set, r->to, r->from, r->shares, r->type, r->flags);
+        return weft_host_all_to_all_v(when, set, r->to, r->from, &r->shares, r->type, r->flags);
     case DISPATCH_SEND:
         return weft_host_dispatch_send(when, s->experts, r->from, r->floats, r->choices,
                                        (uint32_t)r->count, r->flags);

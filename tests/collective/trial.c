@@ -159,7 +159,7 @@ static void stage_uneven(seat *s, trial *t)
     request *r = t->call.requests;
     r->to = t->to.at;
     r->from = t->from.at;
-    r->shares = (weft_shares){(uint64_t *)counts.at, packed ? NULL : (uint64_t *)starts.at,
+    r->shares = (weft_shares){0, (uint64_t *)counts.at, packed ? NULL : (uint64_t *)starts.at,
                               told ? (uint64_t *)received.at : NULL,
                               option(s, t, "tight", true, 2) ? got : most * (uint64_t)s->size};
 }

@@ -33,6 +33,7 @@
     X(packets_reserve_no_value, "moving.h")                            \
     X(a_stalled_rank_loses_no_round, "moving.h")                       \
     X(comparisons_hold_across_each_wrap, "ordering.h")                 \
+    X(a_wait_for_any_signal_names_the_one_that_came, "ordering.h")     \
     X(signals_from_all_add_up, "ordering.h")                           \
     X(strong_signals_and_fences_show_all_earlier_writes, "ordering.h") \
     X(quiet_makes_puts_visible_to_all, "ordering.h")                   \

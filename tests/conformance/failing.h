@@ -17,6 +17,7 @@ WEFT_FN void handles_answer_questions(const stage *s)
         OK(weft_get_value(s->g, s->ch, rank, weft_at(pad, 2048 - 8), 8, &last));
         EXPECT_EQ(last, 0);
     }
+    EXPECT(weft_local(s->window) == weft_pointer(s->window, s->me));
     EXPECT_EQ(weft_route_to(s->ch, s->window, s->size), WEFT_ROUTE_NONE);
     EXPECT(!weft_pointer(s->window, -1) && !weft_pointer(weft_pad(pad), 0));
     EXPECT_EQ(weft_channel_count(s->ch), 2 * GROUPS);
@@ -87,7 +88,12 @@ WEFT_FN void mistakes_get_a_status_and_write_nothing(const stage *s)
     EXPECT_EQ(weft_get_value(s->g, s->ch, s->next, to, 0, &value), WEFT_INVALID);
     EXPECT_EQ(weft_notify(s->g, s->ch, -2, weft_signal_add(0, 1)), WEFT_BAD_RANK);
     EXPECT_EQ(weft_atomic64(s->g, s->ch, s->next, at(s, 68), WEFT_ADD, 1, &value), WEFT_MISALIGNED);
-    EXPECT_EQ(weft_atomic64(s->g, s->ch, s->next, to, (weft_atomic)5, 1, &value), WEFT_INVALID);
+    EXPECT_EQ(weft_atomic64(s->g, s->ch, s->next, to, (weft_atomic)WEFT_MAX, 1, &value),
+              WEFT_INVALID);
+    EXPECT_EQ(try_any(s, s->ch, 0, 0, WEFT_EQ, 0, WF_NULL, 0), WEFT_INVALID);
+    EXPECT_EQ(try_any(s, null, 0, 1, WEFT_EQ, 0, WF_NULL, 0), WEFT_INVALID);
+    EXPECT_EQ(try_any(s, s->ch, 1, SIGNALS, WEFT_EQ, 0, WF_NULL, 0), WEFT_OUT_OF_BOUNDS);
+    EXPECT_EQ(try_any(s, s->ch, 2, ~0U, WEFT_EQ, 0, WF_NULL, 0), WEFT_OUT_OF_BOUNDS);
     EXPECT_EQ(weft_packet_put(s->g, s->ch, s->next, last, data, 5, 1), WEFT_OUT_OF_BOUNDS);
     EXPECT_EQ(weft_packet_put(s->g, s->ch, s->next, to, data, 4, 0), WEFT_INVALID);
     EXPECT_EQ(weft_packet_put(s->g, s->ch, s->next, to, WF_NULL, 4, 1), WEFT_INVALID);
@@ -131,7 +137,10 @@ WEFT_FN void a_deadline_ends_a_wait_and_is_latched(const stage *s)
     EXPECT_EQ(weft_wait_more(s->g, s->ch, WEFT_ANY, 0, 1, WEFT_TRY), WEFT_AGAIN);
     OK(weft_wait(s->g, s->ch, s->next, 5, WEFT_EQ, 41, WF_NULL));
 
-    EXPECT_EQ(weft_wait_word(s->g, s->ch, WEFT_ANY, at(s, 0), WEFT_NE, 0, WF_NULL, soon),
+    /* Either of these latches WEFT_ANY. */
+    EXPECT_EQ(s->me % 2
+                  ? try_any(s, s->ch, 0, SIGNALS, WEFT_MORE, 1, WF_NULL, soon)
+                  : weft_wait_word(s->g, s->ch, WEFT_ANY, at(s, 0), WEFT_NE, 0, WF_NULL, soon),
               WEFT_TIMEOUT);
     /* Only one word is missing, and the whole group hears of it. */
     EACH_I(100)
@@ -171,6 +180,7 @@ WEFT_FN void abort_ends_every_wait(const stage *s)
     EXPECT_EQ(weft_wait(s->g, s->ch, s->prev, 6, WEFT_GE, 99, WF_NULL, never), WEFT_ABORTED);
     EXPECT_EQ(weft_wait_word(s->g, s->ch, WEFT_ANY, at(s, 0), WEFT_NE, 0, WF_NULL, never),
               WEFT_ABORTED);
+    EXPECT_EQ(try_any(s, s->ch, 0, SIGNALS, WEFT_GE, 99, WF_NULL, never), WEFT_ABORTED);
     EXPECT_EQ(weft_wait_counter(s->g, s->ch, 0, WEFT_NE, 0, WF_NULL, never), WEFT_ABORTED);
     EXPECT_EQ(
         weft_packet_wait(s->g, s->ch, s->next, bytes_on(s, s->me, HALF), at(s, 0), 400, 1, never),

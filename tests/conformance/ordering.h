@@ -67,6 +67,36 @@ WEFT_FN void signals_from_all_add_up(const stage *s)
     }
 }
 
+WEFT_FN void a_wait_for_any_signal_names_the_one_that_came(const stage *s)
+{
+    uint32_t slot = 99, came = 0;
+    /* Slots 1 and 5 lie just outside the three. */
+    OK(weft_notify(s->g, s->ch, s->next, weft_signal_add(1, 1)));
+    OK(weft_notify(s->g, s->ch, s->next, weft_signal_add(5, 1)));
+    meet(s);
+    EXPECT_EQ(try_any(s, s->ch, 2, 3, WEFT_MORE, 1, &slot, WEFT_TRY), WEFT_AGAIN);
+    EXPECT_EQ(slot, 99);
+    meet(s);
+    for (uint64_t round = 1; round <= 6; round++) {
+        /* One at a time, and then all three at once. */
+        const uint32_t first = round <= 3 ? 1 + (uint32_t)round : 2, last = round <= 3 ? first : 4;
+        for (uint32_t each = first; each <= last; each++)
+            OK(weft_put_value(s->g, s->ch, s->next, at(s, 8 * (uint64_t)each), round, 8,
+                              weft_signal_add(each, 2), WEFT_WEAK));
+        came = 0;
+        for (uint32_t each = first; each <= last; each++) {
+            OK(try_any(s, s->ch, 2, 3, WEFT_MORE, 2, &slot, 0));
+            EXPECT_EQ(words_on(s, s->me, 0)[slot % 32], round);
+            came |= 1U << slot % 32;
+        }
+        EXPECT_EQ(came, (2U << last) - (1U << first));
+        meet(s);
+    }
+    OK(try_any(s, s->ch, 0, SIGNALS, WEFT_EQ, 8, WF_NULL, 0));
+    OK(try_any(s, s->ch, 5, 3, WEFT_GE, 1, &slot, 0));
+    EXPECT_EQ(slot, 5);
+}
+
 /* One way to say that the data of a round is there. */
 WEFT_FN void announce(const stage *s, uint32_t way, uint64_t round)
 {
@@ -139,10 +169,10 @@ WEFT_FN void a_fence_orders_a_put_before_a_get(const stage *s)
         EXPECT(((uint32_t *)bytes_on(s, 0, HALF))[i]);
 }
 
-WEFT_FN uint64_t applied(uint32_t op, uint64_t word, uint64_t value)
+WEFT_FN uint64_t applied(uint32_t which, uint64_t word, uint64_t value)
 {
     const uint64_t results[] = {word + value, word & value, word | value, word ^ value, value};
-    return results[op];
+    return results[which];
 }
 
 WEFT_FN void atomics_do_what_they_say(const stage *s)
@@ -150,7 +180,9 @@ WEFT_FN void atomics_do_what_they_say(const stage *s)
     uint64_t wide = 0, old = 0;
     uint32_t narrow = 0, small = 0;
     for (uint32_t round = 0; round < 30; round++) {
-        weft_atomic op = (weft_atomic)((round + 4) % 5);
+        const weft_atomic ops[] = {WEFT_ADD, WEFT_AND, WEFT_OR, WEFT_XOR, WEFT_SWAP};
+        const uint32_t which = (round + 4) % 5;
+        const weft_atomic op = ops[which];
         uint64_t value = (round + 1) * 0x9e3779b97f4a7c15U;
         bool fetch = round % 2 == 0;
         OK(weft_atomic64(s->g, s->ch, s->next, at(s, 0), op, value, fetch ? &old : WF_NULL));
@@ -158,8 +190,8 @@ WEFT_FN void atomics_do_what_they_say(const stage *s)
                          fetch ? &small : WF_NULL));
         OK(weft_fence(s->g, s->ch, s->next));
         EXPECT(!fetch || (old == wide && small == narrow));
-        wide = applied(op, wide, value);
-        narrow = (uint32_t)applied(op, narrow, value);
+        wide = applied(which, wide, value);
+        narrow = (uint32_t)applied(which, narrow, value);
     }
     for (uint32_t right = 0; right < 2; right++) {
         OK(weft_compare_swap64(s->g, s->ch, s->next, at(s, 0), wide ^ (uint64_t)!right << 40, 77,

@@ -113,6 +113,13 @@ WEFT_FN uint8_t pattern(int rank, uint64_t round, uint64_t index)
     return (uint8_t)((index * 7 + (index >> 8) + round * 31 + (uint64_t)rank * 101) % 255 + 1);
 }
 
+/* Through one call site, which keeps the test quick to compile. */
+WF_COLD weft_status try_any(const stage *s, weft_channel ch, uint32_t first, uint32_t count,
+                            weft_compare compare, uint64_t value, uint32_t *slot, weft_flags flags)
+{
+    return weft_wait_any(s->g, ch, first, count, compare, value, slot, flags);
+}
+
 /* All ranks' groups of this number meet. */
 WF_COLD void meet(const stage *s)
 {

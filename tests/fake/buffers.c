@@ -327,7 +327,7 @@ IN(bad_calls_are_named, MAPPED)
                 WEFT_INVALID, "`gdrcopy` is 9");
     CHECK_FAILS(weft_buffer_alloc(8, &(weft_buffer_options){.struct_size = 4}, &none), WEFT_INVALID,
                 "struct_size");
-    CHECK_FAILS(weft_buffer_query(buffer, &info), WEFT_INVALID, "struct_size");
+    CHECK_FAILS((weft_buffer_query)(buffer, &info), WEFT_INVALID, "struct_size");
     CHECK_FAILS(weft_buffer_query(NULL, &info), WEFT_INVALID, "the buffer is null");
     CHECK_FAILS(weft_gdrcopy_query(NULL), WEFT_INVALID, "is null");
     CHECK_FAILS(weft_buffer_write(buffer, 93, data, 8), WEFT_OUT_OF_BOUNDS,

@@ -215,13 +215,23 @@ EVERYWHERE(memory_that_the_team_cannot_have)
     void *base;
     check_refused(me, team, 4096, (weft_window_options){.memory = WEFT_MEMORY_GPU},
                   WEFT_UNSUPPORTED, "rank 1: GPU memory needs a GPU");
-    check_refused(me, team, 4096, (weft_window_options){.memory = WEFT_MEMORY_PINNED},
-                  WEFT_UNSUPPORTED, "rank 1: pinned memory needs a GPU");
     check_refused(me, team, 4096, (weft_window_options){.memory = (weft_memory)4}, WEFT_INVALID,
                   "rank 1: memory kind 4");
     CHECK_FAILS(weft_memory_alloc(WEFT_MEMORY_GPU, WEFT_GPU_NONE, 8, &base), WEFT_UNSUPPORTED,
                 "needs a GPU");
     CHECK_FAILS(weft_memory_alloc((weft_memory)4, WEFT_GPU_NONE, 8, &base), WEFT_INVALID, "kind 4");
+    CHECK_FAILS(weft_memory_alloc(WEFT_MEMORY_GPU, 1, 8, &base), WEFT_INVALID,
+                "the bare number 1; pass WEFT_GPU(1)");
+
+    /* Pinned memory is for CPUs and whichever GPUs there are. */
+    weft_window *window;
+    weft_window_info info;
+    CHECK_OK(
+        weft_window_alloc(team, 8, &(weft_window_options){.memory = WEFT_MEMORY_PINNED}, &window));
+    CHECK_OK(weft_window_query(window, &info));
+    CHECK_EQ(info.memory, WEFT_MEMORY_HOST);
+    CHECK_OK(weft_memory_alloc(WEFT_MEMORY_PINNED, WEFT_GPU_NONE, 8, &base));
+    CHECK_OK(weft_memory_free(base));
     weft_team_leave(team);
 }
 

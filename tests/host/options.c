@@ -43,8 +43,8 @@ EVERYWHERE(an_option_over_its_limit_is_named)
     size_t memory = offsetof(weft_channels_options, memory);
     CHECK_FAILS(try_with(team, memory, WEFT_MEMORY_GPU), WEFT_UNSUPPORTED,
                 "the option `memory`: GPU memory needs a GPU");
-    CHECK_FAILS(try_with(team, memory, WEFT_MEMORY_PINNED), WEFT_UNSUPPORTED, "`memory`: pinned");
     CHECK_FAILS(try_with(team, memory, 9), WEFT_INVALID, "`memory`: memory kind 9");
+    CHECK_OK(try_with(team, memory, WEFT_MEMORY_PINNED));
     CHECK_OK(try_with(team, memory, WEFT_MEMORY_HOST));
     weft_team_leave(team);
 }
@@ -148,20 +148,58 @@ RANKS(structs_that_come_in_may_grow, 2, 1)
     weft_team_leave(team);
 }
 
+/* As from another language, without the header's macros. */
 static weft_status fill(weft_team *team, const weft_window *window, size_t which, void *out)
 {
     switch (which) {
     case 0:
-        return weft_team_query_peer(team, 0, out);
+        return (weft_team_query_peer)(team, 0, out);
     case 1:
-        return weft_team_status(team, out);
+        return (weft_team_status)(team, out);
     case 2:
-        return weft_window_query(window, out);
+        return (weft_window_query)(window, out);
     case 3:
-        return weft_window_query_peer(window, 0, out);
+        return (weft_window_query_peer)(window, 0, out);
     default:
-        return weft_team_locate(team, weft_window_pointer(window, 0), out);
+        return (weft_team_locate)(team, weft_window_pointer(window, 0), out);
     }
+}
+
+/* A size that was left in the struct is plausible, and is not believed. */
+#define CALL(call, ...) call(__VA_ARGS__)
+#define FILLS_JUST(type, call, ...)                    \
+    do {                                               \
+        grown out;                                     \
+        memset(&out, 0xee, sizeof out);                \
+        out.struct_size = sizeof out;                  \
+        CALL(call, __VA_ARGS__, (type *)(void *)&out); \
+        CHECK_EQ(out.struct_size, sizeof(type));       \
+        CHECK_EQ(out.bytes[sizeof(type)], 0xee);       \
+    } while (0)
+
+RANKS(structs_that_go_out_need_no_initialising, 1, 1)
+{
+    weft_team *team = join(me), *next;
+    weft_window *window = window_of(team, 8);
+    weft_channels *channels;
+    weft_buffer *buffer;
+    CHECK_OK(weft_channels_create(team, &(weft_channels_options){.statistics = 1}, &channels));
+    CHECK_OK(weft_buffer_alloc(8, &(weft_buffer_options){.gpu = WEFT_GPU_NONE}, &buffer));
+    FILLS_JUST(weft_buffer_info, weft_buffer_query, buffer);
+    FILLS_JUST(weft_paths, weft_channels_paths, channels);
+    FILLS_JUST(weft_statistics, weft_channels_statistics, channels, 0, WEFT_ANY, WEFT_ANY);
+    FILLS_JUST(weft_gpu_info, weft_gpu_query, WEFT_GPU_NONE);
+    FILLS_JUST(weft_location, weft_team_locate, team, weft_window_pointer(window, 0));
+    FILLS_JUST(weft_team_peer, weft_team_query_peer, team, 0);
+    FILLS_JUST(weft_report, weft_team_status, team);
+    FILLS_JUST(weft_report, weft_team_waiting, team, 0, 0);
+    FILLS_JUST(weft_paths, weft_window_paths, window);
+    FILLS_JUST(weft_window_info, weft_window_query, window);
+    FILLS_JUST(weft_window_peer, weft_window_query_peer, window, 0);
+    FILLS_JUST(weft_shrink_report, weft_team_shrink, team, NULL, &next);
+    weft_buffer_free(buffer);
+    weft_team_leave(team);
+    weft_team_leave(next);
 }
 
 RANKS(structs_that_go_out_may_grow, 1, 1)
@@ -226,6 +264,7 @@ int main(int argc, char **argv)
         CASE(options_must_agree),
         CASE(newer_headers_give_both_versions),
         CASE(structs_that_come_in_may_grow),
+        CASE(structs_that_go_out_need_no_initialising),
         CASE(structs_that_go_out_may_grow),
         CASE(handles_have_an_index_and_a_side),
     };

@@ -52,11 +52,21 @@ expect_sound_ptx() {
 
 test_every_operation_is_used() {
     local name
-    grep -rhoP '^(#define|WF_FN) [^(]*\b\Kweft_\w+(?=\()' "$root/include/weft" >names
+    grep -rhoP --exclude={host.h,filled.h} '^(#define|WF_FN) [^(]*\b\Kweft_\w+(?=\()' "$root/include/weft" >names
     expect_match names '^weft_put$'
     while read -r name; do
         grep -qF "$name(" "$every" "$collectives" || fail "nothing here uses $name"
     done <names
+}
+
+test_a_surplus_argument_is_an_error() {
+    local more
+    for more in '' ', WEFT_TRY' ', WEFT_TRY, WEFT_WEAK' ', WEFT_TRY, WEFT_WEAK, 0'; do
+        cc -fsyntax-only "${strict[@]}" -include weft/kernel.h -x c - 2>log <<<"weft_status f(weft_channel ch) {
+            return weft_wait_more(weft_thread(), ch, 0, 0, 1$more); }"
+        expect_equal "$?$more" "$([[ $more == *WEAK* ]] && echo 1 || echo 0)$more"
+    done
+    expect_match log WF_LAST_ARGUMENT_AND_FLAGS
 }
 
 test_gcc_c11() { compiles gcc c c11; }

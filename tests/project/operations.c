@@ -46,6 +46,7 @@ WEFT_FN weft_status await(weft_group g, job j)
 {
     TRY(weft_wait(g, j.ch, j.peer, j.slot, j.compare, 1, j.out, weft_within(0.5)));
     TRY(weft_wait_more(g, j.ch, WEFT_ANY, j.slot, 1));
+    TRY(weft_wait_any(g, j.ch, 0, j.slot, j.compare, 1, &j.slot));
     TRY(weft_wait_word(g, j.ch, j.peer, weft_at(j.box, 0), WEFT_MORE, 1, j.out, WEFT_TRY));
     TRY(weft_wait_counter(g, j.ch, j.slot, WEFT_GE, 1, j.out));
     TRY(weft_signal_reset(g, j.ch, j.slot, 0));
@@ -100,7 +101,7 @@ WEFT_FN weft_status everything(weft_group g, job j)
     j.bytes += weft_bytes(j.box, j.peer) * weft_block_count();
     j.out[weft_group_rank(g)] = weft_group_size(g);
     if (weft_route_to(j.ch, j.box, j.peer) == WEFT_ROUTE_DIRECT)
-        j.out = (uint64_t *)weft_pointer(j.box, j.peer);
+        j.out = (uint64_t *)(j.slot ? weft_pointer(j.box, j.peer) : weft_local(j.box));
     TRY(weft_cache_begin(g, j.ch, j.out, weft_cache_bytes(j.ch)));
     TRY(transfer(g, j));
     TRY(weft_cache_end(g, j.ch));

@@ -177,8 +177,10 @@ def test_survivors_shrink_and_keep_their_windows():
         team.all_reduce(np.ones(1))
         with pytest.raises((weft.PeerLostError, weft.AbortedError)):
             die() if team.rank == 1 else team.all_reduce(np.ones(1))
+        assert team.should_shrink
         with team.shrink() as rest:
             team.close()
+            assert not rest.should_shrink
             assert rest.shrinkage[:2] == ((0, 2, 3), 1)
             assert (mine[0], dead[0]) == (team.rank + 10, 11)
             assert rest.channel().get_value(1, window[0]) == 12 == np.asarray(window.on(1))[0]

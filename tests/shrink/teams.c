@@ -22,6 +22,7 @@ static void lose_one(const test_rank *me)
     if (me->process == victim)
         vanish();
     CHECK(weft_team_meet(m.team) != WEFT_OK);
+    CHECK(weft_team_should_shrink(m.team));
     shrink(&m, 0);
     CHECK(!m.report.voted_out && m.report.has_quorum && !*m.report.unfenced);
     check_survivors(&m, all_but_the_victim(me));
@@ -46,6 +47,29 @@ static void so_they_do_by_proxy(void)
     test_need_network();
     options.network_only = 1;
     run_ranks(4, 1, lose_one);
+}
+
+static void tell_shrinks_from_aborts(const test_rank *me)
+{
+    member m = enlist(me, NULL);
+    CHECK(!weft_team_should_shrink(NULL) && !weft_team_should_shrink(m.team));
+    CHECK_OK(weft_team_meet(m.team));
+    if (me->rank) {
+        CHECK_EQ(weft_team_meet(m.team), WEFT_ABORTED);
+        CHECK(weft_team_should_shrink(m.team));
+    }
+    shrink(&m, 0);
+    if (me->rank == 0)
+        CHECK_OK(weft_team_abort(m.team, "it gives up"));
+    CHECK_EQ(weft_team_meet(m.team), WEFT_ABORTED);
+    CHECK(!weft_team_should_shrink(m.team));
+    weft_team_leave(m.team);
+}
+
+static void a_peers_shrink_calls_for_one_and_an_abort_does_not(void)
+{
+    run_ranks(2, 1, tell_shrinks_from_aborts);
+    run_spread(2, 2, 1, tell_shrinks_from_aborts);
 }
 
 static void dwindle(const test_rank *me)
@@ -253,7 +277,8 @@ RANKS(bad_arguments_leave_the_team_whole, 1, 1)
     CHECK_FAILS(weft_team_shrink(team, NULL, NULL, NULL), WEFT_INVALID, "the place for the team");
     CHECK_FAILS(weft_team_shrink(team, &(weft_shrink_options){.patience = -1}, &next, NULL),
                 WEFT_INVALID, "the patience");
-    CHECK(weft_team_shrink(team, NULL, &next, &(weft_shrink_report){.struct_size = 5}) != WEFT_OK);
+    CHECK((weft_team_shrink)(team, NULL, &next, &(weft_shrink_report){.struct_size = 5}) !=
+          WEFT_OK);
     CHECK_OK(weft_team_meet(team));
     CHECK(weft_team_old_rank(team, 0) == -1 && weft_team_new_rank(NULL, 0) == -1);
     CHECK_OK(weft_team_shrink(team, NULL, &next, NULL));
@@ -268,6 +293,7 @@ int main(int argc, char **argv)
     static const test_case cases[] = {CASE(survivors_go_on_without_a_dead_process),
                                       CASE(so_they_do_across_hosts),
                                       CASE(so_they_do_by_proxy),
+                                      CASE(a_peers_shrink_calls_for_one_and_an_abort_does_not),
                                       CASE(ranks_that_leave_count_against_no_quorum),
                                       CASE(a_shrink_mends_an_aborted_team_and_ends_its_waits),
                                       CASE(a_rank_that_wakes_up_is_cut_off),

@@ -64,6 +64,9 @@ typedef struct weft_plan {
 WEFT_API weft_status weft_collectives_plan(const weft_collectives *set, weft_collective kind,
                                            uint64_t count, uint32_t hidden, weft_type type,
                                            weft_reduction op, weft_flags flags, weft_plan *plan);
+WF_FILLED(weft_plan, wf_sized_plan)
+#define weft_collectives_plan(set, kind, count, hidden, type, op, flags, ...) \
+    weft_collectives_plan(set, kind, count, hidden, type, op, flags, wf_sized_plan(__VA_ARGS__))
 
 /* These use the first strands, so a set's calls must not run at the same time. On a GPU they take
  * any memory that it reaches. Each means what its namesake for kernels means. */
@@ -86,8 +89,8 @@ WEFT_API weft_status weft_host_all_to_all(weft_when when, weft_collectives *set,
                                           const void *from, uint64_t count, weft_type type,
                                           weft_flags flags);
 WEFT_API weft_status weft_host_all_to_all_v(weft_when when, weft_collectives *set, void *to,
-                                            const void *from, weft_shares shares, weft_type type,
-                                            weft_flags flags);
+                                            const void *from, const weft_shares *shares,
+                                            weft_type type, weft_flags flags);
 WEFT_API weft_status weft_host_all_reduce_norm(weft_when when, weft_collectives *set,
                                                const weft_norm *norm, weft_flags flags);
 

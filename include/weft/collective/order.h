@@ -37,7 +37,7 @@ WF_FN wf_order wf_order_of(uint32_t kind, void *to, const void *from, uint64_t c
                       1,
                       0,
                       0,
-                      {WF_NULL, WF_NULL, WF_NULL, 0},
+                      {0, WF_NULL, WF_NULL, WF_NULL, 0},
                       0,
                       0,
                       0,

@@ -213,7 +213,7 @@ WF_COLD void wf_close_router(weft_channel ch, weft_view scratch, uint64_t base, 
     const uint64_t failure = wf_load(base);
     wf_inherit(ch, base, failure, site);
     wf_close_channels(ch, failure);
-    if (wf_update(base + 8, 8, WEFT_SWAP, 0, 1, true))
+    if (wf_update(base + 8, 8, WF_SWAP, 0, 1, true))
         return;
     WF_NO_UNROLL
     for (uint32_t i = 0; i < WF_ROUTER_SLOTS * ranks; i++) {

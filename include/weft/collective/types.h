@@ -64,6 +64,7 @@ typedef struct weft_norm {
 /* Who gets how many elements in an all-to-all. The arrays have an entry for each rank, and are read
  * and written by the side that makes the call, when it runs. */
 typedef struct weft_shares {
+    uint32_t struct_size;
     const uint64_t *counts; /* for each rank */
     const uint64_t *starts; /* of those in `from`; null if they follow one another */
     uint64_t *received;     /* gets the count from each rank, or is null */

@@ -30,7 +30,9 @@ typedef enum weft_need {
 
 #define WEFT_GPU_CURRENT 0 /* the GPU of this thread's CUDA context, or none if it has none */
 #define WEFT_GPU_NONE (-1)
-#define WEFT_GPU(ordinal) ((ordinal) < 0 ? -2 : (ordinal) + 1)
+/* The GPU of that number, from 0. A bare number is refused, since 0 has another meaning. */
+#define WEFT_GPU(ordinal) ((ordinal) < 0 ? -2 : (ordinal) + WEFT_GPU_FIRST)
+#define WEFT_GPU_FIRST 65536
 
 typedef struct weft_when {
     void *stream;

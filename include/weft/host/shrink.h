@@ -28,6 +28,10 @@ typedef struct weft_shrink_report {
     const char *unfenced;
 } weft_shrink_report;
 
+/* After a failure: whether a shrink is the way on, because a rank is lost or another has begun to
+ * shrink. It is 0 after weft_team_abort, and if the launcher is ending the job. */
+WEFT_API int weft_team_should_shrink(const weft_team *team);
+
 /* Every rank that goes on calls this, whatever state the team is in, once its own operations and
  * kernels on the team have ended. It aborts `team`, so that the others leave their waits. Those who
  * come form `*next`, in their old order. Ranks that die meanwhile are left out; one that dies at

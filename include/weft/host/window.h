@@ -11,7 +11,7 @@ extern "C" {
 typedef enum weft_memory {
     WEFT_MEMORY_DEFAULT = 0, /* GPU if all ranks have one, pinned if some do, else host */
     WEFT_MEMORY_GPU,
-    WEFT_MEMORY_PINNED, /* host memory on the GPU's NUMA node; CPUs and GPUs reach it */
+    WEFT_MEMORY_PINNED, /* host memory that CPUs and GPUs reach; plain if no rank has a GPU */
     WEFT_MEMORY_HOST    /* plain host memory; CPUs reach it */
 } weft_memory;
 

@@ -6,7 +6,10 @@
 
 WF_FN uint32_t wf_atomic_code(weft_atomic op)
 {
-    return (uint32_t)op <= WEFT_SWAP ? (uint32_t)op : WF_BAD_ATOMIC;
+    return op == WEFT_ADD                     ? WF_ADD
+           : op == WEFT_SWAP                  ? WF_SWAP
+           : op >= WEFT_AND && op <= WEFT_XOR ? (uint32_t)op - WEFT_AND + WF_AND
+                                              : WF_BAD_ATOMIC;
 }
 
 WF_FN wf_result wf_update_directly(weft_group g, wf_call call, uint64_t at)

@@ -53,6 +53,7 @@ typedef enum wf_rule {
     WF_RULE_ENUM,
     WF_RULE_EPOCH,
     WF_RULE_POINTER,
+    WF_RULE_NO_SLOT,
     WF_RULE_REDUCTION,
     WF_RULE_ELEMENT,
     WF_RULE_DECLINED,
@@ -155,7 +156,8 @@ WF_FN bool wf_multicasts_data(weft_op op)
     return wf_is_multicast(op) && op != WEFT_OP_MULTICAST_NOTIFY;
 }
 
-/* The rules that involve no window. For packets, `expected` says whether the data is not null. */
+/* The rules that involve no window. For packets, `expected` says whether the data is not null; for
+ * a wait, that it is for any of no slots. */
 WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
 {
     const wf_channel_table *table = wf_table(call->ch);
@@ -184,6 +186,7 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
         wf_require(verdict, call->value != 0, WF_RULE_EPOCH, 0, 0);
         wf_require(verdict, call->expected || !call->bytes, WF_RULE_POINTER, 0, 0);
     } else if (op == WEFT_OP_WAIT || op == WEFT_OP_SIGNAL_RESET) {
+        wf_require(verdict, !call->expected, WF_RULE_NO_SLOT, 0, 0);
         wf_require_below(verdict, WF_RULE_SIGNAL, call->slot, table->signals);
     } else if (op == WEFT_OP_WAIT_COUNTER || op == WEFT_OP_COUNTER_RESET) {
         wf_require_below(verdict, WF_RULE_COUNTER, call->slot, table->counters);

@@ -187,7 +187,7 @@ WF_FN uint32_t wf_atomic_bytes(uint32_t type)
 WF_FN void wf_combine_at(uint64_t at, uint32_t bytes, uint32_t type, uint32_t op, uint64_t value)
 {
     if (wf_is_native(type, op) && bytes == wf_type_bytes(type)) {
-        wf_update(at, bytes, op == WEFT_SUM ? (uint32_t)WEFT_ADD : op - WEFT_BIT_AND + WEFT_AND, 0,
+        wf_update(at, bytes, op == WEFT_SUM ? (uint32_t)WF_ADD : op - WEFT_BIT_AND + WF_AND, 0,
                   value, false);
         return;
     }

@@ -292,9 +292,15 @@ typedef struct wf_tallies {
     wf_sum stalls; /* waits for room in the ring */
 } wf_tallies;
 
-/* Beyond weft_atomic and weft_compare. */
+/* What an atomic does, in three bits. */
+#define WF_ADD 0U
+#define WF_AND 1U
+#define WF_OR 2U
+#define WF_XOR 3U
+#define WF_SWAP 4U
 #define WF_COMPARE_SWAP 5U
 #define WF_BAD_ATOMIC 6U
+/* Beyond weft_compare. */
 #define WF_EPOCH 7U
 
 /* The threads that make a call together. */

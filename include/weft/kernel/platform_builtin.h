@@ -104,15 +104,15 @@ WF_FN void wf_store_small(uint64_t at, uint32_t bytes, uint64_t value)
     WF_FN type name(uint64_t at, uint32_t op, type expected, type value)                       \
     {                                                                                          \
         switch (op) {                                                                          \
-        case WEFT_ADD:                                                                         \
+        case WF_ADD:                                                                           \
             return __atomic_fetch_add((type *)at, value, __ATOMIC_ACQ_REL);                    \
-        case WEFT_AND:                                                                         \
+        case WF_AND:                                                                           \
             return __atomic_fetch_and((type *)at, value, __ATOMIC_ACQ_REL);                    \
-        case WEFT_OR:                                                                          \
+        case WF_OR:                                                                            \
             return __atomic_fetch_or((type *)at, value, __ATOMIC_ACQ_REL);                     \
-        case WEFT_XOR:                                                                         \
+        case WF_XOR:                                                                           \
             return __atomic_fetch_xor((type *)at, value, __ATOMIC_ACQ_REL);                    \
-        case WEFT_SWAP:                                                                        \
+        case WF_SWAP:                                                                          \
             return __atomic_exchange_n((type *)at, value, __ATOMIC_ACQ_REL);                   \
         default:                                                                               \
             __atomic_compare_exchange_n((type *)at, &expected, value, false, __ATOMIC_ACQ_REL, \

@@ -155,15 +155,15 @@ WF_FN void wf_add_release(uint64_t at, uint64_t value)
     {                                                                                  \
         type old = 0;                                                                  \
         switch (op) {                                                                  \
-        case WEFT_ADD:                                                                 \
+        case WF_ADD:                                                                   \
             WF_PTX_UPDATE("add.u" bits, r);                                            \
-        case WEFT_AND:                                                                 \
+        case WF_AND:                                                                   \
             WF_PTX_UPDATE("and.b" bits, r);                                            \
-        case WEFT_OR:                                                                  \
+        case WF_OR:                                                                    \
             WF_PTX_UPDATE("or.b" bits, r);                                             \
-        case WEFT_XOR:                                                                 \
+        case WF_XOR:                                                                   \
             WF_PTX_UPDATE("xor.b" bits, r);                                            \
-        case WEFT_SWAP:                                                                \
+        case WF_SWAP:                                                                  \
             __asm__ volatile("atom.acquire.sys.global.exch.b" bits " %0, [%1], %2;"    \
                              : "=" r(old)                                              \
                              : "l"(at), r(value)                                       \

@@ -82,6 +82,12 @@ WF_FN void *weft_pointer(weft_view view, int rank)
     return (void *)wf_fixed(wf_extent_at(view, rank), wf_reaches(view.id, rank));
 }
 
+/* This rank's own copy, which is always mapped. */
+WF_FN void *weft_local(weft_view view)
+{
+    return weft_pointer(view, wf_id_rank(view.id));
+}
+
 WF_FN uint64_t weft_bytes(weft_view view, int rank)
 {
     return wf_fixed(wf_extent_at(view, rank) + 8, wf_reaches(view.id, rank));

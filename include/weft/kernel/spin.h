@@ -357,20 +357,29 @@ WF_FN void wf_end_vigil(wf_vigil *vigil)
         wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);
 }
 
+/* Whoever waits makes progress here, and looks again at once. */
+WF_FN void wf_take_turn(wf_vigil *vigil)
+{
+    if (WF_SIDE && vigil->table->inbox)
+        wf_idle_on_gpu(vigil);
+    else
+        wf_idle(vigil->table, vigil->waited);
+}
+
+WF_FN void wf_end_turns(wf_vigil *vigil)
+{
+    if (WF_SIDE && vigil->listening)
+        wf_end_listening(vigil->table, vigil->listening);
+    wf_end_vigil(vigil);
+}
+
 WF_COLD void wf_stay_awake(wf_vigil *vigil)
 {
     wf_wake_up(vigil);
     WF_NO_UNROLL
-    while (wf_goes_on(vigil, wf_has_come(vigil))) {
-        /* Whoever waits makes progress here, and looks again at once. */
-        if (WF_SIDE && vigil->table->inbox)
-            wf_idle_on_gpu(vigil);
-        else
-            wf_idle(vigil->table, vigil->waited);
-    }
-    if (WF_SIDE && vigil->listening)
-        wf_end_listening(vigil->table, vigil->listening);
-    wf_end_vigil(vigil);
+    while (wf_goes_on(vigil, wf_has_come(vigil)))
+        wf_take_turn(vigil);
+    wf_end_turns(vigil);
 }
 
 /* Before a wait, with WF_IS_OPEN, and after it, with 0. */

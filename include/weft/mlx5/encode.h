@@ -61,10 +61,10 @@ WF_FN bool wf_is_nic_atomic(uint32_t opcode)
  * and xor is an add without carries. */
 WF_FN void wf_mask_atomic(wf_request *work, uint32_t op, uint32_t expected, uint32_t value)
 {
-    const bool adds = op == WEFT_ADD || op == WEFT_XOR, compares = op == WF_COMPARE_SWAP;
-    const uint32_t mask = op == WEFT_AND ? ~value : op == WEFT_OR ? value : ~0U;
+    const bool adds = op == WF_ADD || op == WF_XOR, compares = op == WF_COMPARE_SWAP;
+    const uint32_t mask = op == WF_AND ? ~value : op == WF_OR ? value : ~0U;
     work->opcode = adds ? WF_NIC_ADD32 : WF_NIC_COMPARE_SWAP32;
-    work->first = wf_pair(op == WEFT_XOR ? ~0U : compares ? expected : 0, value);
+    work->first = wf_pair(op == WF_XOR ? ~0U : compares ? expected : 0, value);
     work->second = adds ? 0 : wf_pair(compares ? ~0U : 0, mask);
 }
 

@@ -80,7 +80,7 @@ WF_COLD wf_result wf_nic_reduce_some(wf_batch *batch, uint32_t done)
     const uint64_t offset = call->remote.offset + done;
     const uint32_t size = wf_type_bytes(call->slot);
     const uint32_t op =
-        call->detail == WEFT_SUM ? (uint32_t)WEFT_ADD : call->detail - WEFT_BIT_AND + WEFT_AND;
+        call->detail == WEFT_SUM ? (uint32_t)WF_ADD : call->detail - WEFT_BIT_AND + WF_AND;
     const bool native =
         wf_is_native(call->slot, call->detail) && wf_nic_has_atomic(batch->nic, size, op);
     const uint32_t bytes =

@@ -84,18 +84,18 @@ WF_FN weft_status wf_add_transfer(wf_batch *batch, uint32_t opcode, const wf_nic
 
 WF_FN bool wf_nic_has_atomic(const wf_nic *nic, uint32_t bytes, uint32_t op)
 {
-    return bytes == 4 ? nic->masked : op == WEFT_ADD || op == WF_COMPARE_SWAP;
+    return bytes == 4 ? nic->masked : op == WF_ADD || op == WF_COMPARE_SWAP;
 }
 
 /* One that the NIC has. */
 WF_FN void wf_add_atomic(wf_batch *batch, const wf_nic_place *place, uint64_t offset,
                          uint32_t bytes, uint32_t op, uint64_t expected, uint64_t value)
 {
-    wf_request *work = wf_add_access(batch, op == WEFT_ADD ? WF_NIC_ADD : WF_NIC_COMPARE_SWAP, 0,
+    wf_request *work = wf_add_access(batch, op == WF_ADD ? WF_NIC_ADD : WF_NIC_COMPARE_SWAP, 0,
                                      place, offset, bytes, value);
     if (bytes == 4)
         wf_mask_atomic(work, op, (uint32_t)expected, (uint32_t)value);
-    else if (op != WEFT_ADD)
+    else if (op != WF_ADD)
         work->second = expected;
 }
 

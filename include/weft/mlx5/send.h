@@ -8,11 +8,11 @@
 
 WF_FN uint64_t wf_result_of_atomic(uint32_t op, uint64_t old, uint64_t expected, uint64_t value)
 {
-    return op == WEFT_ADD    ? old + value
-           : op == WEFT_AND  ? old & value
-           : op == WEFT_OR   ? old | value
-           : op == WEFT_XOR  ? old ^ value
-           : op == WEFT_SWAP ? value
+    return op == WF_ADD      ? old + value
+           : op == WF_AND    ? old & value
+           : op == WF_OR     ? old | value
+           : op == WF_XOR    ? old ^ value
+           : op == WF_SWAP   ? value
            : old == expected ? value
                              : old;
 }
