@@ -1,4 +1,4 @@
-foreach(name ring heat recover steer)
+foreach(name ring stream overlap survive heat recover steer)
   add_executable(${name} ${name}.c)
   target_link_libraries(${name} PRIVATE weft Threads::Threads)
   if(WEFT_HAVE_CUDA)

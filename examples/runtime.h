@@ -1,7 +1,8 @@
-/* The examples call CUDA's runtime. Under hipcc, these names stand for HIP's. */
+/* Lets an example be built for GPUs by nvcc or hipcc, and for CPUs by cc. */
 #ifndef EXAMPLES_RUNTIME_H
 #define EXAMPLES_RUNTIME_H
 
+/* The examples call CUDA's runtime. Under hipcc, these names stand for HIP's. */
 #ifdef __HIP__
 #include <hip/hip_runtime.h>
 
@@ -19,6 +20,17 @@
 #define cudaStreamQuery hipStreamQuery
 #define cudaStreamSynchronize hipStreamSynchronize
 #define cudaSuccess hipSuccess
+#endif
+
+/* RUN has one block run a KERNEL, and waits for it. */
+#if defined(__CUDACC__) || defined(__HIP__)
+#define KERNEL __global__
+#define RUN(kernel, ...) (kernel<<<1, 128>>>(__VA_ARGS__), (void)cudaDeviceSynchronize())
+#define GPU WEFT_GPU(0)
+#else
+#define KERNEL
+#define RUN(kernel, ...) kernel(__VA_ARGS__)
+#define GPU WEFT_GPU_NONE
 #endif
 
 #endif

@@ -23,9 +23,6 @@ typedef struct report {
 } report;
 
 #if defined(__CUDACC__) || defined(__HIP__)
-#define KERNEL __global__
-#define GPU WEFT_GPU(0)
-
 __device__ static uint64_t acquire(const volatile uint64_t *word)
 {
     uint64_t value = *word;
@@ -41,8 +38,6 @@ __device__ static void release(volatile uint64_t *word, uint64_t value)
 #else
 #include <pthread.h>
 #include <sched.h>
-#define KERNEL
-#define GPU WEFT_GPU_NONE
 #define acquire(word) (sched_yield(), __atomic_load_n(word, __ATOMIC_ACQUIRE))
 #define release(word, value) __atomic_store_n(word, value, __ATOMIC_RELEASE)
 #endif

@@ -14,6 +14,7 @@ declare -A needless=(
     [heat.c:simulate:team_meet]="the barrier has covered the picture; the meeting only keeps rank 0
         from going on when another rank has failed"
     [recover.c:run_leg:team_meet]="it matters only if a rank dies in the middle of a barrier"
+    [survive.c:work:team_meet]="it matters only if a rank dies in the last step"
 )
 
 # check_example NAME FOLDER
@@ -21,6 +22,7 @@ check_example() {
     case $1 in
     heat) weft check --seeds "$seeds" "$2/heat" 16 6 4 ;;
     recover) weft check --seeds "$seeds" "$WEFT" run -n 4 --keep-going "$2/recover" 16 42 ;;
+    survive) weft check --seeds "$seeds" "$WEFT" run -n 3 --keep-going "$2/survive" ;;
     *) weft check --seeds "$seeds" -n 3 "$2/$1" ;;
     esac
 }

@@ -13,6 +13,16 @@ test_ring_alone() {
     expect_lines out "rank 0 got 100"
 }
 
+test_stream_overlap_and_survive() {
+    expect_patterns ''
+    expect_survival ''
+}
+
+test_stream_overlap_and_survive_by_proxy() {
+    need_network
+    WEFT_ROUTE=proxy test_stream_overlap_and_survive
+}
+
 test_steer() {
     run "$build/examples/steer"
     expect_steer "plain host memory: there is no GPU"

@@ -23,6 +23,23 @@ expect_ring() {
     expect_lines out "rank 0 got 102" "rank 1 got 100" "rank 2 got 101"
 }
 
+# expect_patterns SUFFIX WORD...: runs stream and overlap, with these words for `weft run`.
+expect_patterns() {
+    weft run -n 3 "${@:2}" "$build/examples/stream$1"
+    expect_status 0
+    expect_lines out "rank "{0,1,2}": the messages are right"
+    weft run -n 3 "${@:2}" "$build/examples/overlap$1"
+    expect_status 0
+    expect_lines out "rank "{0,1,2}": the sums are right"
+}
+
+# expect_survival SUFFIX WORD...: the same for survive.
+expect_survival() {
+    weft run -n 3 --keep-going "${@:2}" "$build/examples/survive$1"
+    expect_status 0
+    expect_lines out "rank "{0,1}" of 2: the sum is right"
+}
+
 expect_steer() {
     expect_status 0
     expect_match out "^orders go through $1"

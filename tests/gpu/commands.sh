@@ -23,6 +23,13 @@ test_heat_on_processes_under_mps() {
     expect_empty err
 }
 
+test_stream_and_overlap_under_mps() {
+    need_mps
+    expect_patterns -gpu --mps
+    need_network
+    WEFT_ROUTE=proxy expect_patterns -gpu --mps
+}
+
 test_heat_by_proxy_under_mps() {
     need_mps
     need_network

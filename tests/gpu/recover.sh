@@ -14,4 +14,9 @@ test_heat_recovers_from_a_neighbours_copy() {
     done
 }
 
+test_survive() {
+    need_gpu
+    expect_survival -gpu --gpus 0
+}
+
 run_tests
