@@ -1,9 +1,9 @@
 #include "base/host.h"
 
-#include <fcntl.h>
+#include "base/text.h"
+
 #include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 wf_host wf_this_host(void)
 {
@@ -11,10 +11,7 @@ wf_host wf_this_host(void)
     struct stat network;
     if (stat("/proc/self/ns/net", &network) == 0)
         host.network = network.st_ino;
-    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0 && read(fd, host.boot, sizeof host.boot - 1) < 0)
-        host.boot[0] = 0;
-    wf_close(&fd);
+    wf_read_text(host.boot, sizeof host.boot, "/proc/sys/kernel/random/boot_id");
     return host;
 }
 

@@ -1,6 +1,8 @@
 /* The side of a muster that calls. */
 #include "base/muster.h"
 
+#include "base/text.h"
+
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -128,8 +130,8 @@ static weft_status give_up(const attending *party)
                            "%s hangs up on this %s; all must have the same secret, and no other "
                            "job or program may use that port",
                            text.text, noun);
-        snprintf(list + strlen(list), sizeof list - strlen(list), "%s%s (%s)", i ? ", " : "",
-                 text.text, error ? strerror(error) : "no answer");
+        wf_append(list, sizeof list, "%s%s (%s)", i ? ", " : "", text.text,
+                  error ? strerror(error) : "no answer");
     }
     return wf_fail(WEFT_TIMEOUT,
                    "cannot reach %s 0 at %s; it must run, and its port be open to this host", noun,

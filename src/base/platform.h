@@ -1,8 +1,31 @@
-/* Fences for memory that a device shares, which C's own do not cover: it may be write-combined,
- * or lie outside the CPUs' coherence domain. */
+/* All that the library's host code knows of a processor or a compiler. */
 #ifndef WF_BASE_PLATFORM_H
 #define WF_BASE_PLATFORM_H
 
+#if defined(__SANITIZE_THREAD__)
+#define WF_THREAD_SANITIZER 1
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define WF_THREAD_SANITIZER 1
+#endif
+#endif
+#ifndef WF_THREAD_SANITIZER
+#define WF_THREAD_SANITIZER 0
+#endif
+
+/* Instruction sets beyond the baseline, the widest first: a name, a level, the compiler's target,
+ * and whether this processor has it. */
+#if defined(__x86_64__)
+#define WF_WIDER_VECTORS(X)                                                     \
+    X(avx512, 2, "avx512f,avx512bw,avx512dq",                                   \
+      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) \
+    X(avx2, 1, "avx2", __builtin_cpu_supports("avx2"))
+#else
+#define WF_WIDER_VECTORS(X)
+#endif
+
+/* Fences for memory that a device shares, which C's own do not cover: it may be write-combined,
+ * or lie outside the CPUs' coherence domain. */
 #if defined(__x86_64__)
 #define WF_STORE_FENCE "sfence"
 #define WF_LOAD_FENCE "lfence"

@@ -1,10 +1,9 @@
 #include "base/process.h"
 
-#include <fcntl.h>
-#include <stdio.h>
+#include "base/text.h"
+
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* Fields of /proc/PID/stat, numbered as in proc(5). */
 enum {
@@ -23,11 +22,7 @@ bool wf_process_read(pid_t pid, wf_process *process)
 {
     char text[2048];
     *process = (wf_process){0};
-    snprintf(text, sizeof text, "/proc/%d/stat", (int)pid);
-    int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? -1 : read(fd, text, sizeof text - 1);
-    wf_close(&fd);
-    text[length > 0 ? length : 0] = 0;
+    wf_read_text(text, sizeof text, "/proc/%d/stat", (int)pid);
     /* The name may hold spaces and parentheses. */
     char *at = strrchr(text, ')');
     if (!at || strlen(at) < sizeof ") S")

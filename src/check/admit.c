@@ -18,16 +18,14 @@ wf_cell *wf_cell_of(const wf_checker *checker, const wf_handles *set, int rank, 
 }
 
 /* Points `*table` at the host's copy, if the handle is live. */
-static const wf_handles *find(const wf_checker *checker, uint64_t id, const void **table,
-                              bool is_set)
+static const wf_handles *find_handles(const wf_checker *checker, uint64_t id, const void **table,
+                                      bool is_set)
 {
     for (const wf_handles *handles = checker->handles; handles; handles = handles->next) {
-        const wf_tables *tables = &handles->tables[id >> WF_ID_SIDE_SHIFT & 1];
-        uint64_t offset = (uint64_t)*table - tables->address;
-        if (handles->is_set != is_set || offset >= tables->bytes ||
-            (id >> WF_ID_GENERATION_SHIFT ^ handles->id) & WF_ID_GENERATION_MASK)
+        const void *copy = wf_copy_of_table(handles->tables, handles->id, id, *table);
+        if (!copy || handles->is_set != is_set)
             continue;
-        *table = handles->retired ? NULL : tables->copy + offset;
+        *table = handles->retired ? NULL : copy;
         return handles;
     }
     *table = NULL;
@@ -52,7 +50,7 @@ static void report_freed(wf_checker *checker, const wf_case *it, const wf_handle
 /* A view that is not live becomes null, which the rules refuse. Returns whether it was freed. */
 static bool resolve(wf_checker *checker, wf_case *it, weft_ref *ref, int rank, wf_locus *at)
 {
-    const wf_handles *window = find(checker, ref->view.id, &ref->view.table, false);
+    const wf_handles *window = find_handles(checker, ref->view.id, &ref->view.table, false);
     const wf_view_table *table = ref->view.table;
     *at = (wf_locus){0};
     if (table)
@@ -107,7 +105,7 @@ wf_verdict wf_case_admit(wf_checker *checker, wf_case *it)
     it->deed.op = call->op;
     it->deed.rank = checker->rank;
     call->ch = wf_unchecked(call->ch);
-    it->set = find(checker, call->ch.id, &call->ch.table, true);
+    it->set = find_handles(checker, call->ch.id, &call->ch.table, true);
     if (!call->ch.table) {
         report_freed(checker, it, NULL, 0);
         it->set = NULL;

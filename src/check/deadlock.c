@@ -1,10 +1,10 @@
 /* Telling a deadlock from a long wait, and explaining it. */
 #include "check/inside.h"
 
+#include "base/text.h"
 #include "team/verdict.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,21 +14,11 @@
 #define SECOND_LOOK (100 * WF_MILLISECOND)
 #define MOST_LINES 12
 
-static void read_task(const char *task, const char *name, char text[128])
-{
-    char path[300];
-    snprintf(path, sizeof path, "/proc/self/task/%s/%s", task, name);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t bytes = fd < 0 ? 0 : read(fd, text, 127);
-    text[bytes > 0 ? bytes : 0] = 0;
-    wf_close(&fd);
-}
-
 /* As in pthread_join, or at a mutex or a barrier: in a futex with no timeout. */
 static bool is_parked(const char *task)
 {
     char text[128], *next;
-    read_task(task, "syscall", text);
+    wf_read_text(text, sizeof text, "/proc/self/task/%s/syscall", task);
     bool in_futex = strtol(text, &next, 10) == SYS_futex;
     unsigned long long argument = 1;
     for (int i = 0; in_futex && i < 4; i++)
@@ -57,7 +47,7 @@ static bool process_is_stuck(const wf_checker *checker)
     for (const struct dirent *task; (task = readdir(tasks));) {
         char name[128];
         pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
-        read_task(task->d_name, "comm", name);
+        wf_read_text(name, sizeof name, "/proc/self/task/%s/comm", task->d_name);
         unexplained += thread && strncmp(name, "weft-", 5) != 0 && !is_waiter(checker, thread) &&
                        !is_parked(task->d_name);
     }
@@ -109,7 +99,7 @@ static void describe_waiter(const wf_checker *checker, const wf_waiter *waiter, 
                  : waiter->deed.op == WEFT_OP_WAIT_COUNTER ? "counter"
                                                            : "signal",
                  waiter->slot, waiter->deed.channel);
-    snprintf(
+    wf_append(
         text, room, "\n  %s waits for %s, on %s: wanted %llu, saw %llu",
         wf_name_deed(checker, &waiter->deed).bytes, from, what.bytes,
         (unsigned long long)waiter->wanted,
@@ -142,10 +132,10 @@ static void describe_cycle(const wf_checker *checker, char *text, size_t room)
     int first = find_cycle(checker), rank = first;
     if (first < 0)
         return;
-    snprintf(text, room, "\n  the waits form a cycle: rank %d", rank);
+    wf_append(text, room, "\n  the waits form a cycle: rank %d", rank);
     do {
         rank = awaited_by(checker, rank);
-        snprintf(text + strlen(text), room - strlen(text), " -> %d", rank);
+        wf_append(text, room, " -> %d", rank);
     } while (rank != first);
 }
 
@@ -165,7 +155,7 @@ void wf_suspect_leaver(wf_checker *checker, const wf_waiter *waiter)
     wf_finding kind = waiter->kind == WF_FOR_MEETING ? WF_RANKS_DISAGREE : WF_DEADLOCK;
     char own[sizeof checker->desertion], *text = kind == WF_DEADLOCK ? own : checker->desertion;
     snprintf(text, sizeof own, "rank %d has left the team, but", waiter->peer);
-    describe_waiter(checker, waiter, text + strlen(text), sizeof own - strlen(text));
+    describe_waiter(checker, waiter, text, sizeof own);
     wf_suspect(checker, kind, fix_for(kind), text);
 }
 
@@ -199,7 +189,7 @@ static void report(wf_checker *checker)
             only_meetings &= waiter->kind == WF_FOR_MEETING;
             deed = &waiter->deed;
             if (lines++ < MOST_LINES)
-                describe_waiter(checker, waiter, text + strlen(text), sizeof text - strlen(text));
+                describe_waiter(checker, waiter, text, sizeof text);
         }
         if (wf_player_of(checker, rank)->waiters || lines++ >= MOST_LINES)
             continue;
@@ -208,13 +198,11 @@ static void report(wf_checker *checker)
                             : wf_is_out(checker, rank)               ? "has left"
                             : wf_player_of(checker, rank)->elsewhere ? "waits in another team"
                                                                      : "is in no wait";
-        snprintf(text + strlen(text), sizeof text - strlen(text), "\n  rank %d %s%.32s", rank,
-                 state, votes ? ballot->step : "");
+        wf_append(text, sizeof text, "\n  rank %d %s%.32s", rank, state, votes ? ballot->step : "");
     }
     if (lines > MOST_LINES)
-        snprintf(text + strlen(text), sizeof text - strlen(text), "\n  and %d more",
-                 lines - MOST_LINES);
-    describe_cycle(checker, text + strlen(text), sizeof text - strlen(text));
+        wf_append(text, sizeof text, "\n  and %d more", lines - MOST_LINES);
+    describe_cycle(checker, text, sizeof text);
     wf_finding kind = only_meetings ? WF_RANKS_DISAGREE : WF_DEADLOCK;
     if (!deed || !wf_is_new_finding(checker, kind, deed, NULL))
         return;

@@ -95,10 +95,10 @@ uint32_t wf_ground_blocks(const wf_ground *ground)
     return ground->share ? (uint32_t)wf_least(ground->share, most) : 1;
 }
 
-weft_status wf_ground_connect(wf_ground *ground, const weft_channels_options *needs)
+weft_status wf_ground_connect(wf_ground *ground, const weft_channels_options *options)
 {
     weft_paths paths = {0};
-    weft_status status = weft_channels_create(ground->team, needs, &ground->channels);
+    weft_status status = weft_channels_create(ground->team, options, &ground->channels);
     if (status == WEFT_OK)
         status = weft_channels_get(ground->channels, 0, ground->side, &ground->ch);
     if (status == WEFT_OK)

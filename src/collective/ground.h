@@ -36,7 +36,7 @@ weft_status wf_ground_survey(wf_ground *ground, weft_status status, const wf_opt
 /* The default number of blocks. */
 uint32_t wf_ground_blocks(const wf_ground *ground);
 /* Both are collective. The second takes over the object, which is gone if either fails. */
-weft_status wf_ground_connect(wf_ground *ground, const weft_channels_options *needs);
+weft_status wf_ground_connect(wf_ground *ground, const weft_channels_options *options);
 weft_status wf_ground_furnish(wf_ground *ground, size_t bytes, weft_window_options options);
 void wf_ground_free(wf_ground *ground);
 

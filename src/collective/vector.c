@@ -1,5 +1,6 @@
 /* The CPU's loops. Each works on a tile of fixed length, so that the compiler makes vectors of it,
  * and all are built for several instruction sets. They give the bits of arithmetic.h. */
+#include "base/platform.h"
 #include "collective/ground.h"
 
 #include <string.h>
@@ -282,20 +283,16 @@ INLINE void normalize(const wf_rows *rows)
     static const wf_loops name = {blend_##name, normalize_##name, weigh_##name};
 
 DEFINE_LOOPS(baseline, noinline)
-#if defined(__x86_64__)
-DEFINE_LOOPS(avx2, target("avx2"))
-DEFINE_LOOPS(avx512, target("avx512f,avx512bw,avx512dq"))
-#endif
+#define DEFINE_WIDER(name, level, features, present) DEFINE_LOOPS(name, target(features))
+WF_WIDER_VECTORS(DEFINE_WIDER)
+
+#define TAKE_IF_PRESENT(name, level, features, present) \
+    if (wf_widest_vectors >= (level) && (present))      \
+        return &(name);
 
 static const wf_loops *widest(void)
 {
-#if defined(__x86_64__)
-    if (wf_widest_vectors >= 2 && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq"))
-        return &avx512;
-    if (wf_widest_vectors >= 1 && __builtin_cpu_supports("avx2"))
-        return &avx2;
-#endif
+    WF_WIDER_VECTORS(TAKE_IF_PRESENT)
     return &baseline;
 }
 

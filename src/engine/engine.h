@@ -24,6 +24,17 @@ typedef struct wf_tables {
     size_t bytes;
 } wf_tables;
 
+/* The host's copy of the table that a handle points at, or null if the handle is not one of the
+ * region with that id and those tables. */
+static inline const void *wf_copy_of_table(const wf_tables sides[2], uint64_t region, uint64_t id,
+                                           const void *table)
+{
+    const wf_tables *tables = &sides[id >> WF_ID_SIDE_SHIFT & 1];
+    const uint64_t offset = (uint64_t)table - tables->address;
+    const bool is_stale = (id >> WF_ID_GENERATION_SHIFT ^ region) & WF_ID_GENERATION_MASK;
+    return !is_stale && offset < tables->bytes ? tables->copy + offset : NULL;
+}
+
 /* Where a set of channels has its rings: by channel, then side. Each side's trays come first. */
 typedef struct wf_rings {
     uint64_t base;

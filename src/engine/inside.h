@@ -280,7 +280,6 @@ void wf_queue_touch(wf_engine *engine, wf_queue *queue);
 void wf_queue_count(wf_engine *engine, wf_queue *queue, uint32_t counter);
 void wf_queue_reply(const wf_queue *queue, uint32_t reply, uint64_t ticket, uint64_t value,
                     weft_status status);
-void wf_queue_lose(wf_engine *engine, const wf_queue *queue, int peer);
 /* Brings the rings' counts up to date. */
 void wf_queues_publish(wf_engine *engine);
 

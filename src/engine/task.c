@@ -93,7 +93,7 @@ void wf_queue_reply(const wf_queue *queue, uint32_t reply, uint64_t ticket, uint
     wf_release((uint64_t)&slot->stamp, (ticket + 1) * WF_STAMP_STEP + status);
 }
 
-void wf_queue_lose(wf_engine *engine, const wf_queue *queue, int peer)
+static void lose_peer(wf_engine *engine, const wf_queue *queue, int peer)
 {
     wf_latch_loss(engine->team, peer);
     /* Pairs with the acquire in wf_check_loss. */
@@ -169,7 +169,7 @@ void wf_task_settle(wf_engine *engine, wf_task *task)
 void wf_task_drop(wf_engine *engine, wf_task *task)
 {
     task->lost = true;
-    wf_queue_lose(engine, task->queue, task->contact->rank);
+    lose_peer(engine, task->queue, task->contact->rank);
     wf_task_flush(engine, task);
     leave_queue(engine, task);
     if (task->flying)

@@ -1,5 +1,6 @@
 #include "gpu/driver.h"
 
+#include "base/symbols.h"
 #include "gpu/hip.h"
 #include "gpu/hip_library.h"
 
@@ -26,17 +27,6 @@ static _Atomic bool settled;
 static const wf_symbol needed[] = {WF_CU_FUNCTIONS(ENTRY){0}};
 static const wf_symbol recent[] = {WF_CU_RECENT_FUNCTIONS(ENTRY){0}};
 static const wf_symbol optional[] = {WF_CU_OPTIONAL_FUNCTIONS(ENTRY){0}};
-
-const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table)
-{
-    for (; symbols->name; symbols++) {
-        void *function = dlsym(library, symbols->name);
-        if (!function)
-            return symbols->name;
-        memcpy((char *)table + symbols->offset, &function, sizeof function);
-    }
-    return NULL;
-}
 
 static weft_status fill_from_cuda(void *library, wf_driver *table)
 {

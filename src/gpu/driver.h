@@ -207,15 +207,6 @@ typedef struct wf_driver {
 
 extern wf_driver wf_cu;
 
-/* A function of a library, and its place in a table of pointers. A null name ends a list. */
-typedef struct wf_symbol {
-    const char *name;
-    size_t offset;
-} wf_symbol;
-
-/* Fills the table. Returns the first name that the library lacks, or null. */
-const char *wf_load_symbols(void *library, const wf_symbol *symbols, void *table);
-
 /* Loads and starts a driver. The first that has a GPU is the process's only one. */
 weft_status wf_driver_start(void);
 /* The GPU of this thread's context, or -1. Never loads a driver that the program has not.

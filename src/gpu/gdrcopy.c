@@ -3,6 +3,7 @@
 #include "base/platform.h"
 #include "base/settings.h"
 #include "base/sized.h"
+#include "base/symbols.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -1,5 +1,6 @@
 #include "gpu/gpu.h"
 
+#include "base/text.h"
 #include "gpu/hip.h"
 
 #include <ctype.h>
@@ -47,18 +48,13 @@ bool wf_gpu_has(const wf_gpu *gpu, int attribute)
 
 static int numa_node_of(int device)
 {
-    char bus[32] = "", path[96], text[16] = "";
+    char bus[32] = "", text[16];
     if (wf_cu.DeviceGetPCIBusId(bus, sizeof bus, device) != 0)
         return -1;
     for (char *c = bus; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    snprintf(path, sizeof path, "/sys/bus/pci/devices/%s/numa_node", bus);
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return -1;
-    bool read = fgets(text, sizeof text, file) != NULL;
-    fclose(file);
-    return read ? (int)strtol(text, NULL, 10) : -1;
+    wf_read_text(text, sizeof text, "/sys/bus/pci/devices/%s/numa_node", bus);
+    return *text ? (int)strtol(text, NULL, 10) : -1;
 }
 
 /* HIP has nothing like PTX, so its images run only on the GPUs that they were built for. */

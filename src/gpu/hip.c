@@ -2,6 +2,7 @@
 
 #include "base/host.h"
 #include "base/platform.h"
+#include "base/symbols.h"
 #include "gpu/hip_api.h"
 
 #include <dlfcn.h>

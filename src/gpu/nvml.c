@@ -1,5 +1,8 @@
 #include "gpu/nvml.h"
 
+#include "base/symbols.h"
+#include "base/text.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -57,7 +60,7 @@ static int find(const unsigned char uuid[16], void **device)
     char name[48] = "GPU";
     for (int i = 0; i < 16; i++) {
         bool dash = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-        snprintf(name + strlen(name), 4, "%s%02x", dash ? "-" : "", uuid[i]);
+        wf_append(name, sizeof name, "%s%02x", dash ? "-" : "", uuid[i]);
     }
     return nvml.DeviceGetHandleByUUID(name, device);
 }

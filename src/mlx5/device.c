@@ -1,4 +1,5 @@
 /* Choosing a NIC, its port and its GID. */
+#include "base/text.h"
 #include "mlx5/inside.h"
 #include "net/near.h"
 
@@ -72,8 +73,7 @@ static weft_status choose_among(wf_mlx5 *nic, struct ibv_device **devices, const
     char names[160] = "", why[WF_MESSAGE_BYTES] = "";
     for (; devices && *devices; devices++) {
         const char *name = wf_verbs.device_name(*devices);
-        const size_t used = strlen(names);
-        snprintf(names + used, sizeof names - used, "%s%s", used ? ", " : "", name);
+        wf_append(names, sizeof names, "%s%s", names[0] ? ", " : "", name);
         if (wish->device[0] && strcmp(wish->device, name) != 0)
             continue;
         weft_status status = add_ports(*devices, wish, ports, &count);

@@ -1,6 +1,6 @@
 #include "mlx5/verbs.h"
 
-#include "gpu/driver.h"
+#include "base/symbols.h"
 
 #include <dlfcn.h>
 #include <pthread.h>

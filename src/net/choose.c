@@ -1,4 +1,5 @@
 /* Choosing a provider and its NICs. */
+#include "base/text.h"
 #include "net/fabric.h"
 #include "net/near.h"
 
@@ -167,16 +168,15 @@ static size_t nearest(const wf_provider *provider, const wf_net_wish *wish, cons
 static void list(char *text, size_t room)
 {
     const char *listed = "";
-    size_t used = 0;
     *text = 0;
     for (const wf_provider *p = providers; p < providers + PROVIDERS; p++) {
         if (strcmp(p->name, listed) == 0)
             continue;
         offer has;
         look(p, &(wf_net_wish){0}, NULL, &has);
-        for (size_t i = 0; i < has.count && used < room; i++)
-            used += (size_t)snprintf(text + used, room - used, "%s%s%s%s", !i && used ? " " : "",
-                                     i ? "" : p->name, i ? "," : ":", has.nics[i]);
+        for (size_t i = 0; i < has.count; i++)
+            wf_append(text, room, "%s%s%s%s", !i && *text ? " " : "", i ? "" : p->name,
+                      i ? "," : ":", has.nics[i]);
         listed = has.count ? p->name : listed;
         drop(&has);
     }

@@ -48,7 +48,7 @@ typedef struct wf_provider {
     bool own_keys;         /* it lets Weft pick keys only if Weft does not offer to take its own */
     bool in_order;         /* its FI_ORDER_SAW covers the data, too */
     bool copies;           /* unless told not to, it copies some GPU memory through CUDA */
-    bool greets;           /* it may drop a connection that has just been made: see wf_greeting */
+    bool greets;           /* it may drop a connection that has just been made: see WF_GREETED */
 } wf_provider;
 
 /* A provider, and a NIC for each rail. */
@@ -79,11 +79,11 @@ typedef struct wf_slot {
 /* When two ranks call each other at once, tcp compares the caller's pid with one that it has left
  * over from a connection that ended. It then drops the good connection, and what was sent on it. So
  * nothing goes to a peer until an empty message has been delivered, which is too late for that. */
-typedef enum wf_greeting {
+enum {
     WF_UNGREETED,
     WF_GREETING,
     WF_GREETED
-} wf_greeting;
+};
 
 typedef struct wf_rail {
     struct fid_ep *endpoint;

@@ -1,6 +1,8 @@
 /* Loading libfabric, and keeping it from changing or crashing the process. */
 #include "net/fabric.h"
 
+#include "base/symbols.h"
+
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdlib.h>

@@ -1,5 +1,7 @@
 #include "net/near.h"
 
+#include "base/text.h"
+
 #include <ctype.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -14,17 +16,12 @@ typedef struct place {
 
 static void locate(const char *link, place *at)
 {
-    char real[PATH_MAX], name[PATH_MAX + 16], text[16];
+    char real[PATH_MAX], text[16];
     *at = (place){.numa_node = -1};
     if (!realpath(link, real) || snprintf(at->path, sizeof at->path, "%s/", real) >= PATH_MAX)
         return;
-    snprintf(name, sizeof name, "%snuma_node", at->path);
-    FILE *file = fopen(name, "re");
-    if (!file)
-        return;
-    if (fgets(text, sizeof text, file))
+    if (*wf_read_text(text, sizeof text, "%snuma_node", at->path))
         at->numa_node = strtol(text, NULL, 10);
-    fclose(file);
 }
 
 /* Larger is nearer: 0 for nothing in common, 1 for a NUMA node, 2 for a root complex, and one more

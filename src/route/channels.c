@@ -14,7 +14,7 @@ bool wf_force_ring;
 
 /* What a rank has worked out before its channels are made. */
 typedef struct design {
-    weft_channels_options needs;
+    weft_channels_options options;
     int gpus_a_host; /* the most */
 } design;
 
@@ -35,7 +35,7 @@ static weft_status count_gpus(const weft_team *team, int *most)
  * the mlx5 route the owner's NIC has the last, and the engine needs none. */
 static uint64_t count_planes(const weft_team *team, const design *made, wf_circle circle)
 {
-    weft_memory kind = made->needs.memory;
+    weft_memory kind = made->options.memory;
     const bool nic = circle != WF_ALL && wf_may_drive(team);
     if (kind == WEFT_MEMORY_HOST)
         return 1U + nic;
@@ -57,9 +57,9 @@ static uint64_t plane_of_gpu(const weft_team *team, weft_memory kind, wf_circle 
 
 static wf_shape shape_of(const weft_team *team, const design *made, wf_circle circle)
 {
-    const weft_channels_options *needs = &made->needs;
-    uint64_t cells = (uint64_t)needs->signals + needs->counters;
-    uint64_t rows = needs->barriers * wf_row_bytes((uint64_t)team->size);
+    const weft_channels_options *options = &made->options;
+    uint64_t cells = (uint64_t)options->signals + options->counters;
+    uint64_t rows = options->barriers * wf_row_bytes((uint64_t)team->size);
     wf_shape shape = {.planes = count_planes(team, made, circle),
                       .plane_bytes = cells * WF_LINE_BYTES};
     shape.arrivals = shape.planes * shape.plane_bytes;
@@ -75,14 +75,14 @@ static wf_shape shape_of(const weft_team *team, const design *made, wf_circle ci
 static size_t local_offset(const weft_channels *channels, uint32_t index)
 {
     size_t tables =
-        channels->needs.channels * wf_channel_stride((uint64_t)channels->hold.region->size);
+        channels->options.channels * wf_channel_stride((uint64_t)channels->hold.region->size);
     return wf_round_up(tables, WF_LINE_BYTES) +
            index * wf_round_up(sizeof(wf_local), WF_LINE_BYTES);
 }
 
 size_t wf_tallies_offset(const weft_channels *channels, uint32_t index)
 {
-    return local_offset(channels, channels->needs.channels) + WF_LINE_BYTES +
+    return local_offset(channels, channels->options.channels) + WF_LINE_BYTES +
            WF_TRAYS * sizeof(wf_holder) + index * sizeof(wf_tallies);
 }
 
@@ -95,7 +95,7 @@ static uint64_t block_of(const weft_channels *channels, uint32_t index, int rank
 
 static bool is_forced(const weft_channels *channels)
 {
-    return wf_force_ring && channels->needs.memory != WEFT_MEMORY_GPU;
+    return wf_force_ring && channels->options.memory != WEFT_MEMORY_GPU;
 }
 
 static bool has_twins(const weft_channels *channels)
@@ -106,7 +106,7 @@ static bool has_twins(const weft_channels *channels)
 
 static bool is_observed(const weft_channels *channels)
 {
-    return channels->needs.statistics || channels->trace;
+    return channels->options.statistics || channels->trace;
 }
 
 static wf_channel_table *table_of(const weft_channels *channels, bool on_gpu, uint32_t index)
@@ -128,9 +128,9 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .consumed = mine + shape->consumed,
         .arrivals = mine + shape->arrivals,
         .epochs = mine + shape->epochs,
-        .signals = channels->needs.signals,
-        .counters = channels->needs.counters,
-        .barriers = channels->needs.barriers,
+        .signals = channels->options.signals,
+        .counters = channels->options.counters,
+        .barriers = channels->options.barriers,
         /* Only the slow path serves the network, and times a wait. */
         .spin = (channels->posts && !channels->hold.keys) || is_observed(channels) ||
                         (team->crowded && !on_gpu)
@@ -140,21 +140,21 @@ static void fill(const weft_channels *channels, bool on_gpu, uint32_t index)
         .planes = shape->planes,
         .plane = on_gpu ? channels->plane : 0,
         .index = index,
-        .count = channels->needs.channels,
+        .count = channels->options.channels,
         .timeout = team->timeout,
         .state = (uint64_t)wf_state_of(home, team->rank),
         .team_aborted = (uint64_t)&home->board->aborted,
         .job_aborted = (uint64_t)(home->job ? &home->job->aborted : &home->board->aborted),
-        .lookout = tables->address + local_offset(channels, channels->needs.channels),
+        .lookout = tables->address + local_offset(channels, channels->options.channels),
         .ring = wf_ring_of(&channels->rings, index, on_gpu),
-        .depth = channels->needs.queue_depth,
+        .depth = channels->options.queue_depth,
         .local = tables->address + local_offset(channels, index),
         .trays = wf_trays_of(&channels->rings, on_gpu),
         .trays_held =
-            tables->address + local_offset(channels, channels->needs.channels) + WF_LINE_BYTES,
+            tables->address + local_offset(channels, channels->options.channels) + WF_LINE_BYTES,
 
         .tallies =
-            channels->needs.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
+            channels->options.statistics ? tables->address + wf_tallies_offset(channels, index) : 0,
         .journal = team->checker ? 0 : wf_trace_journal(channels->trace, on_gpu),
         .set = channels->hold.region->id,
         .twin = has_twins(channels),
@@ -187,23 +187,23 @@ static weft_status publish(weft_channels *channels)
     wf_layout layout = wf_layout_of(hold);
     layout.rings = channels->rings;
     layout.shape = channels->shape;
-    layout.signals = channels->needs.signals;
-    layout.counters = channels->needs.counters;
-    layout.barriers = channels->needs.barriers;
+    layout.signals = channels->options.signals;
+    layout.counters = channels->options.counters;
+    layout.barriers = channels->options.barriers;
     layout.twins = has_twins(channels);
     for (int side = 0; side < 2; side++)
         layout.sides[side] = wf_side_reaches(hold, side);
     WF_TRY(wf_area_publish(hold->team, &layout, &hold->area));
     if (!hold->team->checker)
         return WEFT_OK;
-    const weft_channels_options *needs = &channels->needs;
-    if (needs->statistics && !(channels->checked = calloc(needs->channels, sizeof(wf_tallies))))
+    const weft_channels_options *options = &channels->options;
+    if (options->statistics && !(channels->checked = calloc(options->channels, sizeof(wf_tallies))))
         return wf_no_memory();
-    wf_set_terms terms = {needs->channels,
-                          needs->signals,
-                          needs->counters,
-                          needs->barriers,
-                          needs->strong_signals == WEFT_NEED_DECLINED,
+    wf_set_terms terms = {options->channels,
+                          options->signals,
+                          options->counters,
+                          options->barriers,
+                          options->strong_signals == WEFT_NEED_DECLINED,
                           channels->checked};
     return wf_checker_publish(hold->team, &layout, hold->tables, &terms);
 }
@@ -214,12 +214,12 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
     weft_team *team = hold->team;
     const design *made = plan->context;
     wf_circle circle = hold->region->circle;
-    uint32_t count = made->needs.channels;
-    channels->needs = made->needs;
+    uint32_t count = made->options.channels;
+    channels->options = made->options;
     channels->shape = shape_of(team, made, circle);
     channels->plane = plane_of_gpu(team, plan->kind, circle);
     channels->posts = circle != WF_ALL || is_forced(channels);
-    channels->rings = (wf_rings){0, count, made->needs.queue_depth};
+    channels->rings = (wf_rings){0, count, made->options.queue_depth};
     bool gpu_posts = wf_side_reaches(hold, true);
     WF_TRY(wf_memory_scratch(&channels->ring_memory, gpu_posts ? team->gpu : NULL,
                              wf_ring_of(&channels->rings, count, false) +
@@ -230,7 +230,7 @@ static weft_status build(wf_hold *hold, const wf_plan *plan)
         if (!wf_side_reaches(hold, side))
             continue;
         WF_TRY(wf_tables_make(hold, side,
-                              wf_tallies_offset(channels, made->needs.statistics ? count : 0)));
+                              wf_tallies_offset(channels, made->options.statistics ? count : 0)));
         for (uint32_t index = 0; index < count; index++)
             fill(channels, side, index);
     }
@@ -268,17 +268,17 @@ static void undo(wf_hold *hold)
 static weft_status plan_channels(const weft_team *team, const weft_channels_options *theirs,
                                  design *made, wf_plan *plan)
 {
-    weft_channels_options *needs = &made->needs;
-    WF_TRY(wf_struct_in("weft_channels_options", theirs, needs, sizeof *needs));
+    weft_channels_options *options = &made->options;
+    WF_TRY(wf_struct_in("weft_channels_options", theirs, options, sizeof *options));
     const struct {
         const char *name;
         uint32_t *value;
         uint32_t usual, most;
-    } counts[] = {{"channels", &needs->channels, 1, 1U << 12},
-                  {"queue_depth", &needs->queue_depth, 256, 1U << 20},
-                  {"signals", &needs->signals, 16, 1U << 20},
-                  {"counters", &needs->counters, 4, 1U << 15},
-                  {"barriers", &needs->barriers, 16, 1U << 16}};
+    } counts[] = {{"channels", &options->channels, 1, 1U << 12},
+                  {"queue_depth", &options->queue_depth, 256, 1U << 20},
+                  {"signals", &options->signals, 16, 1U << 20},
+                  {"counters", &options->counters, 4, 1U << 15},
+                  {"barriers", &options->barriers, 16, 1U << 16}};
     wf_term *term = plan->terms;
     for (size_t i = 0; i < sizeof counts / sizeof *counts; i++) {
         if (*counts[i].value > counts[i].most)
@@ -288,28 +288,28 @@ static weft_status plan_channels(const weft_team *team, const weft_channels_opti
             *counts[i].value = counts[i].usual;
         *term++ = (wf_term){counts[i].name, *counts[i].value};
     }
-    WF_TRY(wf_check_need("strong_signals", needs->strong_signals));
-    WF_TRY(wf_check_need("window_signals", needs->window_signals));
-    if (needs->window_signals == WEFT_NEED_REQUIRED && team->all_have_gpus && !team->gpu_atomics)
+    WF_TRY(wf_check_need("strong_signals", options->strong_signals));
+    WF_TRY(wf_check_need("window_signals", options->window_signals));
+    if (options->window_signals == WEFT_NEED_REQUIRED && team->all_have_gpus && !team->gpu_atomics)
         return wf_fail(WEFT_UNSUPPORTED,
                        "the option `window_signals` cannot be met in GPU memory: the team's "
                        "GPUs are not known to be atomic with each other");
-    *term++ = (wf_term){"as `strong_signals`", needs->strong_signals};
-    *term = (wf_term){"as `window_signals`", needs->window_signals};
-    while (needs->queue_depth & (needs->queue_depth - 1))
-        needs->queue_depth += needs->queue_depth & (0 - needs->queue_depth);
-    weft_status status = wf_choose_memory(team, &needs->memory);
+    *term++ = (wf_term){"as `strong_signals`", options->strong_signals};
+    *term = (wf_term){"as `window_signals`", options->window_signals};
+    while (options->queue_depth & (options->queue_depth - 1))
+        options->queue_depth += options->queue_depth & (0 - options->queue_depth);
+    weft_status status = wf_choose_memory(team, &options->memory);
     if (status != WEFT_OK)
         return wf_fail(status, "the option `memory`: %s", weft_last_error());
-    plan->kind = needs->memory;
+    plan->kind = options->memory;
     plan->multicast =
-        needs->multicast == WEFT_NEED_DEFAULT ? WEFT_NEED_PREFERRED : needs->multicast;
-    plan->fabric = needs->fabric;
-    plan->network_only = needs->network_only;
+        options->multicast == WEFT_NEED_DEFAULT ? WEFT_NEED_PREFERRED : options->multicast;
+    plan->fabric = options->fabric;
+    plan->network_only = options->network_only;
     WF_TRY(count_gpus(team, &made->gpus_a_host));
     /* Enough for whichever circle the region gets. */
     size_t direct = shape_of(team, made, WF_ALL).bytes, mixed = shape_of(team, made, WF_HOST).bytes;
-    plan->bytes[0] = needs->channels * (mixed > direct ? mixed : direct);
+    plan->bytes[0] = options->channels * (mixed > direct ? mixed : direct);
     return WEFT_OK;
 }
 
@@ -354,9 +354,9 @@ weft_status wf_check_channels(const weft_channels *channels)
 static weft_status check_index(const weft_channels *channels, uint32_t index)
 {
     WF_TRY(wf_check_hold((const wf_hold *)channels, "the set of channels"));
-    if (index >= channels->needs.channels)
+    if (index >= channels->options.channels)
         return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %u; the options asked for %u",
-                       index, channels->needs.channels);
+                       index, channels->options.channels);
     return WEFT_OK;
 }
 
@@ -375,7 +375,7 @@ static weft_status handle_of(const weft_channels *channels, uint32_t index, weft
                   (channels->hold.multicast[0] ? WF_ID_SWITCH : 0) |
                   (is_observed(channels) ? WF_ID_OBSERVED : 0) |
                   (channels->shape.planes > 1 ? WF_ID_PLANES : 0) |
-                  (channels->needs.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
+                  (channels->options.window_signals == WEFT_NEED_DECLINED ? WF_ID_NO_WORDS : 0) |
                   (channels->posts ? WF_ID_POSTS : 0) | (channels->hold.wiring ? WF_ID_NIC : 0);
     if (team->checker)
         channel->id = (channel->id & ~WF_ID_OBSERVED) | WF_ID_CHECKED | WF_ID_POSTS;

@@ -12,15 +12,14 @@ static const void *find_table(const weft_team *team, uint64_t id, const void *ta
 {
     for (const wf_region *region = team->home->regions; region; region = region->next) {
         const wf_hold *hold = wf_live_hold(region, team->rank);
-        if (!hold || region->parts != parts ||
-            (id >> WF_ID_GENERATION_SHIFT ^ region->id) & WF_ID_GENERATION_MASK)
-            continue;
-        const wf_tables *tables = &hold->tables[id >> WF_ID_SIDE_SHIFT & 1];
-        if ((uint64_t)table - tables->address >= tables->bytes)
+        const void *copy = hold && region->parts == parts
+                               ? wf_copy_of_table(hold->tables, region->id, id, table)
+                               : NULL;
+        if (!copy)
             continue;
         if (*status == WEFT_OK)
             *status = wf_check_resident(hold);
-        return tables->copy + ((uint64_t)table - tables->address);
+        return copy;
     }
     return NULL;
 }

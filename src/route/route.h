@@ -7,7 +7,7 @@
 
 struct weft_channels {
     wf_hold hold;
-    weft_channels_options needs;
+    weft_channels_options options;
     wf_shape shape;
     bool posts;     /* some lane goes by the ring */
     uint64_t plane; /* of the rank's GPU */

@@ -222,11 +222,11 @@ static weft_status find_slot(const weft_channels *channels, uint32_t index, uint
 {
     const wf_hold *hold = (const wf_hold *)channels;
     WF_TRY(wf_check_hold(hold, "the set of channels"));
-    if (index >= channels->needs.channels || slot >= channels->needs.signals)
+    if (index >= channels->options.channels || slot >= channels->options.signals)
         return wf_fail(WEFT_OUT_OF_BOUNDS,
                        "there is no signal %u of channel %u; the options asked for %u signals "
                        "and %u channels",
-                       slot, index, channels->needs.signals, channels->needs.channels);
+                       slot, index, channels->options.signals, channels->options.channels);
     *place = (signal_place){hold,
                             wf_part(hold->region, 0, hold->rank),
                             index * channels->shape.bytes + (uint64_t)slot * WF_LINE_BYTES,

@@ -28,7 +28,7 @@ static weft_status read_gpu(const weft_channels *channels, sheet *sheets)
     WF_TRY(wf_gpu_enter(hold->gpu, &scope));
     weft_status status =
         wf_gpu_read(hold->gpu, sheets, hold->tables[1].address + wf_tallies_offset(channels, 0),
-                    channels->needs.channels * sizeof *sheets);
+                    channels->options.channels * sizeof *sheets);
     wf_gpu_leave(&scope);
     return status;
 }
@@ -39,14 +39,14 @@ static weft_status take_sheets(const weft_channels *channels, sheet **taken)
 {
     const wf_tables *cpu = &channels->hold.tables[0];
     const sheet *before = (const sheet *)channels->at_reset;
-    sheet *sheets = *taken = calloc(channels->needs.channels, sizeof *sheets);
+    sheet *sheets = *taken = calloc(channels->options.channels, sizeof *sheets);
     if (!sheets)
         return wf_no_memory();
-    if (!channels->needs.statistics)
+    if (!channels->options.statistics)
         return WEFT_OK;
     if (channels->hold.tables[1].address)
         WF_TRY(read_gpu(channels, sheets));
-    for (uint32_t index = 0; index < channels->needs.channels; index++) {
+    for (uint32_t index = 0; index < channels->options.channels; index++) {
         if (cpu->address)
             add_sheet(&sheets[index],
                       (const sheet *)(cpu->copy + wf_tallies_offset(channels, index)));
@@ -61,7 +61,7 @@ static weft_status take_sheets(const weft_channels *channels, sheet **taken)
 static weft_status check_kept(const weft_channels *channels)
 {
     WF_TRY(wf_check_hold((const wf_hold *)channels, "the set of channels"));
-    if (!channels->needs.statistics)
+    if (!channels->options.statistics)
         return wf_fail(WEFT_INVALID, "the options did not ask for `statistics`");
     return WEFT_OK;
 }
@@ -96,16 +96,16 @@ static weft_status read_statistics(const weft_channels *channels, int index, int
                                    weft_statistics *statistics)
 {
     WF_TRY(check_kept(channels));
-    if (index != WEFT_ANY && (uint32_t)index >= channels->needs.channels)
+    if (index != WEFT_ANY && (uint32_t)index >= channels->options.channels)
         return wf_fail(WEFT_OUT_OF_BOUNDS, "there is no channel %d; the options asked for %u",
-                       index, channels->needs.channels);
+                       index, channels->options.channels);
     if (op != WEFT_ANY && (unsigned)op >= WF_OPS)
         return wf_fail(WEFT_INVALID, "operation %d is neither a weft_op nor WEFT_ANY", op);
     if (route != WEFT_ANY && (unsigned)route >= WF_ROUTES)
         return wf_fail(WEFT_INVALID, "route %d is neither a weft_route nor WEFT_ANY", route);
     sheet *sheets, sum = {0};
     weft_status status = take_sheets(channels, &sheets);
-    for (uint32_t i = 0; status == WEFT_OK && i < channels->needs.channels; i++)
+    for (uint32_t i = 0; status == WEFT_OK && i < channels->options.channels; i++)
         if (selects(index, i))
             add_sheet(&sum, &sheets[i]);
     free(sheets);
@@ -131,7 +131,7 @@ static weft_status reset(weft_channels *channels)
         channels->at_reset = &sheets->tallies;
         return WEFT_OK;
     }
-    for (uint32_t index = 0; status == WEFT_OK && index < channels->needs.channels; index++)
+    for (uint32_t index = 0; status == WEFT_OK && index < channels->options.channels; index++)
         add_sheet((sheet *)channels->at_reset + index, &sheets[index]);
     free(sheets);
     return status;
@@ -180,7 +180,7 @@ static weft_status print_sheets(const weft_channels *channels, const sheet *mine
     if (file)
         fprintf(file, LABELS " %12s %15s %10s %12s\n", "channel", "rank", "operation", "route",
                 "calls", "bytes", "waits", "seconds");
-    for (uint32_t index = 0; index < channels->needs.channels; index++) {
+    for (uint32_t index = 0; index < channels->options.channels; index++) {
         WF_TRY(weft_team_all_gather(team, &mine[index], all, sizeof *all));
         for (int rank = 0; file && rank < team->size; rank++) {
             print_sheet(file, (int)index, rank, &all[rank].tallies);
@@ -219,7 +219,7 @@ static weft_status count_ballots(const weft_team *team)
 static weft_status agree(const weft_channels *channels, weft_status status)
 {
     weft_team *team = channels->hold.team;
-    ballot mine = {channels->hold.region->id, channels->needs.statistics != 0};
+    ballot mine = {channels->hold.region->id, channels->options.statistics != 0};
     pthread_mutex_lock(&team->calling);
     weft_status verdict = wf_vote(team, "channels_print_statistics", status, &mine, sizeof mine);
     verdict = verdict == WEFT_OK ? count_ballots(team) : verdict;

@@ -36,18 +36,18 @@ void sh_device_abort(const char *why)
 static weft_status furnish(weft_team *joined, size_t bytes, int contexts, bool on_gpu)
 {
     const weft_memory memory = on_gpu ? WEFT_MEMORY_GPU : WEFT_MEMORY_HOST;
-    const weft_channels_options needs = {.channels = (uint32_t)contexts,
-                                         .signals = 1,
-                                         .counters = 1,
-                                         .barriers = 1,
-                                         .memory = memory};
+    const weft_channels_options options = {.channels = (uint32_t)contexts,
+                                           .signals = 1,
+                                           .counters = 1,
+                                           .barriers = 1,
+                                           .memory = memory};
     weft_window *window;
     weft_channels *channels;
     weft_window_info info = {0};
     weft_status status =
         weft_window_alloc(joined, bytes, &(weft_window_options){.memory = memory}, &window);
     if (status == WEFT_OK)
-        status = weft_channels_create(joined, &needs, &channels);
+        status = weft_channels_create(joined, &options, &channels);
     if (status != WEFT_OK)
         return status;
     first = (shmemx_ctx_t){.base = (uintptr_t)weft_window_pointer(window, sh.me), .bytes = bytes};

@@ -127,14 +127,14 @@ static bool make_heap(sh_call call, ballot *agreed, uint64_t *id)
 
 static weft_status make_lanes(void)
 {
-    const weft_channels_options needs = {.channels = SH_LANES,
-                                         .queue_depth = 4096,
-                                         .signals = 1,
-                                         .counters = 1,
-                                         .barriers = 1,
-                                         .memory = WEFT_MEMORY_HOST};
+    const weft_channels_options options = {.channels = SH_LANES,
+                                           .queue_depth = 4096,
+                                           .signals = 1,
+                                           .counters = 1,
+                                           .barriers = 1,
+                                           .memory = WEFT_MEMORY_HOST};
     weft_channels *channels;
-    weft_status status = weft_channels_create(sh.team, &needs, &channels);
+    weft_status status = weft_channels_create(sh.team, &options, &channels);
     for (uint32_t i = 0; i < SH_LANES && status == WEFT_OK; i++) {
         sh.lanes[i] = (sh_lane){.lock = PTHREAD_MUTEX_INITIALIZER, .start = i * SH_LANE_BYTES};
         status = weft_channels_get(channels, i, WEFT_SIDE_CPU, &sh.lanes[i].channel);

@@ -1,10 +1,10 @@
 /* Who waits for whom, in words. */
+#include "base/text.h"
 #include "base/words.h"
 #include "team/account.h"
 #include "team/health.h"
 #include "team/team.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,16 +37,6 @@ typedef struct picture {
     int *order, reached; /* as the search came to them */
     char cycle[48 + 12 * MOST_IN_CYCLE];
 } picture;
-
-/* What does not fit is cut off. */
-static WF_PRINTF(3) void add(char *text, size_t room, const char *format, ...)
-{
-    size_t used = strlen(text);
-    va_list args;
-    va_start(args, format);
-    vsnprintf(text + used, room - used, format, args);
-    va_end(args);
-}
 
 static doing doing_of(const wf_account *account, weft_health health)
 {
@@ -84,7 +74,7 @@ static void write_cycle(picture *all, int first, int last)
 {
     int size = all->team->size, length = 0, start = NOBODY;
     bool inside = false;
-    add(all->cycle, sizeof all->cycle, "the waits form a cycle: rank");
+    wf_append(all->cycle, sizeof all->cycle, "the waits form a cycle: rank");
     for (int i = 0; i < all->reached; i++) {
         int rank = all->order[i];
         inside |= rank == first;
@@ -92,13 +82,13 @@ static void write_cycle(picture *all, int first, int last)
             continue;
         start = length ? start : rank;
         if (++length <= MOST_IN_CYCLE)
-            add(all->cycle, sizeof all->cycle, " %d ->", rank);
+            wf_append(all->cycle, sizeof all->cycle, " %d ->", rank);
         if (rank == last)
             break;
     }
     if (length > MOST_IN_CYCLE)
-        add(all->cycle, sizeof all->cycle, " %d more ->", length - MOST_IN_CYCLE);
-    add(all->cycle, sizeof all->cycle, " %d", start);
+        wf_append(all->cycle, sizeof all->cycle, " %d more ->", length - MOST_IN_CYCLE);
+    wf_append(all->cycle, sizeof all->cycle, " %d", start);
 }
 
 static int enter(picture *all, int rank, int parent)
@@ -142,12 +132,12 @@ static void write_wait(const weft_report *report, char *text, size_t room)
     char wait[WF_MESSAGE_BYTES], place[sizeof report->site];
     const char *name = wf_cut_name(memcpy(place, report->site, sizeof place), report->op);
     wf_describe_wait(report, wait, sizeof wait);
-    add(text, room, " %s for %s, in %s", report->status ? "has timed out waiting" : "waits", wait,
-        name);
+    wf_append(text, room, " %s for %s, in %s", report->status ? "has timed out waiting" : "waits",
+              wait, name);
     if (report->on_gpu)
-        add(text, room, ", block %u", report->block);
+        wf_append(text, room, ", block %u", report->block);
     if (*place)
-        add(text, room, " at %s", place);
+        wf_append(text, room, " at %s", place);
 }
 
 static void write_line(const picture *all, int rank, char *text, size_t room)
@@ -155,23 +145,23 @@ static void write_line(const picture *all, int rank, char *text, size_t room)
     const wf_account *account = &all->accounts[rank];
     const node *it = &all->nodes[rank];
     const char *joint = "";
-    add(text, room, "%srank %d", text[0] ? "\n" : "", rank);
+    wf_append(text, room, "%srank %d", text[0] ? "\n" : "", rank);
     for (int i = 0; it->doing == WAITING && i < WF_ACCOUNT_REPORTS; i++)
         if (account->reports[i].struct_size) {
-            add(text, room, "%s", joint);
+            wf_append(text, room, "%s", joint);
             write_wait(&account->reports[i], text, room);
             joint = "; and";
         }
     if (it->doing <= MEETING && account->step[0]) {
-        add(text, room, "%s is in the collective call %s", joint, account->step);
+        wf_append(text, room, "%s is in the collective call %s", joint, account->step);
         joint = "; and";
     }
     if (it->health != WEFT_ALIVE)
-        add(text, room, "%s %s", joint, wf_health_text(all->team->home, rank, it->health));
+        wf_append(text, room, "%s %s", joint, wf_health_text(all->team->home, rank, it->health));
     else if (it->doing == IDLE)
-        add(text, room, " is in no wait");
+        wf_append(text, room, " is in no wait");
     else if (it->doing == ABSENT)
-        add(text, room, " does not answer");
+        wf_append(text, room, " does not answer");
 }
 
 static void write_picture(picture *all, char *text, size_t room)
@@ -194,15 +184,18 @@ static void write_picture(picture *all, char *text, size_t room)
         else
             others[all->nodes[rank].doing]++;
     if (team->size > MOST_LINES)
-        add(text, rest,
+        wf_append(
+            text, rest,
             "\nof the other ranks, %d wait, %d are in a collective call, %d are in no wait, and %d "
             "are gone or silent",
             others[WAITING], others[MEETING], others[IDLE], others[ABSENT]);
     if (all->cycle[0])
-        add(text, room, "%s%s", text[0] ? "\n" : "", all->cycle);
+        wf_append(text, room, "%s%s", text[0] ? "\n" : "", all->cycle);
 }
 
-void wf_describe_waits(const weft_team *team, char *text, size_t room)
+/* A line for each rank, of 16 at most, then the cycle if the waits form one; no last newline.
+ * Between hosts it asks the other processes, and waits half a second at most. `room` is not 0. */
+static void describe_waits(const weft_team *team, char *text, size_t room)
 {
     size_t count = (size_t)team->size + 1;
     picture all = {.team = team,
@@ -213,7 +206,7 @@ void wf_describe_waits(const weft_team *team, char *text, size_t room)
     if (all.accounts && all.nodes && all.order)
         write_picture(&all, text, room);
     else
-        add(text, room, "there is no memory to list the ranks' waits");
+        wf_append(text, room, "there is no memory to list the ranks' waits");
     free(all.accounts);
     free(all.nodes);
     free(all.order);
@@ -224,7 +217,7 @@ void wf_say_waits(const weft_team *team)
     char text[WF_SAID_BYTES];
     int used = snprintf(text, WF_MESSAGE_BYTES, "%.*s\n", WF_MESSAGE_BYTES - 2, weft_last_error());
     /* Callers put their names in front. */
-    wf_describe_waits(team, text + used, sizeof text - (size_t)used - WF_MESSAGE_BYTES);
+    describe_waits(team, text + used, sizeof text - (size_t)used - WF_MESSAGE_BYTES);
     wf_say("%s", text);
 }
 
@@ -233,7 +226,7 @@ static weft_status describe(const weft_team *team, char *text, size_t room)
     WF_TRY(wf_need(team, "the team"));
     if (!text || !room)
         return wf_fail(WEFT_INVALID, "the text is null, or has no room");
-    wf_describe_waits(team, text, room);
+    describe_waits(team, text, room);
     char *ours = team->glossary ? strdup(text) : NULL;
     if (ours)
         wf_reword(team->glossary, ours, text, room);

@@ -1,5 +1,6 @@
 #include "team/pmix.h"
 
+#include "base/symbols.h"
 #include "team/exchange.h"
 
 #include <dlfcn.h>
@@ -14,7 +15,7 @@
 
 typedef void got_fn(int status, wf_pmix_value *value, void *context);
 
-static struct {
+static struct functions {
     int (*Init)(wf_pmix_proc *self, wf_pmix_info *info, size_t count);
     int (*Finalize)(const wf_pmix_info *info, size_t count);
     int (*Put)(uint8_t scope, const char *key, wf_pmix_value *value);
@@ -55,14 +56,9 @@ static weft_status check(const char *call, int result)
                                  call, pmix.Error_string(result));
 }
 
-static weft_status find(void *library, const char *name, void *function)
-{
-    void *symbol = dlsym(library, name);
-    memcpy(function, &symbol, sizeof symbol);
-    return symbol ? WEFT_OK : wf_fail(WEFT_UNSUPPORTED, LIBRARY " has no %s; update it", name);
-}
-
-#define FIND(name) WF_TRY(find(library, "PMIx_" #name, &pmix.name))
+#define FUNCTIONS(X) X(Init) X(Finalize) X(Put) X(Commit) X(Fence) X(Get) X(Get_nb) X(Error_string)
+#define ENTRY(name) {"PMIx_" #name, offsetof(struct functions, name)},
+static const wf_symbol symbols[] = {FUNCTIONS(ENTRY){0}};
 
 weft_status wf_pmix_load(void)
 {
@@ -73,15 +69,8 @@ weft_status wf_pmix_load(void)
                        "the launcher speaks PMIx, which cannot be loaded (%.160s); put its folder "
                        "in LD_LIBRARY_PATH, or join with <weft/mpi.h>",
                        dlerror());
-    FIND(Init);
-    FIND(Finalize);
-    FIND(Put);
-    FIND(Commit);
-    FIND(Fence);
-    FIND(Get);
-    FIND(Get_nb);
-    FIND(Error_string);
-    return WEFT_OK;
+    const char *missing = wf_load_symbols(library, symbols, &pmix);
+    return missing ? wf_fail(WEFT_UNSUPPORTED, LIBRARY " has no %s; update it", missing) : WEFT_OK;
 }
 
 /* mpirun fails a job whose process exits without this. PMIx counts its users. */

@@ -2,6 +2,7 @@
 #ifndef WF_TEAM_TEAM_H
 #define WF_TEAM_TEAM_H
 
+#include "base/platform.h"
 #include "base/settings.h"
 #include "memory/memory.h"
 #include "team/rendezvous.h"
@@ -82,24 +83,12 @@ struct weft_team {
     _Atomic uint32_t order; /* see wf_show_order */
 };
 
-#if defined(__SANITIZE_THREAD__)
-#define WF_THREAD_SANITIZER
-#elif defined(__has_feature)
-#if __has_feature(thread_sanitizer)
-#define WF_THREAD_SANITIZER
-#endif
-#endif
-
 /* A vote orders the rank's threads with its engine by way of other processes, which a thread
  * sanitizer does not see. Both call this around their turns. Accepts null. */
 static inline void wf_show_order(weft_team *team)
 {
-#ifdef WF_THREAD_SANITIZER
-    if (team)
+    if (WF_THREAD_SANITIZER && team)
         team->order++;
-#else
-    (void)team;
-#endif
 }
 
 /* A rank with no team yet, and all of its `member` but the process; a mailbox's name that is there
@@ -217,10 +206,7 @@ weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report
 bool wf_wait_has_failed(const weft_team *team);
 /* The team's part of weft_team_clear. */
 void wf_forget_failures(weft_team *team);
-/* A line for each rank, of 16 at most, then the cycle if the waits form one; no last newline.
- * Between hosts it asks the other processes, and waits half a second at most. `room` is not 0. */
-void wf_describe_waits(const weft_team *team, char *text, size_t room);
-/* Adds that to this thread's message. */
+/* Adds what weft_team_describe gives to this thread's message. */
 void wf_say_waits(const weft_team *team);
 /* What a wait is for: "rank 1 (channel 0, signal 2): wanted 3, saw 2". */
 void wf_describe_wait(const weft_report *report, char *text, size_t room);

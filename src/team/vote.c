@@ -1,4 +1,5 @@
 /* Votes, in which every collective step ends. */
+#include "base/text.h"
 #include "team/health.h"
 #include "team/mirror.h"
 #include "team/team.h"
@@ -96,8 +97,7 @@ static weft_status lost(const weft_team *team, int culprit)
     for (int rank = 0, named = 0; named < 4 && rank < team->size; rank++)
         if (rank != culprit && !wf_seat_of(team->home, rank)->left &&
             wf_seat_is_empty(team->home, rank))
-            snprintf(others + strlen(others), sizeof others - strlen(others), "%s rank %d",
-                     named++ ? "," : ", as has", rank);
+            wf_append(others, sizeof others, "%s rank %d", named++ ? "," : ", as has", rank);
     return wf_fail(WEFT_PEER_LOST, "rank %d has left or died%s", culprit, others);
 }
 

@@ -123,7 +123,6 @@ weft_status wf_region_attempt(weft_team *team, const wf_plan *plan, const wf_way
 
 /* What WEFT_MEMORY_DEFAULT means for this team, and whether the team can have the kind. */
 weft_status wf_choose_memory(const weft_team *team, weft_memory *kind);
-bool wf_is_network_only(const wf_plan *plan);
 
 static inline bool wf_wants(weft_need need)
 {

@@ -12,7 +12,7 @@ typedef struct proposal {
     uint64_t terms[WF_TERMS + COMMON_TERMS];
 } proposal;
 
-bool wf_is_network_only(const wf_plan *plan)
+static bool is_network_only(const wf_plan *plan)
 {
     return plan->network_only || wf_forced_route() >= WEFT_ROUTE_PROXY;
 }
@@ -40,7 +40,7 @@ static weft_status check_needs(const weft_team *team, const wf_plan *plan)
 {
     WF_TRY(wf_check_need("multicast", plan->multicast));
     WF_TRY(wf_check_need("fabric", plan->fabric));
-    if (team->size > 1 && wf_is_network_only(plan) && plan->fabric == WEFT_NEED_REQUIRED)
+    if (team->size > 1 && is_network_only(plan) && plan->fabric == WEFT_NEED_REQUIRED)
         return wf_fail(
             WEFT_UNSUPPORTED,
             "`fabric` is required, but `network_only` or WEFT_ROUTE forbids mapping peers' memory");
@@ -52,7 +52,7 @@ static weft_status agree(weft_team *team, const wf_plan *plan, weft_status statu
     wf_term terms[WF_TERMS + COMMON_TERMS] = {
         {"as `multicast`", plan->multicast},
         {"as `fabric`", plan->fabric},
-        {"as `network_only` or WEFT_ROUTE=proxy", wf_is_network_only(plan)},
+        {"as `network_only` or WEFT_ROUTE=proxy", is_network_only(plan)},
         {"as the team's `mlx5`, or by WEFT_NIC or WEFT_ROUTE", team->mlx5_need}};
     proposal mine = {.kind = plan->kind};
     memcpy(terms + COMMON_TERMS, plan->terms, sizeof plan->terms);
@@ -170,7 +170,7 @@ static weft_status create(weft_team *team, const wf_plan *plan, weft_status stat
 {
     WF_TRY(agree(team, plan, status));
     WF_TRY(seek_mlx5(team, plan->step));
-    if (wf_is_network_only(plan) && team->size > 1) {
+    if (is_network_only(plan) && team->size > 1) {
         const char *why = plan->network_only                      ? "`network_only` is set"
                           : team->mlx5_need == WEFT_NEED_REQUIRED ? "WEFT_ROUTE is mlx5"
                                                                   : "WEFT_ROUTE is proxy";

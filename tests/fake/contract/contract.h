@@ -3,6 +3,7 @@
 #define TESTS_FAKE_CONTRACT_H
 
 #include "../calls.h"
+#include "base/symbols.h"
 #include "harness.h"
 
 #define UNIT ((size_t)2 << 20)
