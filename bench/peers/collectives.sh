@@ -23,9 +23,9 @@ with_an_eighth() { CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=12 LD_LIBRARY_PATH=$library
 row_kernel() {
     local each bytes target ours theirs threads our_threads blocks=(32 64 128 256 512)
     begin "${no_gpu:-$(lack_of weft_sum)}"
-    if [[ ! $note ]] && must_sample Weft with_an_eighth "$weft" run -n 8 --gpus 0 "$peers/weft_sum"; then
+    if sample_turns Weft with_an_eighth "$weft" run -n 8 --gpus 0 "$peers/weft_sum"; then
         note=$(lack_of nvshmem_sum)
-        [[ $note ]] || must_sample NVSHMEM with_an_eighth \
+        sample_turns NVSHMEM with_an_eighth \
             env NVSHMEM_BOOTSTRAP=MPI NVSHMEM_REMOTE_TRANSPORT=none NVSHMEM_DISABLE_NCCL=1 \
             mpirun "${on_one_host[@]}" -n 8 "$peers/nvshmem_sum"
     fi
@@ -43,7 +43,7 @@ row_norm() {
     for tokens in 1 2 4 8 32 128 512 2048; do sizes+=($((tokens * 16384))); done
     for ranks in 2 4 8; do
         begin "$no_gpu"
-        [[ $note ]] || must_sample Weft bench "$ranks" direct --gpu norm --bytes "$(commas "${sizes[@]}")"
+        sample_turns Weft bench "$ranks" direct --gpu norm --bytes "$(commas "${sizes[@]}")"
         for bytes in "${sizes[@]}"; do
             tokens=$((bytes / 16384))
             title="fused RMSNorm, $ranks ranks, $tokens x 8192" fused=$(figure Weft "$bytes/fused")
@@ -62,7 +62,7 @@ row_experts() {
     for each in bf16:$((1024 * 7168 * 4)) e4m3:$((1024 * (7168 * 3 + 56 * 4))); do
         type=${each%:*} bytes=${each#*:}
         begin "$no_gpu"
-        [[ $note ]] || must_sample Weft bench 8 direct --gpu experts -d "$type"
+        sample_turns Weft bench 8 direct --gpu experts -d "$type"
         judge "dispatch + combine, 8 ranks, $type" "$(figure Weft "$bytes/together")" \
             "$(figure Weft "$bytes/copy")" "<=" 1.5 "with copies of the same bytes"
     done
@@ -93,11 +93,11 @@ row_torch() {
     for ((bytes = 256; bytes <= 1 << 26; bytes *= 4)); do sizes+=("$bytes"); done
     for ranks in 2 4 8; do
         begin "$no_gpu"
-        if [[ ! $note ]] && must_sample Weft bench "$ranks" direct --gpu all_reduce -d bf16 -G 10 --copy \
+        if sample_turns Weft bench "$ranks" direct --gpu all_reduce -d bf16 -G 10 --copy \
             --bytes "$(commas "${sizes[@]}")"; then
             python3 -c 'import importlib.util as u; assert u.find_spec("torch")' 2>/dev/null ||
                 note="the peer needs PyTorch"
-            [[ $note ]] || must_sample PyTorch torch "$ranks" "${sizes[@]}"
+            sample_turns PyTorch torch "$ranks" "${sizes[@]}"
         fi
         for bytes in "${sizes[@]}"; do
             read -r theirs algorithm < <(best PyTorch "$bytes" one-shot two-shot)

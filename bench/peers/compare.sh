@@ -42,7 +42,7 @@ nvcc -o "$work/empty" "$work/empty.cu"
 compile weft -I"$here/../../include" -L"$build/lib" -lweft -Xptxas -warn-spills,-Werror
 compile nvshmem -rdc=true -I"$nvshmem/include" -L"$nvshmem/lib" -l:libnvshmem_host.so.3 -lnvshmem_device
 
-for ranks in 2 8; do
+for ranks in 2 8 2 8 2 8; do
     # NVSHMEM needs the SMs divided among the ranks, so both get that share.
     export CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=$((100 / ranks))
     timeout 120 "$build/bin/weft" run -n "$ranks" --gpus 0 "$work/weft" >>"$work/weft.times"
@@ -50,7 +50,18 @@ for ranks in 2 8; do
         --mca btl self,vader --mca oob_tcp_if_include lo "$work/nvshmem" >>"$work/nvshmem.times"
 done
 
-awk 'BEGIN { printf "%-18s %14s %14s %14s\n", "median us", "Weft", "NVSHMEM", "times as fast" }
-     NR == FNR { ours[$1] = $2; next }
-     $1 in ours { printf "%-18s %14.3f %14.3f %14.2f\n", $1, ours[$1], $2, $2 / ours[$1] }' \
-    "$work/weft.times" "$work/nvshmem.times"
+# medians FILE: for each name, its median and half the range of its turns.
+medians() {
+    sort -k1,1 -k2g "$1" | awk '
+        function show(m) {
+            m = v[int(n / 2) + 1]
+            if (m > 0) printf "%s %s +-%.0f%%\n", name, m, 50 * (v[n] - v[1]) / m
+        }
+        $1 != name { show(); name = $1; n = 0 }
+        { v[++n] = $2 }
+        END { show() }'
+}
+
+join <(medians "$work/weft.times") <(medians "$work/nvshmem.times") |
+    awk 'BEGIN { printf "%-18s %14s %6s %14s %6s %14s\n", "median us", "Weft", "", "NVSHMEM", "", "times as fast" }
+         { printf "%-18s %14.3f %6s %14.3f %6s %14.2f\n", $1, $2, $3, $4, $5, $4 / $2 }'

@@ -72,7 +72,7 @@ row_graph() {
 row_triton() {
     local bytes sizes=(8 4096 65536)
     begin "$no_gpu"
-    [[ $note ]] || must_sample both in_python 2 0 triton_put "${sizes[@]}"
+    sample_turns both in_python 2 0 triton_put "${sizes[@]}"
     for bytes in "${sizes[@]}"; do
         judge "Triton put + signal, $(size_name "$bytes")" "$(figure both "$bytes/Triton")" \
             "$(figure both "$bytes/CUDA")" "<=" 1.15 "CUDA C"
@@ -83,7 +83,7 @@ row_tokens() {
     local ranks
     for ranks in 2 4; do
         begin "$no_gpu"
-        [[ $note ]] || TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES=1 must_sample both in_python "$ranks" 0 gpt2_tokens "$work/meeting"
+        TORCH_SYMM_MEM_ALLOW_OVERLAPPING_DEVICES=1 sample_turns both in_python "$ranks" 0 gpt2_tokens "$work/meeting"
         judge "GPT-2, a token, $ranks ranks" "$(figure both Weft)" "$(figure both PyTorch)" ">=" 1 "symmetric memory"
     done
 }

@@ -28,6 +28,14 @@ give_up() {
 # must_sample SIDE COMMAND...
 must_sample() { sample "$@" || give_up "$1" "a run of $1 failed"; }
 
+# sample_turns SIDE COMMAND...: as many runs as --repeats says, unless $note has a reason against.
+sample_turns() {
+    local turn
+    for ((turn = 0; turn < repeats; turn++)); do
+        [[ ! $note ]] && must_sample "$@" || return
+    done
+}
+
 # with_retries COMMAND...: the output of the first run that succeeds. Open MPI 4.1's OpenSHMEM now and
 # then crashes as it starts.
 with_retries() {
@@ -45,8 +53,8 @@ spread() {
         awk '{ v[NR] = $1 } END { if (NR) print v[int(NR / 2) + 1], v[1], v[NR] }'
 }
 
-# figure SIDE KEY: the median, or nothing.
-figure() { spread "$@" | cut -d' ' -f1; }
+# figure SIDE KEY: the same as one word, which sorts as the median.
+figure() { spread "$@" | tr ' ' :; }
 
 # best SIDE KEY CASE...: the least figure of the keys KEY/CASE, and its case.
 best() {
@@ -59,18 +67,22 @@ peer_name() { grep -sm1 '^with ' "$work/$1.side"; }
 line='%-40s %9s %9s %7s %18s  %s\n'
 
 # judge TITLE OURS THEIRS RELATION TARGET [REMARK]: >= is for speed over the peer's; < and <=, time;
-# and +, the microseconds that it may add.
+# and +, the microseconds that it may add. The line ends with half the range of each side's turns.
 judge() {
     awk -v line="$line" -v title="$1" -v ours="$2" -v theirs="$3" -v relation="$4" -v target="$5" \
         -v remark="${6-}" -v note="${note:-there is no figure}" '
         function shown(x) { return x == "" ? "-" : sprintf(x < 1000 ? "%.4g" : "%.0f", x) }
+        function half(x) { return sprintf("+-%.0f%%", 50 * (x[3] - x[2]) / x[1]) }
         BEGIN {
+            split(ours, a, ":"); split(theirs, b, ":")
+            ours = a[1]; theirs = b[1]
             if (ours != "" && theirs != "") ratio = relation == ">=" ? theirs / ours : ours / theirs
             met = relation == "<" ? ratio < target : relation == "<=" ? ratio <= target : ratio >= target
             if (relation == "+") met = ours - theirs < target
             printf line, title, shown(ours), shown(theirs), shown(ratio),
                 relation " " target (relation == ">=" ? "x as fast" : relation == "+" ? " us" : "x the time"),
-                ratio == "" ? note : (met ? "met" : "MISSED") (remark != "" ? ", " remark : "")
+                ratio == "" ? note : (met ? "met" : "MISSED") (remark != "" ? ", " remark : "") \
+                    (a[2] != a[3] || b[2] != b[3] ? "; " half(a) " and " half(b) : "")
         }'
 }
 

@@ -55,8 +55,9 @@ test_the_cpu_sum_has_its_peer_and_ratio() {
 
 test_openshmem_has_its_peer_and_ratios() {
     command -v oshcc >/dev/null || skip "there is no Open MPI with OpenSHMEM"
-    run "${script%/*}/openshmem.sh" --repeats 1 "$build" shared
+    run "${script%/*}/openshmem.sh" --repeats 2 "$build" shared
     expect_status 0
+    expect_match out '^shared: start and stop .*; \+-[0-9]+% and \+-[0-9]+%$'
     expect_equal "$(grep -cE '^shared: .* [0-9.e+-]+ +>= [0-9.]+x as fast  (met|MISSED), with Open MPI' out)" 11
 }
 
