@@ -4,6 +4,7 @@
 #include "base/witness.h"
 #include "child.h"
 #include "common/progress.h"
+#include "patience.h"
 #include "signals.h"
 #include "tree.h"
 
@@ -17,13 +18,8 @@
 
 /* A transcript's first third stays, and the rest holds the latest bytes. */
 #define THIRD ((size_t)1 << 20)
-#define TICK_MILLISECONDS 100
-/* For a filter that the command started, to finish its input. */
-#define LINGER (250 * WF_MILLISECOND)
 /* More than the two grace periods of `weft run`, which ends kernels before their processes. */
 #define GRACE (8 * WF_SECOND)
-#define KILL_PATIENCE (30 * WF_SECOND)
-#define SIGNAL_ECHO (100 * WF_MILLISECOND)
 
 typedef struct course {
     pid_t leader; /* 0 once reaped */
@@ -120,10 +116,7 @@ static void read_signals(attempt *run, course *now)
         int number = (int)info.ssi_signo;
         uint64_t time = wf_clock();
         if (number == SIGTSTP) {
-            tree_signal(SIGTSTP, &now->leader, 1);
-            signals_suffer(SIGTSTP);
-            tree_signal(SIGCONT, &now->leader, 1);
-            now->deadline += wf_clock() - time;
+            now->deadline += tree_suspend(&now->leader, 1);
         } else if (signals_ends_job(number) && time - now->last_signal >= SIGNAL_ECHO) {
             send_signal(now, run->received || now->sent == SIGKILL ? SIGKILL : number);
             run->received = run->received ? run->received : number;

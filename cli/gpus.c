@@ -55,7 +55,7 @@ weft_status gpus_check_list(const char *text)
 {
     gpu_list gpus;
     if (!split(text, &gpus))
-        return wf_fail(WEFT_INVALID, "--gpus '%.80s' is not `none` or a list of indices or UUIDs",
+        return wf_fail(WEFT_INVALID, "--gpus `%.80s` is not `none` or a list of indices or UUIDs",
                        text);
     for (int i = 0; i < gpus.count; i++)
         for (int j = 0; j < i; j++)

@@ -20,7 +20,7 @@ static void read_address(const rule *option, const char *text)
     if (wf_site_parse(text, address) != WEFT_OK)
         refuse("%s", weft_last_error());
     if (!address->port)
-        refuse("--address '%.80s' needs a port", text);
+        refuse("--address `%.80s` needs a port", text);
 }
 
 static void read_gpus(const rule *option, const char *text)

@@ -2,6 +2,7 @@
 
 #include "common/status.h"
 #include "output.h"
+#include "patience.h"
 #include "signals.h"
 #include "tree.h"
 
@@ -13,18 +14,10 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-/* For what no descriptor announces: `time_sliced`, and a fork that escaped a round of SIGKILL. */
-#define TICK_MILLISECONDS 100
-/* For a filter that a rank started, to finish its input. */
-#define LINGER (250 * WF_MILLISECOND)
-/* A process that holds much GPU memory takes a while to die. */
-#define KILL_PATIENCE (30 * WF_SECOND)
 #define HURRIED_KILL_PATIENCE (2 * WF_SECOND)
 #define OUTPUT_PATIENCE WF_SECOND
 /* After a failure, how much longer than two grace periods the other hosts may take. */
 #define HOSTS_PATIENCE (5 * WF_SECOND)
-/* `timeout` and some shells deliver one signal twice. */
-#define SIGNAL_ECHO (100 * WF_MILLISECOND)
 
 static void signal_all(const supervisor *job, int number)
 {
@@ -226,15 +219,6 @@ static void on_ending_signal(supervisor *job, int number)
     fail_with(job, STATUS_SIGNAL + number, number, false, reason);
 }
 
-static void suspend(supervisor *job)
-{
-    uint64_t start = wf_clock();
-    signal_all(job, SIGTSTP);
-    signals_suffer(SIGTSTP);
-    signal_all(job, SIGCONT);
-    job->deadline += wf_clock() - start;
-}
-
 static void read_signals(supervisor *job)
 {
     struct signalfd_siginfo info;
@@ -244,7 +228,7 @@ static void read_signals(supervisor *job)
         if (number == SIGCHLD)
             reap(job, (pid_t)info.ssi_pid);
         else if (number == SIGTSTP)
-            suspend(job);
+            job->deadline += tree_suspend(job->ranks.pids, job->ranks.started);
         else if (signals_ends_job(number))
             on_ending_signal(job, number);
         else

@@ -1,6 +1,7 @@
 #include "tree.h"
 
 #include "base/process.h"
+#include "signals.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -195,6 +196,15 @@ void tree_signal(int number, const pid_t *leaders, int count)
             kill(then->pid, number);
     }
     free(found.all);
+}
+
+uint64_t tree_suspend(const pid_t *leaders, int count)
+{
+    uint64_t start = wf_clock();
+    tree_signal(SIGTSTP, leaders, count);
+    signals_suffer(SIGTSTP);
+    tree_signal(SIGCONT, leaders, count);
+    return wf_clock() - start;
 }
 
 int tree_fatal_signal(pid_t child)

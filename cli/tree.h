@@ -22,6 +22,9 @@ bool tree_is_empty(void);
 /* Signals each process once. `leaders` are unreaped children, or 0: their groups are signalled as
  * a whole, which a fork cannot outrun. */
 void tree_signal(int number, const pid_t *leaders, int count);
+/* Ctrl-Z: stops the job and this process. Once resumed, returns the nanoseconds that have passed.
+ */
+uint64_t tree_suspend(const pid_t *leaders, int count);
 /* The signal that a child is dying of, or 0. That is known well before it can be reaped. */
 int tree_fatal_signal(pid_t child);
 

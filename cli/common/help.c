@@ -1,24 +1,12 @@
 /* What --help prints. */
 #include "values.h"
+#include "wrap.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define WIDTH 80
 #define HELP_COLUMN 23
-
-/* Ends a line that has `indent` columns so far, and wraps to that indent. */
-static void print_wrapped(int indent, const char *text)
-{
-    for (int column = indent; *text; text += *text == ' ') {
-        int length = (int)strcspn(text, " ");
-        if (column > indent && column + 1 + length > WIDTH)
-            column = printf("\n%*s", indent, "") - 1;
-        column += printf("%s%.*s", column > indent ? " " : "", length, text);
-        text += length;
-    }
-    putchar('\n');
-}
 
 static void print_rule(const rule *each)
 {
@@ -30,13 +18,13 @@ static void print_rule(const rule *each)
     column += printf("  %*s", column + 2 < HELP_COLUMN ? HELP_COLUMN - column - 2 : 0, "");
     snprintf(text, sizeof text, "%s%s%s", each->help, each->choices ? ": " : "",
              each->choices ? choices_to_text(each->choices).text : "");
-    print_wrapped(column, text);
+    print_wrapped(column, WIDTH, text);
 }
 
 void syntax_help(const syntax *command)
 {
     printf("Usage: %s %s\n\n", command->name, command->synopsis);
-    print_wrapped(0, command->about);
+    print_wrapped(0, WIDTH, command->about);
     puts("\nExamples:");
     for (const char *const *example = command->examples; *example; example += 2)
         printf("  # %s\n  %s\n", example[1], example[0]);

@@ -13,9 +13,11 @@
 host_facts *host;
 
 const char *const host_variables[] = {"WEFT_TIMEOUT",
+                                      "WEFT_SILENCE",
                                       "WEFT_LOG",
                                       "WEFT_ROUTE",
                                       "WEFT_NETWORK",
+                                      "WEFT_NIC",
                                       "FI_PROVIDER",
                                       "WEFT_DISABLE",
                                       "WEFT_CHECK",

@@ -1,4 +1,5 @@
 /* The report for people. */
+#include "../common/wrap.h"
 #include "host.h"
 #include "report.h"
 
@@ -20,30 +21,6 @@ static int width(void)
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) != 0 || terminal.ws_col < LEAST_WIDTH)
         return WIDTH;
     return terminal.ws_col;
-}
-
-/* A variable or a driver can put anything in a message. */
-static void print_tame(const char *text, size_t length)
-{
-    for (size_t i = 0; i < length; i++)
-        putchar(text[i] >= ' ' && text[i] <= '~' ? text[i] : '?');
-}
-
-/* Ends a line that has `indent` columns so far, and wraps to that indent. */
-static void print_wrapped(int indent, const char *text)
-{
-    int limit = width();
-    for (int column = indent; *text; text += *text == ' ') {
-        int length = (int)strcspn(text, " ");
-        if (column > indent && column + 1 + length > limit)
-            column = printf("\n%*s", indent, "") - 1;
-        else if (column > indent)
-            column += printf(" ");
-        print_tame(text, (size_t)length);
-        column += length;
-        text += length;
-    }
-    putchar('\n');
 }
 
 static void begin(bool for_a_bug)
@@ -69,11 +46,11 @@ static void check(const finding *found)
 {
     static const char *const words[] = {"yes", "no", "-"};
     int indent = printf("%-15s %-4s", found->name, words[found->verdict]);
-    print_wrapped(indent, found->text);
+    print_wrapped(indent, width(), found->text);
     if (found->verdict != VERDICT_NO)
         return;
-    print_wrapped(printf("%*s", indent, "instead: "), found->instead);
-    print_wrapped(printf("%*s", indent, "fix: "), found->fix);
+    print_wrapped(printf("%*s", indent, "instead: "), width(), found->instead);
+    print_wrapped(printf("%*s", indent, "fix: "), width(), found->fix);
 }
 
 static void begin_tests(void)
@@ -86,7 +63,7 @@ static void test(const finding *found)
 {
     static const char *const words[] = {"ok", "FAILED", "-"};
     tally[found->verdict]++;
-    print_wrapped(printf("%-19s %-7s", found->name, words[found->verdict]), found->text);
+    print_wrapped(printf("%-19s %-7s", found->name, words[found->verdict]), width(), found->text);
 }
 
 static void end(void)
