@@ -55,7 +55,7 @@ run_options run_options_read(char **arguments)
     double grace = 3;
     rule options[] = {
         {"-n", "N", "the number of ranks on this host", read_count, &o.size, .least = 1,
-         .most = WEFT_MAX_RANKS},
+         .most = WEFT_MAX_RANKS, .meaning = "a number of ranks"},
         {"--gpus", "GPUS",
          "those to deal out, as indices or UUIDs with commas between (default: all that are "
          "visible); for CPU ranks",
@@ -74,11 +74,11 @@ run_options run_options_read(char **arguments)
         {"--hosts", "H",
          "the job spans H hosts; start it once on each, with the same secret in WEFT_SECRET or "
          "~/.weft-secret",
-         read_count, &o.hosts, .least = 1, .most = WEFT_MAX_RANKS},
+         read_count, &o.hosts, .least = 1, .most = WEFT_MAX_RANKS, .meaning = "a number of hosts"},
         {"--address", "HOST:PORT", "with --hosts, where host 0 listens; IPv6 goes in brackets",
          read_address, .to = &o.address},
         {"--host", "I", "this host's number (default: 0 at the address, else by arrival)",
-         read_count, &o.host, .most = WEFT_MAX_RANKS - 1},
+         read_count, &o.host, .most = WEFT_MAX_RANKS - 1, .meaning = "a host's number"},
         {0}};
     o.program = syntax_read(
         &(syntax){"weft run", "-n N [OPTIONS] [--] PROG [ARGS...]",

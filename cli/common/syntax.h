@@ -17,6 +17,7 @@ typedef struct rule {
     void *to;
     uint64_t least, most;       /* of a count */
     const char *const *choices; /* ends with null */
+    const char *meaning;        /* of a count, for its error; null for just "a number" */
     const char *letter;         /* a second name, such as "-h" */
     const char *heading;        /* begins a part of the help */
     unsigned marks;             /* the command's own */

@@ -26,8 +26,9 @@ uint64_t count_in(const rule *option, const char *text, size_t length)
     const char *end = text;
     uint64_t number = take_number(&end);
     if (end != text + length || number < option->least || number > option->most)
-        refuse("%s takes a number from %" PRIu64 " to %" PRIu64 ", not `%.*s`", option->name,
-               option->least, option->most, (int)length, text);
+        refuse("%s takes %s from %" PRIu64 " to %" PRIu64 ", not `%.*s`", option->name,
+               option->meaning ? option->meaning : "a number", option->least, option->most,
+               (int)length, text);
     return number;
 }
 
