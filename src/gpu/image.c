@@ -1,38 +1,42 @@
 /* Embeds the library's kernels. The build names their folder for each compiler that it has. */
-#include "gpu/gpu.h"
+#include "gpu/image.h"
 
-/* HIP wants its code objects on pages of their own. */
-#define EMBED(name, file, alignment)              \
-    __asm__(".pushsection .weft_kernels, \"a\"\n" \
-            ".balign " #alignment "\n"            \
-            ".globl " #name "\n"                  \
-            ".hidden " #name "\n" #name ":\n"     \
-            ".incbin \"" file "\"\n"              \
-            ".popsection\n");                     \
-    extern const char name[] /* NOLINT(bugprone-macro-parentheses): it is a declarator. */
+/* The images go into a subsection, which the assembler puts after the contents. */
+#define EMBED(file, alignment)  \
+    ".long 1f - wf_images\n"    \
+    ".subsection 1\n"           \
+    ".balign " #alignment "\n"  \
+    "1: .incbin \"" file "\"\n" \
+    ".subsection 0\n"
 
-#define IMAGES(images, folder, suffix, alignment)                                      \
-    EMBED(wf_##images##_route, folder "/route" suffix, alignment);                     \
-    EMBED(wf_##images##_collective, folder "/collective" suffix, alignment);           \
-    EMBED(wf_##images##_route_mlx5, folder "/route-mlx5" suffix, alignment);           \
-    EMBED(wf_##images##_collective_mlx5, folder "/collective-mlx5" suffix, alignment); \
-    static const void *const images[2][WF_IMAGES] = {                                  \
-        {wf_##images##_route, wf_##images##_collective},                               \
-        {wf_##images##_route_mlx5, wf_##images##_collective_mlx5}}
+#define IMAGES(folder, suffix, alignment)         \
+    EMBED(folder "/route" suffix, alignment)      \
+    EMBED(folder "/collective" suffix, alignment) \
+    EMBED(folder "/route-mlx5" suffix, alignment) \
+    EMBED(folder "/collective-mlx5" suffix, alignment)
+#define NO_IMAGES ".long 0, 0, 0, 0\n"
 
 #ifdef WF_IMAGE_FOLDER
-IMAGES(for_nvidia, WF_IMAGE_FOLDER, ".fatbin", 16);
+#define FOR_NVIDIA IMAGES(WF_IMAGE_FOLDER, ".fatbin", 16)
 #else
-static const void *const for_nvidia[2][WF_IMAGES];
+#define FOR_NVIDIA NO_IMAGES
 #endif
 
+/* HIP wants its code objects on pages of their own. */
 #ifdef WF_HIP_IMAGE_FOLDER
-IMAGES(for_amd, WF_HIP_IMAGE_FOLDER, ".hipfb", 4096);
+#define FOR_AMD IMAGES(WF_HIP_IMAGE_FOLDER, ".hipfb", 4096)
 #else
-static const void *const for_amd[2][WF_IMAGES];
+#define FOR_AMD NO_IMAGES
 #endif
+
+__asm__(".pushsection " WF_IMAGE_SECTION ", \"a\"\n"
+        ".balign 16\n"
+        ".globl wf_images\n"
+        ".hidden wf_images\n"
+        "wf_images:\n" FOR_NVIDIA FOR_AMD ".popsection\n");
+extern const wf_image_contents wf_images;
 
 const void *wf_kernel_image(int index, bool mlx5)
 {
-    return (wf_cu.amd ? for_amd : for_nvidia)[mlx5][index];
+    return wf_image_find(&wf_images, index, mlx5);
 }
