@@ -13,7 +13,6 @@ add_executable(weft-scale scale.c messages.c sizes.c team.c)
 target_link_libraries(weft-scale PRIVATE weft weft_command ${CMAKE_DL_LIBS})
 
 # `weft bench` finds its program here, relative to itself.
-file(RELATIVE_PATH to_library ${CMAKE_INSTALL_PREFIX}/libexec/weft ${CMAKE_INSTALL_FULL_LIBDIR})
-set_target_properties(weft-bench weft-scale PROPERTIES INSTALL_RPATH $ORIGIN/${to_library}
+set_target_properties(weft-bench weft-scale PROPERTIES INSTALL_RPATH $ORIGIN/${WEFT_TO_LIBRARY}
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/weft)
 install(TARGETS weft-bench weft-scale DESTINATION libexec/weft)

@@ -14,7 +14,11 @@ if(WEFT_HIP AND NOT CMAKE_CROSSCOMPILING)
 endif()
 message(STATUS "Weft's code for AMD GPUs: ${WEFT_HAVE_HIP}")
 
-set(WEFT_HIP_ARCHITECTURES gfx90a CACHE STRING
+set(for_amd gfx90a)
+if(CMAKE_HIP_ARCHITECTURES)
+  set(for_amd ${CMAKE_HIP_ARCHITECTURES})
+endif()
+set(WEFT_HIP_ARCHITECTURES "${for_amd}" CACHE STRING
     "AMD GPUs that the library's kernels and the programs are compiled for; they run on no other")
 
 # weft_hipcc(OUTPUT SOURCE FLAGS...)

@@ -12,10 +12,3 @@ foreach(name ring stream overlap survive heat recover steer)
     target_link_libraries(${name}-hip PRIVATE weft Threads::Threads)
   endif()
 endforeach()
-
-add_custom_target(demo sh ${CMAKE_CURRENT_SOURCE_DIR}/demo.sh ${CMAKE_CURRENT_BINARY_DIR}
-                  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} USES_TERMINAL VERBATIM)
-add_dependencies(demo heat)
-if(WEFT_HAVE_CUDA)
-  add_dependencies(demo heat-gpu)
-endif()

@@ -25,8 +25,13 @@ add_dependencies(wheel _library _glue weft-cli weft-doctor weft-bench weft-scale
 install(TARGETS _library _glue DESTINATION . COMPONENT wheel)
 install(FILES _weft_backend.py DESTINATION ${SKBUILD_PLATLIB_DIR} COMPONENT wheel)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/weft DESTINATION include COMPONENT wheel)
-# A wheel has no links, so the library has just the name that programs ask for.
-install(FILES $<TARGET_FILE:weft> DESTINATION lib RENAME $<TARGET_SONAME_FILE_NAME:weft> COMPONENT wheel)
+# A wheel has no links. The library has the name that programs ask for, and the linker gets a script.
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+install(TARGETS weft EXPORT wheel LIBRARY DESTINATION lib COMPONENT wheel NAMELINK_SKIP
+        INCLUDES DESTINATION include)
+file(GENERATE OUTPUT libweft.so CONTENT "INPUT($<TARGET_SONAME_FILE_NAME:weft>)\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/libweft.so DESTINATION lib COMPONENT wheel)
+weft_install_guides(wheel weft)
 install(TARGETS weft-cli DESTINATION bin COMPONENT wheel)
 install(TARGETS weft-doctor weft-bench weft-scale DESTINATION libexec/weft COMPONENT wheel)
 

@@ -60,6 +60,7 @@ __all__ = [
     "Window",
     "buffer",
     "get_include",
+    "get_prefix",
     "join",
     "join_all_gather",
     "join_id",
@@ -75,3 +76,8 @@ __version__ = ".".join(str(_lib.weft_version() // unit % 100) for unit in (10000
 def get_include() -> str:
     """The folder that has <weft/kernel.h>, for nvcc, NVRTC and CuPy's `RawKernel`."""
     return str(Path(__file__).parent / "include")
+
+
+def get_prefix() -> str:
+    """The folder that has the C library as `make install` lays it out, for CMake and pkg-config."""
+    return str(Path(__file__).parent)
