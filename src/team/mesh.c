@@ -1,15 +1,13 @@
 #include "team/mesh.h"
 
+#include "team/inquest.h"
+
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #define TURN_MILLISECONDS 50
-/* A dying process closes its sockets one after another. */
-#define CLOSING (200 * WF_MILLISECOND)
-/* News of a death comes by another way than the dead one's last words. */
-#define LAST_WORDS (20 * WF_MILLISECOND)
 #define SUSPECT_MILLISECONDS 5
 /* It looks at a few of the processes that have not called yet, less often the longer they live. */
 #define FIRST_PAUSE (50 * WF_MILLISECOND)
@@ -82,26 +80,13 @@ void wf_mesh_tell_all(wf_mesh *mesh, const wf_news *news)
         wf_mesh_tell(mesh, process, news);
 }
 
-static void lose(wf_mesh *mesh, wf_mesh_party *peer)
+void wf_mesh_lose(wf_mesh *mesh, wf_mesh_party *peer)
 {
     unwatch(mesh, peer);
     wf_wire_close(&peer->wire);
     peer->lost = true;
     mesh->live--;
     mesh->lose(mesh, (int)(peer - mesh->peers));
-}
-
-static bool is_refused(wf_mesh *mesh, const wf_address *address)
-{
-    pthread_mutex_unlock(&mesh->lock);
-    bool refused = wf_tcp_is_refused(address);
-    pthread_mutex_lock(&mesh->lock);
-    return refused;
-}
-
-static const wf_address *address_of(const wf_mesh *mesh, const wf_mesh_party *peer)
-{
-    return &wf_seat_of(mesh->home, peer->rank)->member.address;
 }
 
 int wf_mesh_remaining_rank(const wf_mesh *mesh, int process)
@@ -113,75 +98,9 @@ int wf_mesh_remaining_rank(const wf_mesh *mesh, int process)
     return rank;
 }
 
-/* ---- Canaries ---- */
-
-/* From halfway round, where another host's processes are likeliest. */
-static bool find_keeper(wf_mesh *mesh)
-{
-    for (int step = 0; step < mesh->count; step++) {
-        mesh->keeper = (mesh->own + mesh->count / 2 + step) % mesh->count;
-        if (!mesh->peers[mesh->keeper].lost && !mesh->peers[mesh->keeper].silent)
-            return true;
-    }
-    return false;
-}
-
-static void tell_of_canaries(wf_mesh *mesh, int process)
-{
-    wf_news news = {.about = WF_NEWS_CANARIES, .number = (uint32_t)mesh->keeper};
-    for (int i = 0; i < WF_CANARIES; i++)
-        news.value |= (uint64_t)mesh->canaries[i].port << 16 * i;
-    wf_mesh_tell(mesh, process, &news);
-}
-
-static wf_address canary_of(const wf_mesh *mesh, const wf_mesh_party *peer, size_t index)
-{
-    wf_address address = *address_of(mesh, peer);
-    address.port = wf_seat_of(mesh->home, peer->rank)->canaries[index];
-    return address;
-}
-
-static void hear_of_canaries(wf_mesh *mesh, const wf_mesh_party *peer, const wf_news *news)
-{
-    wf_tripwire *wires = mesh->tripwires + (peer - mesh->peers) * WF_CANARIES;
-    for (size_t i = 0; i < WF_CANARIES; i++) {
-        wf_seat_of(mesh->home, peer->rank)->canaries[i] = (uint16_t)(news->value >> 16 * i);
-        wf_address address = canary_of(mesh, peer, i);
-        if (address.port && news->number == (uint32_t)mesh->own && wires[i].fd < 0)
-            wf_tripwire_lay(&wires[i], &address, mesh->poller);
-    }
-}
-
-/* One that has fallen silent, or whose link has failed, stays so. */
-static bool note_dying(wf_mesh *mesh, uint32_t process)
-{
-    if (process >= (uint32_t)mesh->count)
-        return false;
-    wf_mesh_party *peer = &mesh->peers[process];
-    if (peer->dying || peer->silent ||
-        (peer->lost && !wf_seat_of(mesh->home, peer->rank)->suspected))
-        return false;
-    peer->dying = true;
-    wf_mesh_suspect(mesh, (int)process);
-    return true;
-}
-
-static void hear_tripwire(wf_mesh *mesh, wf_tripwire *wire, uint32_t events)
-{
-    size_t index = (size_t)(wire - mesh->tripwires);
-    wf_news news = {.about = WF_NEWS_DYING, .number = (uint32_t)(index / WF_CANARIES)};
-    const wf_mesh_party *peer = &mesh->peers[news.number];
-    wf_address address = canary_of(mesh, peer, index % WF_CANARIES);
-    if (!wf_tripwire_hear(wire, mesh->poller, events) || mesh->closing || peer->dying ||
-        wf_mesh_remaining_rank(mesh, (int)news.number) < 0 || !is_refused(mesh, &address) ||
-        !note_dying(mesh, news.number))
-        return;
-    wf_mesh_tell_all(mesh, &news);
-}
-
 /* ---- Peers ---- */
 
-static void hear_peer(wf_mesh *mesh, wf_mesh_party *peer)
+void wf_mesh_hear(wf_mesh *mesh, wf_mesh_party *peer)
 {
     wf_news news;
     weft_status status = WEFT_OK;
@@ -189,16 +108,16 @@ static void hear_peer(wf_mesh *mesh, wf_mesh_party *peer)
         if ((status = wf_wire_receive(&peer->wire, &news, sizeof news)) == WEFT_OK) {
             peer->since = mesh->ear.now;
             if (news.about == WF_NEWS_CANARIES)
-                hear_of_canaries(mesh, peer, &news);
+                wf_inquest_hear_canaries(mesh, peer, &news);
             else if (news.about == WF_NEWS_DYING)
-                note_dying(mesh, news.number);
+                wf_inquest_note_dying(mesh, news.number);
             else
                 mesh->take(mesh, (int)(peer - mesh->peers), &news);
         }
     if (status == WEFT_OK || status == WEFT_AGAIN)
         tend(mesh, peer);
     else
-        lose(mesh, peer);
+        wf_mesh_lose(mesh, peer);
 }
 
 /* ---- Callers ---- */
@@ -226,7 +145,7 @@ static void adopt(wf_mesh *mesh, wf_mesh_party *peer, wf_mesh_party *caller)
     wf_wire_queue(&peer->wire, &(wf_news){.about = WF_NEWS_BEAT}, sizeof(wf_news));
     tend(mesh, peer);
     if (!peer->events)
-        lose(mesh, peer);
+        wf_mesh_lose(mesh, peer);
 }
 
 /* A few at a time, so that no queue holds the whole list. */
@@ -331,57 +250,10 @@ static void look_around(wf_mesh *mesh)
         if (!is_awaited(mesh, (uint32_t)process))
             continue;
         probes++;
-        if (is_refused(mesh, address_of(mesh, peer)) || peer->wire.broken)
-            lose(mesh, peer);
+        if (wf_inquest_is_refused(mesh, wf_mesh_address(mesh, peer)) || peer->wire.broken)
+            wf_mesh_lose(mesh, peer);
     }
     look_after(mesh, mesh->live < live ? FIRST_PAUSE : 2 * mesh->pause);
-}
-
-void wf_mesh_suspect(wf_mesh *mesh, int process)
-{
-    wf_seat *seat = wf_seat_of(mesh->home, mesh->peers[process].rank);
-    mesh->suspects += !seat->suspected;
-    seat->suspected = true;
-    mesh->peers[process].since = wf_clock();
-}
-
-/* Ends the wire of a dying process, once nothing more comes. */
-static bool has_said_all(wf_mesh *mesh, wf_mesh_party *peer)
-{
-    bool due = wf_clock() - peer->since >= LAST_WORDS;
-    uint64_t heard = peer->wire.heard_count;
-    if (!peer->lost && peer->wire.fd >= 0)
-        hear_peer(mesh, peer);
-    if (!peer->lost && due && peer->wire.heard_count == heard)
-        lose(mesh, peer);
-    return peer->lost;
-}
-
-static void declare_dead(wf_mesh *mesh, const wf_mesh_party *peer)
-{
-    /* Before the survivors on its host make a new team, whose listeners may get its ports. */
-    pthread_mutex_unlock(&mesh->lock);
-    wf_has_closed_ports(mesh->home, peer->rank);
-    pthread_mutex_lock(&mesh->lock);
-    wf_declare_process(mesh->home, peer->rank, WF_ENDED);
-}
-
-/* A wire may also end through a fault of the link. A dead process's port refuses callers. */
-static void try_suspects(wf_mesh *mesh)
-{
-    for (int process = 0; mesh->suspects && process < mesh->count; process++) {
-        wf_mesh_party *peer = &mesh->peers[process];
-        wf_seat *seat = wf_seat_of(mesh->home, peer->rank);
-        if (!seat->suspected || !has_said_all(mesh, peer))
-            continue;
-        bool last = wf_clock() - peer->since >= CLOSING;
-        if (peer->dying || is_refused(mesh, address_of(mesh, peer)))
-            declare_dead(mesh, peer);
-        else if (!last)
-            continue;
-        seat->suspected = false;
-        mesh->suspects--;
-    }
 }
 
 /* A process that has never spoken has yet to enter, which is the business of the join's vote. */
@@ -423,15 +295,12 @@ void wf_mesh_turn(wf_mesh *mesh)
             let_in(mesh);
         else if ((uintptr_t)other - (uintptr_t)mesh->tripwires <
                  (size_t)mesh->count * WF_CANARIES * sizeof *mesh->tripwires)
-            hear_tripwire(mesh, events[i].data.ptr, events[i].events);
+            wf_inquest_hear_tripwire(mesh, events[i].data.ptr, events[i].events);
         /* An earlier event may have ended it. */
         else if (other->wire.fd >= 0)
-            (other->rank < 0 ? hear_caller : hear_peer)(mesh, other);
+            (other->rank < 0 ? hear_caller : wf_mesh_hear)(mesh, other);
     }
-    try_suspects(mesh);
-    if (!mesh->closing && (mesh->peers[mesh->keeper].lost || mesh->peers[mesh->keeper].silent) &&
-        find_keeper(mesh))
-        tell_of_canaries(mesh, mesh->keeper);
+    wf_inquest_turn(mesh);
     if (mesh->ear.now >= mesh->beat_at)
         beat(mesh);
     if (mesh->ear.now >= mesh->look_at)
@@ -444,9 +313,9 @@ static weft_status call(wf_mesh *mesh, wf_mesh_party *peer)
 {
     const wf_home *home = mesh->home;
     int fd;
-    weft_status status = wf_tcp_connect(address_of(mesh, peer), &fd);
+    weft_status status = wf_tcp_connect(wf_mesh_address(mesh, peer), &fd);
     if (status == WEFT_PEER_LOST) {
-        lose(mesh, peer);
+        wf_mesh_lose(mesh, peer);
         return WEFT_OK;
     }
     WF_TRY(status);
@@ -495,11 +364,7 @@ weft_status wf_mesh_open(wf_mesh *mesh, int rank)
         if (process > mesh->own)
             WF_TRY(call(mesh, &mesh->peers[process]));
     }
-    for (int i = 0; i < WF_CANARIES; i++)
-        wf_canary_start(&mesh->canaries[i], *address_of(mesh, &mesh->peers[mesh->own]));
-    find_keeper(mesh);
-    for (int process = 0; process < mesh->count; process++)
-        tell_of_canaries(mesh, process);
+    wf_inquest_begin(mesh);
     look_after(mesh, FIRST_PAUSE);
     return WEFT_OK;
 }
@@ -520,7 +385,7 @@ void wf_mesh_hang_up(wf_mesh *mesh)
         wf_mesh_flush(mesh, process);
         /* It would not answer. */
         if (peer->silent && !peer->lost)
-            lose(mesh, peer);
+            wf_mesh_lose(mesh, peer);
     }
     eventfd_write(mesh->bell, 1);
 }
