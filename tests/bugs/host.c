@@ -1,15 +1,9 @@
 /* The programs that use the host API. Their lines come from debug information. */
+#include "../harness/try.h"
 #include "stage.h"
 
 #include <sched.h>
 #include <time.h>
-
-#define TRY(call)                   \
-    do {                            \
-        weft_status tried = (call); \
-        if (tried != WEFT_OK)       \
-            return tried;           \
-    } while (0)
 
 #define NOW weft_now()
 #define ME weft_thread()

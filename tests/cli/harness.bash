@@ -7,6 +7,7 @@ export PATH=$here/bin:$PATH WEFT=$build/bin/weft RANK=$build/tests/cli/fake-rank
 unset FAKE_GPUS FAKE_MPS CUDA_MPS_PIPE_DIRECTORY CUDA_MPS_LOG_DIRECTORY
 # Keeps a real driver out of it.
 export CUDA_VISIBLE_DEVICES=
+export LSAN_OPTIONS=suppressions=$here/../harness/leaks.txt:print_suppressions=0
 ulimit -c 0
 patience=15
 # Cases that neither share anything nor race a clock can run side by side.
@@ -99,9 +100,6 @@ refused() {
 }
 
 need_network() {
-    # An endpoint that closes leaks the connections that are half open.
-    echo leak:libfabric.so >leaks
-    export LSAN_OPTIONS=suppressions=$PWD/leaks:print_suppressions=0
     weft bench --cpu --route proxy rate --op notify --seconds 0.0001
     ! grep -qE 'this Weft has no network|the network needs libfabric' err ||
         skip "this build has no network, or this host no libfabric"

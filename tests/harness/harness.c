@@ -24,7 +24,7 @@ static struct outcome {
     char why[640];
 } * outcome;
 
-/* For the leak sanitizer: an endpoint that closes leaks the connections that are half open. */
+/* From leaks.txt, which a program that is run by hand is not given. */
 __attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
 {
     return "leak:libfabric.so";

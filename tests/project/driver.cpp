@@ -5,16 +5,9 @@
 #include <string.h>
 
 #include "gpu/driver.h"
+#include "same.hpp"
 
-#define SAME_VALUE(ours, theirs, value) static_assert((int)(ours) == (int)(theirs), #ours);
-WF_CU_CONSTANTS(SAME_VALUE)
-
-#define SAME_SIZE(ours, theirs) \
-    static_assert(sizeof(ours) == sizeof(theirs) && alignof(ours) == alignof(theirs), #ours)
-#define SAME_FIELD(ours, our_field, theirs, their_field)                        \
-    static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field) && \
-                      sizeof(ours::our_field) == sizeof(theirs().their_field),  \
-                  #ours "." #our_field)
+WF_CU_CONSTANTS(OWN_VALUE)
 
 SAME_SIZE(cu_location, CUmemLocation);
 SAME_FIELD(cu_location, type, CUmemLocation, type);
@@ -47,18 +40,6 @@ SAME_FIELD(cu_launch, stream, CUlaunchConfig, hStream);
 SAME_FIELD(cu_launch, attributes, CUlaunchConfig, attrs);
 /* NOLINTEND(bugprone-sizeof-expression) */
 SAME_FIELD(cu_launch, attribute_count, CUlaunchConfig, numAttrs);
-
-/* Does not compile if the numbers of parameters differ. */
-template <typename... Ours, typename... Theirs>
-constexpr bool same_widths(int (*)(Ours...), CUresult (*)(Theirs...))
-{
-    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the size of a pointer is what is meant. */
-    const bool same[] = {true, (sizeof(Ours) == sizeof(Theirs))...};
-    for (bool each : same)
-        if (!each)
-            return false;
-    return true;
-}
 
 #define SAME_PARAMETERS(name, suffix, parameters) \
     static_assert(same_widths(decltype(wf_driver::name)(), decltype (&cu##name)()), "cu" #name);

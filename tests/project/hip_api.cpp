@@ -15,9 +15,8 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t *, int);
 #endif
 
 #include "gpu/hip_api.h"
+#include "same.hpp"
 
-#define SAME_VALUE(ours, theirs) static_assert((int)(ours) == (int)(theirs), #ours);
-#define OWN_VALUE(ours, theirs, value) SAME_VALUE(ours, theirs)
 WF_HIP_CONSTANTS(OWN_VALUE)
 WF_HIP_SAME_CONSTANTS(SAME_VALUE)
 SAME_VALUE(HIP_VERSION / HIP_MAJOR_STEP, HIP_VERSION_MAJOR)
@@ -25,13 +24,6 @@ SAME_VALUE(HIP_VERSION % HIP_MAJOR_STEP / HIP_MINOR_STEP, HIP_VERSION_MINOR)
 SAME_VALUE(HIP_TYPE_HOST(HIP_VERSION), hipMemoryTypeHost)
 SAME_VALUE(HIP_TYPE_HOST(HIP_VERSION) + 1, hipMemoryTypeDevice)
 SAME_VALUE(HIP_IPC_FLAGS(HIP_VERSION), hipIpcMemLazyEnablePeerAccess)
-
-#define SAME_SIZE(ours, theirs) \
-    static_assert(sizeof(ours) == sizeof(theirs) && alignof(ours) == alignof(theirs), #ours)
-#define SAME_FIELD(ours, our_field, theirs, their_field)                        \
-    static_assert(offsetof(ours, our_field) == offsetof(theirs, their_field) && \
-                      sizeof(ours::our_field) == sizeof(theirs().their_field),  \
-                  #ours "." #our_field)
 
 SAME_SIZE(hip_properties, hipDeviceProp_t);
 SAME_FIELD(hip_properties, name, hipDeviceProp_t, name);
@@ -46,18 +38,6 @@ SAME_FIELD(hip_pointer, device, hipPointerAttribute_t, device);
 SAME_FIELD(hip_pointer, managed, hipPointerAttribute_t, isManaged);
 SAME_SIZE(cu_ipc_handle, hipIpcMemHandle_t);
 static_assert(sizeof(hipUUID) == 16, "hipUUID");
-
-/* Does not compile if the numbers of parameters differ. */
-template <typename... Ours, typename... Theirs>
-constexpr bool same_widths(int (*)(Ours...), hipError_t (*)(Theirs...))
-{
-    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the size of a pointer is what is meant. */
-    const bool same[] = {true, (sizeof(Ours) == sizeof(Theirs))...};
-    for (bool each : same)
-        if (!each)
-            return false;
-    return true;
-}
 
 struct others {
     WF_HIP_FUNCTIONS(WF_CU_MEMBER)

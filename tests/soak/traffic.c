@@ -1,5 +1,6 @@
 /* Traffic in which every word is checked. Places go by the ranks of the first team, so that a lost
  * rank's places are nobody else's. */
+#include "../harness/try.h"
 #include "soak.h"
 
 #include <weft/kernel.h>
@@ -23,13 +24,6 @@ typedef struct layout {
 
 const size_t window_bytes[WINDOW_KINDS] = {sizeof(layout), sizeof(uint64_t[MARK_WORDS]),
                                            sizeof(uint64_t[MARK_WORDS])};
-
-#define TRY(call)                     \
-    do {                              \
-        weft_status status_ = (call); \
-        if (status_ != WEFT_OK)       \
-            return status_;           \
-    } while (0)
 
 static layout *own(const player *p, int kind)
 {

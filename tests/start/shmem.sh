@@ -4,7 +4,6 @@ source "$(dirname "$0")/start.bash"
 isolate
 pe=$build/tests/shmem/shmem-pe
 patience=200
-export LSAN_OPTIONS=suppressions=$here/leaks.txt:print_suppressions=0
 
 # across ARGS...
 across() {

@@ -114,7 +114,7 @@ hosts=1 each=1 master=10.1.0.1
 
 need_mpi() {
     need mpirun
-    export TMPDIR=$PWD LSAN_OPTIONS=suppressions=$here/leaks.txt:print_suppressions=0
+    export TMPDIR=$PWD
     export TSAN_OPTIONS=ignore_noninstrumented_modules=1:${TSAN_OPTIONS-}
 }
 

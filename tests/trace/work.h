@@ -3,6 +3,7 @@
 #ifndef TESTS_TRACE_WORK_H
 #define TESTS_TRACE_WORK_H
 
+#include "../harness/try.h"
 #include "bed.h"
 
 #include <weft/kernel.h>
@@ -14,13 +15,6 @@
 #define WORD 2048U
 #define PACKETS 3072U
 #define NEVER_SLOT 9U
-
-#define TRY(call)                   \
-    do {                            \
-        weft_status tried = (call); \
-        if (tried != WEFT_OK)       \
-            return tried;           \
-    } while (0)
 
 /* Round the ring on the group's channel. Signals come in bursts, so a wait is often ended by
  * another than the latest. */
