@@ -4,56 +4,10 @@
 #include "base/text.h"
 #include "team/verdict.h"
 
-#include <dirent.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #define SECOND_LOOK (100 * WF_MILLISECOND)
 #define MOST_LINES 12
-
-/* As in pthread_join, or at a mutex or a barrier: in a futex with no timeout. */
-static bool is_parked(const char *task)
-{
-    char text[128], *next;
-    wf_read_text(text, sizeof text, "/proc/self/task/%s/syscall", task);
-    bool in_futex = strtol(text, &next, 10) == SYS_futex;
-    unsigned long long argument = 1;
-    for (int i = 0; in_futex && i < 4; i++)
-        argument = strtoull(next, &next, 16);
-    return argument == 0;
-}
-
-static bool is_waiter(const wf_checker *checker, pid_t thread)
-{
-    for (int rank = 0; rank < checker->size; rank++)
-        WF_EACH_WAITER(waiter, checker, rank)
-            if (waiter->thread == thread)
-                return true;
-    return false;
-}
-
-/* Whether no thread of this process could still end a wait. A kernel always could. */
-static bool process_is_stuck(const wf_checker *checker)
-{
-    int unexplained = 0;
-    for (int rank = 0; rank < checker->size; rank++)
-        unexplained -= wf_is_local(checker->team, rank) && wf_is_voting(checker, rank);
-    DIR *tasks = checker->desks ? NULL : opendir("/proc/self/task");
-    if (!tasks)
-        return false;
-    for (const struct dirent *task; (task = readdir(tasks));) {
-        char name[128];
-        pid_t thread = (pid_t)strtol(task->d_name, NULL, 10);
-        wf_read_text(name, sizeof name, "/proc/self/task/%s/comm", task->d_name);
-        unexplained += thread && strncmp(name, "weft-", 5) != 0 && !is_waiter(checker, thread) &&
-                       !is_parked(task->d_name);
-    }
-    closedir(tasks);
-    return unexplained <= 0;
-}
 
 static bool all_wait(const wf_checker *checker)
 {
@@ -73,7 +27,7 @@ static bool all_are_stuck(wf_checker *checker)
 {
     uint64_t now = wf_clock(), events = checker->ledger->events;
     if (checker->stuck_in != events || now - checker->stuck_since >= SECOND_LOOK) {
-        bool stuck = process_is_stuck(checker);
+        bool stuck = wf_process_is_stuck(checker);
         if (stuck && checker->was_stuck && checker->stuck_in == events)
             wf_player_of(checker, checker->rank)->stuck_in = events;
         checker->was_stuck = stuck;

@@ -421,6 +421,10 @@ wf_channel_table wf_watch_of(const wf_checker *checker, int rank, wf_lookout *un
 weft_status wf_trouble_of(const wf_checker *checker, int rank, int peer);
 bool wf_has_failed(const wf_checker *checker);
 
+/* threads.c */
+/* Whether no thread of this process could still end a wait. A kernel always could. */
+bool wf_process_is_stuck(const wf_checker *checker);
+
 /* deadlock.c */
 /* For when no waiter can go on. Reports a deadlock, and aborts the team, if that is sure; or, with
  * `overdue`, if every rank waits or some wait in a cycle. */

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -107,6 +108,20 @@ static void wait_for_a_sleeper(const test_rank *me)
 static void a_thread_that_sleeps_is_no_deadlock(void)
 {
     under_seeds(1, 2, 1, wait_for_a_sleeper);
+}
+
+static void wait_under_a_name_like_a_helper_s(const test_rank *me)
+{
+    /* The first is the main thread's, and new threads inherit the second. */
+    FILE *name = fopen("/proc/self/comm", "w");
+    CHECK(name && fputs("weft-user", name) >= 0 && fclose(name) == 0);
+    CHECK(pthread_setname_np(pthread_self(), "weft-user") == 0);
+    wait_for_a_sleeper(me);
+}
+
+static void a_program_s_name_may_begin_with_weft(void)
+{
+    under_seeds(1, 2, 1, wait_under_a_name_like_a_helper_s);
 }
 
 static void wait_beside_a_sleeper(const test_rank *me)
@@ -424,6 +439,7 @@ int main(int argc, char **argv)
     static const test_case cases[] = {CASE(what_nobody_waits_for_arrives),
                                       CASE(order_that_it_cannot_see_is_no_race),
                                       CASE(a_thread_that_sleeps_is_no_deadlock),
+                                      CASE(a_program_s_name_may_begin_with_weft),
                                       CASE(it_is_one_at_the_timeout),
                                       CASE(a_packet_that_came_and_went_is_missing),
                                       CASE(a_seed_fixes_the_order),
