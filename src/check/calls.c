@@ -294,7 +294,7 @@ void wf_case_close(wf_checker *checker, wf_case *it)
     /* Another thread may have freed them meanwhile. */
     if (!is_live(checker, it)) {
         it->result.status = WEFT_INVALID;
-    } else if (waiter.kind <= WF_FOR_ROOM) {
+    } else if (waiter.kind == WF_FOR_TURN || waiter.kind == WF_FOR_ROOM) {
         issue(checker, it);
     } else if (tallies_of(it) && !waiter.tries) {
         wf_add_to_tally((uint64_t)&tallies_of(it)->waits[it->call.op], wf_clock() - it->since);

@@ -9,12 +9,12 @@
 /* libibverbs comes with it. */
 #define LIBRARY "libmlx5.so.1"
 
-struct wf_verbs wf_verbs;
+wf_verbs_table wf_verbs;
 
 /* It is never unloaded: libibverbs keeps pointers into it. */
 static weft_status load(void)
 {
-#define ENTRY(ours, theirs) {#theirs, offsetof(struct wf_verbs, ours)},
+#define ENTRY(ours, theirs) {#theirs, offsetof(wf_verbs_table, ours)},
     static const wf_symbol symbols[] = {WF_VERBS(ENTRY){0}};
     void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library)

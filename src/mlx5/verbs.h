@@ -36,9 +36,11 @@
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declarator. */
 #define WF_VERB_MEMBER(ours, theirs) __typeof__(theirs) *ours;
-extern struct wf_verbs {
+typedef struct wf_verbs_table {
     WF_VERBS(WF_VERB_MEMBER)
-} wf_verbs;
+} wf_verbs_table;
+
+extern wf_verbs_table wf_verbs;
 
 weft_status wf_verbs_load(void);
 

@@ -112,7 +112,7 @@ static weft_status run(weft_when when, wf_command *command, uint64_t *result, co
     command->fetch = result != NULL;
     command->result = when.ordered ? result : NULL;
     if (on_gpu)
-        WF_TRY(wf_launch(team, when, command, ends[get], ends[!get], &answer));
+        WF_TRY(wf_launch_command(team, when, command, ends[get], ends[!get], &answer));
     else if (wf_is_multicast(call->op))
         answer.status = wf_execute_multicast(weft_thread(), command);
     else

@@ -192,8 +192,8 @@ static weft_status enter(const wf_gpu *gpu, wf_scope *scope)
     return wf_gpu_enter(gpu, scope);
 }
 
-weft_status wf_launch(weft_team *team, weft_when when, wf_command *command, uint64_t to,
-                      uint64_t from, wf_answer *answer)
+weft_status wf_launch_command(weft_team *team, weft_when when, wf_command *command, uint64_t to,
+                              uint64_t from, wf_answer *answer)
 {
     wf_scope scope;
     WF_TRY(enter(team->gpu, &scope));

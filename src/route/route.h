@@ -35,7 +35,7 @@ weft_status wf_launcher_start(weft_team *team);
 void wf_launcher_stop(weft_team *team);
 /* Runs a checked command on the GPU. `to` and `from` are the ends of a copy that a whole grid may
  * do first, or 0. `answer` gets the outcome of a call that is not in a stream. */
-weft_status wf_launch(weft_team *team, weft_when when, struct wf_command *command, uint64_t to,
-                      uint64_t from, wf_answer *answer);
+weft_status wf_launch_command(weft_team *team, weft_when when, struct wf_command *command,
+                              uint64_t to, uint64_t from, wf_answer *answer);
 
 #endif
