@@ -1,4 +1,4 @@
-"""Reads a page of the manual: its code blocks with their markers, links, anchors and inline code."""
+"""Reads a page of the manual: its code blocks and markers, links, anchors and inline code."""
 
 import re
 from dataclasses import dataclass, field
