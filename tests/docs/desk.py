@@ -19,6 +19,7 @@ class Desk:
     def __init__(self, build, home):
         self.build, self.home, self.usages = build, home, {}
         prefix = home / "weft"
+        self.include = f"-I{prefix}/include"
         self.python = shutil.which(os.environ.get("DOCS_PYTHON", "python3"))
         path = [prefix / "bin", *([Path(self.python).parent] if self.python else [])]
         self.environment = {
@@ -28,7 +29,6 @@ class Desk:
             "PKG_CONFIG_PATH": str(prefix / "lib/pkgconfig"),
             "LD_LIBRARY_PATH": str(prefix / "lib"),
             "CMAKE_PREFIX_PATH": str(prefix),
-            "CPATH": str(prefix / "include"),
             "CUDA_VISIBLE_DEVICES": "",
             "OMP_NUM_THREADS": "1",
             "PYTHONDONTWRITEBYTECODE": "1",
@@ -55,7 +55,7 @@ class Desk:
             shutil.copy(self.build / "examples" / example, folder / program)
         # The real Makefile, on the finished build, which saves making another.
         inner = shlex.join(["-C", str(ROOT), f"RELEASE={self.build}"])
-        (folder / "Makefile").write_text(f"demo install:\n\t@$(MAKE) {inner} $@\n")
+        (folder / "Makefile").write_text(f"install:\n\t@$(MAKE) {inner} $@\n")
         return folder
 
     def run(self, folder, command, status=0, **variables):

@@ -9,7 +9,7 @@ import names
 NOT_HERE = re.compile(
     r"""--host|mpirun.*\ -(H|host)|--address|--nnodes|--rdzv|WEFT_ADDRESS|MASTER_ADDR|://|\b\d+(\.\d+){3}\b
     |(?<![\w/.-])(ssh|scp|srun|sbatch|sudo|su|apt|apt-get|dpkg|curl|wget|git|pip3?|docker|gdb)(?!\S)
-    |(?<![\w/.-])make(?!\S)(?!\ (demo(\ ARGS=.*)?|install\ PREFIX=~/\S+)\s*(\#|$))
+    |(?<![\w/.-])make(?!\S)(?!\ install\ PREFIX=~/weft\s*$)
     |tests/(run|deps|lint)|bench/peers/|\.ci/run""",
     re.VERBOSE,
 )

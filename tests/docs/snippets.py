@@ -5,7 +5,7 @@ import re
 import shutil
 
 import shell
-from pages import Missing, Wrong
+from pages import ROOT, Missing, Wrong
 
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Werror"]
 # A fragment shows a call, and not all that is done with its result.
@@ -50,7 +50,8 @@ class Reader:
         source = self.write(block, ".c", translation_unit(block))
         compiler = ["mpicc" if "mpi.h>" in source.read_text() else "cc", "-std=c11", *WARNINGS]
         if block.marked("save") or not is_program(block):
-            self.run([*compiler, *UNUSED, "-iquote", "tests/harness", "-fsyntax-only", source])
+            folders = [self.desk.include, "-iquote", "tests/harness"]
+            self.run([*compiler, *UNUSED, *folders, "-fsyntax-only", source])
             return
         flags = self.run(["pkg-config", "--cflags", "--libs", "weft"]).split()
         self.run([*compiler, "-g", source, *flags, "-pthread", "-o", source.stem])
@@ -58,7 +59,7 @@ class Reader:
 
     def cuda(self, block):
         source = self.write(block, ".cu", translation_unit(block))
-        self.run(["nvcc", "-arch=sm_90", "-ptx", "-Werror", "all-warnings", source])
+        self.run(["nvcc", "-arch=sm_90", "-ptx", "-Werror=all-warnings", self.desk.include, source])
 
     def python(self, block):
         source = self.write(block, ".py", in_context(block) + "\n".join(block.marked("then")))
@@ -76,16 +77,14 @@ class Reader:
         text = in_context(block)
         if "project(" not in text:
             text = f"cmake_minimum_required(VERSION 3.21)\nproject(reader C)\n{text}"
-        if block.marked("skip"):
-            text = f"if(FALSE)\n{text}\nendif()\nproject(reader NONE)\n"
-        elif re.search(r"://|GIT_REPOSITORY", text):
-            raise Wrong("it would fetch something, so it needs a `skip` marker")
         (self.folder / "CMakeLists.txt").write_text(text)
         for name in re.findall(r"\b\w+\.c\b", text):
             if not (self.folder / name).exists():
                 shutil.copy(self.folder / "examples/ring.c", self.folder / name)
-        self.run(["cmake", "-S", ".", "-B", f"line_{block.line}"])
-        self.run(["cmake", "--build", f"line_{block.line}"])
+        # FetchContent takes this checkout, whatever the block names, and fetches nothing.
+        options = [f"-DFETCHCONTENT_SOURCE_DIR_WEFT={ROOT}", "-DFETCHCONTENT_FULLY_DISCONNECTED=ON"]
+        options += ["-DWEFT_CUDA=OFF", "-DWEFT_HIP=OFF"]
+        self.run(["cmake", "-S", ".", "-B", f"line_{block.line}", *options])
 
     def sh(self, block):
         self.run(["bash", "-n", self.write(block, ".sh", block.code)])
@@ -157,7 +156,7 @@ MARKERS = {
     "c": ("context", "inside"),
     "cuda": ("context", "inside"),
     "python": ("context", "then", "skip"),
-    "cmake": ("context", "skip"),
+    "cmake": ("context",),
     "sh": ("context", "skip", "status"),
     "json": (),
     "text": ("output",),
