@@ -5,7 +5,8 @@ import re
 
 from pages import ROOT
 
-NAME = re.compile(r"(?<![\w/.-])(?:weft|WEFT|wf|WF)_\w+")
+NAME = re.compile(r"(?<![\w/.-])(?:weft|WEFT|wf|WF|shmemx)_\w+")
+ATTRIBUTE = re.compile(r"(?:weft|team|window|channel|wt|[A-Z][a-z]+)((?:\.\w{3,})+)(?:\(.*|$)")
 FOLDERS = "bench cli cmake docs examples include python src tests .ci".split()
 PATH = re.compile(rf"(?<![\w/.~$-])(?:{'|'.join(map(re.escape, FOLDERS))})/[\w./*+-]*")
 SOURCE_FILE = re.compile(r"[a-z][\w/*]*\.(?:c|h|cu|cuh|sh|bash|py|pml)")
@@ -26,8 +27,15 @@ def defined():
         top = file.relative_to(ROOT).parts[0]
         if file.suffix != ".md" and (top != "tests" or file.name == "CMakeLists.txt"):
             text = COMMENT.sub("", file.read_text(errors="replace"))
-            names.update(re.findall(r"(?:weft|WEFT|wf|WF)_\w+", text))
+            names.update(re.findall(r"(?:weft|WEFT|wf|WF|shmemx)_\w+", text))
     return names
+
+
+@functools.cache
+def python_words():
+    modules = list((ROOT / "python/weft").rglob("*.py"))
+    text = "".join(module.read_text() for module in modules)
+    return {*re.findall(r"\w+", text), *(module.stem for module in modules)}
 
 
 @functools.cache
@@ -62,6 +70,9 @@ def faults(page):
     for span in page.spans:
         yield from missing_names(span)
         yield from missing_paths(span)
+        if dotted := ATTRIBUTE.match(span):
+            for word in set(dotted[1].split(".")[1:]) - python_words():
+                yield f"the Python package has no {word}"
         if span.startswith("make "):
             yield from missing_targets(re.sub(r'".*?"', "", span).split()[1:])
         elif SOURCE_FILE.fullmatch(span) and span not in made_here:
