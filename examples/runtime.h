@@ -22,11 +22,23 @@
 #define cudaSuccess hipSuccess
 #endif
 
-/* RUN has one block run a KERNEL, and waits for it. */
+/* RUN has one block run a KERNEL, and waits for it. It ends the process if the GPU refuses. */
 #if defined(__CUDACC__) || defined(__HIP__)
+#include <stdio.h>
+#include <stdlib.h>
+
 #define KERNEL __global__
-#define RUN(kernel, ...) (kernel<<<1, 128>>>(__VA_ARGS__), (void)cudaDeviceSynchronize())
+#define RUN(kernel, ...) (kernel<<<1, 128>>>(__VA_ARGS__), await_kernel())
 #define GPU WEFT_GPU(0)
+
+static inline void await_kernel(void)
+{
+    cudaError_t error = cudaGetLastError();
+    if (error || (error = cudaDeviceSynchronize())) {
+        fprintf(stderr, "the kernel failed: %s\n", cudaGetErrorString(error));
+        exit(1);
+    }
+}
 #else
 #define KERNEL
 #define RUN(kernel, ...) kernel(__VA_ARGS__)

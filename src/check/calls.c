@@ -23,6 +23,13 @@ static void watch_cell(wf_checker *checker, const wf_case *it, wf_waiter *waiter
     waiter->kind = WF_FOR_CELL;
     waiter->cell = wf_byte_of(checker, cell);
     waiter->wanted += waiter->compare == WEFT_MORE ? cell->consumed : 0;
+    if (call->op == WEFT_OP_WAIT && call->expected) {
+        waiter->any.first = call->slot;
+        waiter->any.count = (uint32_t)(call->expected - 1);
+        waiter->any.start = (uint32_t)wf_roll_dice(checker, waiter->any.count);
+        waiter->any.cell = waiter->cell;
+        waiter->any.value = call->value;
+    }
 }
 
 static void watch_words(wf_checker *checker, const wf_case *it, wf_waiter *waiter)
@@ -270,8 +277,14 @@ void wf_case_close(wf_checker *checker, wf_case *it)
         !it->condition->holds(it->condition->context, &waiter.seen))
         waiter.status = (weft_status)WF_COME_AGAIN;
     it->result = wf_result_of(waiter.status, waiter.seen);
+    if (waiter.any.count) {
+        it->call.slot = waiter.slot;
+        it->call.value = waiter.wanted;
+    }
     if (waiter.kind > WF_FOR_OTHERS)
         trace(checker, it, true);
+    if (waiter.any.count)
+        it->result.value = waiter.slot;
     if (waiter.kind != WF_FOR_ROOM && waiter.kind != WF_FOR_ORDER)
         wf_lay_ghosts(checker, false);
     if (waiter.shown)

@@ -47,7 +47,10 @@ static void describe_waiter(const wf_checker *checker, const wf_waiter *waiter, 
     if (waiter->peer != WEFT_ANY)
         snprintf(from, sizeof from, "rank %d", waiter->peer);
     wf_text what = wf_name_bytes(waiter->at, waiter->kind == WF_FOR_CHANGE ? waiter->bytes : 8);
-    if (!waiter->at.id)
+    if (waiter->any.count > 1)
+        snprintf(what.bytes, sizeof what.bytes, "signals %u to %u of channel %u", waiter->any.first,
+                 waiter->any.first + waiter->any.count - 1, waiter->deed.channel);
+    else if (!waiter->at.id)
         snprintf(what.bytes, sizeof what.bytes, "%s %u of channel %u",
                  waiter->kind == WF_FOR_MEETING            ? "index"
                  : waiter->deed.op == WEFT_OP_WAIT_COUNTER ? "counter"

@@ -58,10 +58,31 @@ static bool packets_have_come(wf_checker *checker, wf_waiter *waiter)
     return pass_packets(checker, waiter);
 }
 
+static bool choice_has_come(const wf_checker *checker, wf_waiter *waiter, uint32_t index)
+{
+    waiter->slot = waiter->any.first + index;
+    waiter->cell = waiter->any.cell + index * sizeof(wf_cell);
+    const wf_cell *cell = wf_at_byte(checker, waiter->cell);
+    waiter->seen = cell->value;
+    waiter->wanted = waiter->any.value + (waiter->compare == WEFT_MORE ? cell->consumed : 0);
+    return wf_satisfies(waiter->seen, waiter->compare, waiter->wanted);
+}
+
+/* Leaves the waiter at the slot that has come, or else at the first. */
+static bool any_has_come(const wf_checker *checker, wf_waiter *waiter)
+{
+    for (uint32_t i = 0; i < waiter->any.count; i++)
+        if (choice_has_come(checker, waiter, (waiter->any.start + i) % waiter->any.count))
+            return true;
+    return choice_has_come(checker, waiter, 0);
+}
+
 bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter)
 {
     switch (waiter->kind) {
     case WF_FOR_CELL:
+        if (waiter->any.count)
+            return any_has_come(checker, waiter);
         waiter->seen = ((const wf_cell *)wf_at_byte(checker, waiter->cell))->value;
         return wf_satisfies(waiter->seen, waiter->compare, waiter->wanted);
     case WF_FOR_WORD:
@@ -80,6 +101,8 @@ bool wf_gate_is_open(wf_checker *checker, wf_waiter *waiter)
 
 static bool helps(const wf_flight *flight, const wf_waiter *waiter)
 {
+    if (waiter->any.count)
+        return flight->cell - waiter->any.cell < waiter->any.count * sizeof(wf_cell);
     if (waiter->kind == WF_FOR_CELL)
         return flight->cell == waiter->cell || flight->counter == waiter->cell;
     return wf_will_write(flight, waiter->at, waiter->bytes, NULL);

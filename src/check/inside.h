@@ -103,6 +103,11 @@ typedef struct wf_waiter {
     uint64_t wanted, seen;
     uint64_t cell;   /* or the rank's wf_arrival */
     uint64_t stride; /* to the next rank's */
+    /* A wait for any of several slots moves `slot`, `cell` and `wanted` among them. */
+    struct {
+        uint32_t first, count, start;
+        uint64_t cell, value;
+    } any;
     wf_locus at;
     uint64_t bytes;
     uint64_t passed; /* bytes of packets before `at` */

@@ -196,7 +196,7 @@ int weft_team_should_shrink(const weft_team *team)
     for (int rank = 0; rank < team->size; rank++)
         if (wf_health_of(team, rank) != WEFT_ALIVE)
             return true;
-    return false;
+    return wf_has_heard_of_loss(team);
 }
 
 weft_status(weft_team_shrink)(weft_team *team, const weft_shrink_options *options, weft_team **next,

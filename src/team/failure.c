@@ -70,6 +70,19 @@ void wf_note_loss(weft_team *team, int peer, const char *reason)
     wf_latch_loss(team, peer);
 }
 
+bool wf_has_heard_of_loss(const weft_team *team)
+{
+    const wf_state *state = wf_state_of(team->home, team->rank);
+    bool heard = team->heard_of_loss;
+    for (int side = 0; side < 2; side++) {
+        weft_report report;
+        uint32_t rule;
+        heard |= wf_read_record(&state->failure[side], side, &report, &rule) &&
+                 report.status == WEFT_PEER_LOST;
+    }
+    return heard;
+}
+
 weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out)
 {
     WF_TRY(wf_need(team, "the team"));

@@ -63,6 +63,7 @@ struct weft_team {
     _Atomic bool has_no_mlx5;       /* it was preferred, and could not be opened */
     char no_mlx5[WF_MESSAGE_BYTES]; /* why */
     _Atomic bool networked;         /* it has opened the network */
+    _Atomic bool heard_of_loss;     /* in a vote, maybe before this process has noticed it */
     _Atomic bool superseded;        /* by one that a shrink made */
     bool inherited;                 /* this is a forked child's copy */
     _Atomic uint32_t aborters;      /* threads in weft_team_abort */
@@ -200,6 +201,8 @@ void wf_latch_loss(const weft_team *team, int peer);
 bool wf_loss_is_latched(const weft_team *team, int peer);
 /* The same, and keeps the first reason. */
 void wf_note_loss(weft_team *team, int peer, const char *reason);
+/* Whether a vote or an operation has failed for a lost rank, if only on a peer's word. */
+bool wf_has_heard_of_loss(const weft_team *team);
 /* As weft_team_status. `with_waits` adds wf_say_waits to a timeout. */
 weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out);
 /* Whether that is a wait's. Keeps this thread's message. */

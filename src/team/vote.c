@@ -176,8 +176,8 @@ static weft_status count(const weft_team *team)
     return WEFT_OK;
 }
 
-weft_status wf_vote(weft_team *team, const char *step, weft_status status, const void *payload,
-                    size_t bytes)
+static weft_status vote(weft_team *team, const char *step, weft_status status, const void *payload,
+                        size_t bytes)
 {
     /* After a broken round, a slow rank may still be reading the ballots before it. */
     WF_TRY(wf_check_broken(team));
@@ -197,6 +197,15 @@ weft_status wf_vote(weft_team *team, const char *step, weft_status status, const
     WF_TRY(await_verdict(team));
     wf_show_order(team);
     return count(team);
+}
+
+weft_status wf_vote(weft_team *team, const char *step, weft_status status, const void *payload,
+                    size_t bytes)
+{
+    status = vote(team, step, status, payload, bytes);
+    if (status == WEFT_PEER_LOST)
+        team->heard_of_loss = true;
+    return status;
 }
 
 void wf_end_collective(weft_team *team, weft_status status)

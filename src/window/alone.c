@@ -34,6 +34,11 @@ static weft_status allocate(weft_memory kind, int choice, size_t bytes, void **b
     WF_TRY(wf_check_size("an allocation", bytes));
     wf_gpu *gpu;
     WF_TRY(wf_gpu_open(kind == WEFT_MEMORY_HOST ? WEFT_GPU_NONE : choice, &gpu));
+    /* A kernel would fault on the plain memory that a host without GPUs gets. */
+    if (kind == WEFT_MEMORY_PINNED && !gpu && choice == WEFT_GPU_CURRENT &&
+        wf_driver_start() == WEFT_OK)
+        return wf_fail(WEFT_INVALID, "this thread has no current GPU; call cudaSetDevice, or pass "
+                                     "WEFT_GPU(n) or WEFT_GPU_NONE");
     allocation *entry = calloc(1, sizeof *entry);
     weft_status status = entry ? fill(&entry->memory, kind, gpu, bytes) : wf_no_memory();
     wf_gpu_release(gpu);

@@ -140,6 +140,26 @@ static void it_is_one_at_the_timeout(void)
     under_seeds(1, 1, 1, wait_beside_a_sleeper);
 }
 
+static void wait_for_any_in_vain(const test_rank *me)
+{
+    bed b = make_bed(me, WEFT_GPU_NONE, 0.3, NULL);
+    uint32_t slot = 0;
+    catch_reports();
+    /* What is on its way counts, however short the deadline. */
+    for (uint32_t turn = 0; turn < 30; turn++) {
+        CHECK_OK(weft_notify(G, b.ch, 0, weft_signal_add(1 + turn % 3, 1)));
+        CHECK_OK(weft_wait_any(G, b.ch, 1, 3, WEFT_MORE, 1, &slot, weft_within(1e-6)));
+        CHECK_EQ(slot, 1 + turn % 3);
+    }
+    CHECK(weft_wait_any(G, b.ch, 1, 3, WEFT_MORE, 1, &slot) != WEFT_OK);
+    exit_if_reported("deadlock", "rank 0's wait at", "signals 1 to 3 of channel 0", NULL);
+}
+
+static void so_is_a_wait_for_any_signal(void)
+{
+    under_seeds(2, 1, 1, wait_for_any_in_vain);
+}
+
 /* The thread sanitizer has a thread that might end a wait, and so has qemu, which runs the Arm
  * build. There a deadlock may show only at the timeout. */
 static bool has_a_foreign_thread(void)
@@ -441,6 +461,7 @@ int main(int argc, char **argv)
                                       CASE(a_thread_that_sleeps_is_no_deadlock),
                                       CASE(a_program_s_name_may_begin_with_weft),
                                       CASE(it_is_one_at_the_timeout),
+                                      CASE(so_is_a_wait_for_any_signal),
                                       CASE(a_packet_that_came_and_went_is_missing),
                                       CASE(a_seed_fixes_the_order),
                                       CASE(memory_that_cannot_be_shared_needs_no_network),

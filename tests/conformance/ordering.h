@@ -95,6 +95,14 @@ WEFT_FN void a_wait_for_any_signal_names_the_one_that_came(const stage *s)
     OK(try_any(s, s->ch, 0, SIGNALS, WEFT_EQ, 8, WF_NULL, 0));
     OK(try_any(s, s->ch, 5, 3, WEFT_GE, 1, &slot, 0));
     EXPECT_EQ(slot, 5);
+
+    /* Two that stay ready both get their turn. */
+    came = 0;
+    for (int tries = 0; tries < 200 && came != (1U << 1 | 1U << 5); tries++) {
+        OK(try_any(s, s->ch, 0, SIGNALS, WEFT_EQ, 1, &slot, 0));
+        came |= 1U << slot % 32;
+    }
+    EXPECT_EQ(came, 1U << 1 | 1U << 5);
 }
 
 /* One way to say that the data of a round is there. */

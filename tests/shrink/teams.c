@@ -66,6 +66,27 @@ static void tell_shrinks_from_aborts(const test_rank *me)
     weft_team_leave(m.team);
 }
 
+/* Between hosts, the chair's verdict can come before a rank has noticed the loss itself. */
+static void hear_of_a_loss(const test_rank *me)
+{
+    weft_team *team = test_join(me, WEFT_GPU_NONE, 0);
+    CHECK_OK(weft_team_meet(team));
+    if (me->rank == 2) {
+        test_sleep(0.02);
+        vanish();
+    }
+    CHECK_EQ(weft_team_meet(team), WEFT_PEER_LOST);
+    CHECK(weft_team_should_shrink(team));
+    test_sleep(0.05);
+    weft_team_leave(team);
+}
+
+static void a_loss_calls_for_a_shrink_at_once(void)
+{
+    for (int round = 0; round < 8; round++)
+        run_spread(6, 6, 1, hear_of_a_loss);
+}
+
 static void a_peers_shrink_calls_for_one_and_an_abort_does_not(void)
 {
     run_ranks(2, 1, tell_shrinks_from_aborts);
@@ -293,6 +314,7 @@ int main(int argc, char **argv)
     static const test_case cases[] = {CASE(survivors_go_on_without_a_dead_process),
                                       CASE(so_they_do_across_hosts),
                                       CASE(so_they_do_by_proxy),
+                                      CASE(a_loss_calls_for_a_shrink_at_once),
                                       CASE(a_peers_shrink_calls_for_one_and_an_abort_does_not),
                                       CASE(ranks_that_leave_count_against_no_quorum),
                                       CASE(a_shrink_mends_an_aborted_team_and_ends_its_waits),

@@ -157,7 +157,7 @@ WF_FN bool wf_multicasts_data(weft_op op)
 }
 
 /* The rules that involve no window. For packets, `expected` says whether the data is not null; for
- * a wait, that it is for any of no slots. */
+ * a wait for any of several slots, it is 1 more than their count. */
 WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
 {
     const wf_channel_table *table = wf_table(call->ch);
@@ -186,8 +186,9 @@ WF_FN void wf_check_plain(wf_verdict *verdict, const wf_call *call)
         wf_require(verdict, call->value != 0, WF_RULE_EPOCH, 0, 0);
         wf_require(verdict, call->expected || !call->bytes, WF_RULE_POINTER, 0, 0);
     } else if (op == WEFT_OP_WAIT || op == WEFT_OP_SIGNAL_RESET) {
-        wf_require(verdict, !call->expected, WF_RULE_NO_SLOT, 0, 0);
-        wf_require_below(verdict, WF_RULE_SIGNAL, call->slot, table->signals);
+        wf_require(verdict, call->expected != 1, WF_RULE_NO_SLOT, 0, 0);
+        wf_require_below(verdict, WF_RULE_SIGNAL,
+                         call->slot + (call->expected ? call->expected - 2 : 0), table->signals);
     } else if (op == WEFT_OP_WAIT_COUNTER || op == WEFT_OP_COUNTER_RESET) {
         wf_require_below(verdict, WF_RULE_COUNTER, call->slot, table->counters);
     } else if (wf_meets(op)) {

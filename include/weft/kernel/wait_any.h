@@ -7,7 +7,7 @@
 typedef struct wf_slots {
     wf_vigil vigil; /* on the slot that was looked at last */
     uint64_t value;
-    uint32_t first, count, slot;
+    uint32_t first, count, start, slot;
 } wf_slots;
 
 WF_FN void wf_look_at(wf_slots *slots, uint32_t slot)
@@ -22,15 +22,18 @@ WF_FN void wf_look_at(wf_slots *slots, uint32_t slot)
         vigil->wanted += wf_load_own(vigil->table->consumed + (uint64_t)slot * 8);
 }
 
-/* Backwards, so that a report names the first slot. */
+/* Looks at all of them, from the one before `start` backwards. */
 WF_FN bool wf_any_has_come(wf_slots *slots)
 {
     WF_NO_UNROLL
     for (uint32_t left = slots->count; left > 0; left--) {
-        wf_look_at(slots, slots->first + left - 1);
+        const uint32_t index = slots->start + left - 1;
+        wf_look_at(slots, slots->first + (index < slots->count ? index : index - slots->count));
         if (wf_has_come(&slots->vigil))
             return true;
     }
+    /* The next look ends at the first slot, which a report then names. */
+    slots->start = 0;
     return false;
 }
 
@@ -38,6 +41,8 @@ WF_COLD void wf_stay_awake_for_any(wf_slots *slots)
 {
     wf_vigil *vigil = &slots->vigil;
     wf_wake_up(vigil);
+    /* The clock picks among those that are ready, so that a busy slot starves no other. */
+    slots->start = (uint32_t)((vigil->start * 0x9e3779b97f4a7c15U >> 32) * slots->count >> 32);
     WF_NO_UNROLL
     while (wf_goes_on(vigil, wf_any_has_come(slots)))
         wf_take_turn(vigil);
@@ -46,61 +51,25 @@ WF_COLD void wf_stay_awake_for_any(wf_slots *slots)
         wf_store_own(vigil->table->consumed + (uint64_t)slots->slot * 8, vigil->wanted);
 }
 
-/* Only the checker knows its signals, so the group tries each in turn. The first try, of the last
- * slot, also refuses bad arguments. */
-WF_COLD weft_status wf_try_each(weft_group g, weft_channel ch, wf_slots *slots,
-                                weft_compare compare, weft_flags flags, const char *site)
-{
-    wf_vigil *vigil = &slots->vigil;
-    wf_call call = wf_call_of(WEFT_OP_WAIT, ch, WEFT_ANY, flags | WEFT_TRY, site);
-    call.expected = slots->count == 0;
-    WF_NO_UNROLL
-    for (bool is_awake = false;; is_awake = true) {
-        weft_status status;
-        uint32_t left = slots->count;
-        WF_NO_UNROLL
-        do {
-            const uint64_t slot = (uint64_t)slots->first + left - 1;
-            slots->slot = slot >> 32 ? ~0U : (uint32_t)slot;
-            status = wf_refuse_wait(g, call, slots->slot, compare, slots->value, &vigil->seen);
-        } while (status == WEFT_AGAIN && --left > 0);
-        if (wf_leads(g) && status == WEFT_AGAIN && !is_awake) {
-            wf_vigil_begin(vigil, ch, 0, wf_what(WEFT_OP_WAIT, compare, slots->first, WEFT_ANY),
-                           slots->value, flags, site);
-            wf_wake_up(vigil);
-        }
-        bool goes_on = false;
-        if (wf_leads(g) && (is_awake || status == WEFT_AGAIN)) {
-            /* A try that has failed has been reported. */
-            goes_on = wf_goes_on(vigil, status != WEFT_AGAIN);
-            if (goes_on)
-                wf_idle(vigil->table, vigil->waited);
-            else
-                wf_end_vigil(vigil);
-        }
-        if (status != WEFT_AGAIN)
-            return status;
-        status = wf_agree(g, wf_leads(g) && !goes_on ? vigil->status : WEFT_OK);
-        if (status != WEFT_OK)
-            return status;
-    }
-}
-
 WF_FN weft_status wf_wait_any(weft_group g, weft_channel ch, uint32_t first, uint32_t count,
                               weft_compare compare, uint64_t value, uint32_t *slot,
                               weft_flags flags, const char *site)
 {
     const uint32_t last = first + count - 1;
     const bool ok = count > 0 && last >= first && (uint32_t)compare <= WEFT_MORE;
-    wf_slots slots;
-    slots.value = value;
-    slots.first = slots.slot = first;
-    slots.count = count;
     weft_status status = WEFT_OK;
+    uint64_t came = first;
     if (WF_UNLIKELY(!wf_own_cell(ch, false, last, wf_may_wait(ch, WEFT_ANY, flags, ok)))) {
-        status = wf_try_each(g, ch, &slots, compare, flags, site);
+        wf_call call = wf_call_of(WEFT_OP_WAIT, ch, WEFT_ANY, flags, site);
+        call.expected = (uint64_t)count + 1;
+        /* The checker answers with the slot, in place of its value. */
+        status = wf_refuse_wait(g, call, first, compare, value, &came);
     } else {
         if (wf_leads(g)) {
+            wf_slots slots;
+            slots.value = value;
+            slots.first = first;
+            slots.count = count;
             wf_vigil_begin(&slots.vigil, ch, 0, wf_what(WEFT_OP_WAIT, compare, first, WEFT_ANY), 0,
                            flags, site);
             wf_look_at(&slots, first);
@@ -108,12 +77,15 @@ WF_FN weft_status wf_wait_any(weft_group g, weft_channel ch, uint32_t first, uin
             wf_stay_awake_for_any(&slots);
             wf_observe_if(&slots.vigil, 0);
             status = slots.vigil.status;
+            came = slots.slot;
         }
         /* The sync in here hands the leader's acquire to the others. */
         status = wf_agree(g, status);
+        if (slot)
+            came = wf_share(g, came);
     }
     if (slot && status == WEFT_OK)
-        *slot = (uint32_t)wf_share(g, slots.slot);
+        *slot = (uint32_t)came;
     return status;
 }
 
