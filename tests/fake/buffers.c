@@ -3,6 +3,7 @@
 #include "memory/mapping.h"
 
 #include <dlfcn.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -312,11 +313,24 @@ IN(a_child_leaves_its_parents_buffers_alone, MAPPED)
     }
 }
 
+static void *allocate_without_a_context(void *unused)
+{
+    weft_buffer *none;
+    void *base;
+    CHECK_FAILS(weft_buffer_alloc(8, NULL, &none), WEFT_INVALID, "no current GPU");
+    CHECK_FAILS(weft_memory_alloc(WEFT_MEMORY_PINNED, WEFT_GPU_CURRENT, 8, &base), WEFT_INVALID,
+                "no current GPU");
+    return unused;
+}
+
 IN(bad_calls_are_named, MAPPED)
 {
     weft_buffer *buffer = buffer_of(100, 0), *none;
     weft_buffer_info info = {.struct_size = 8};
     char data[8];
+    pthread_t fresh;
+    CHECK(pthread_create(&fresh, NULL, allocate_without_a_context, NULL) == 0);
+    CHECK(pthread_join(fresh, NULL) == 0);
     CHECK_FAILS(weft_buffer_alloc(0, NULL, &none), WEFT_INVALID, "buffer_alloc: a buffer has 1 to");
     CHECK_FAILS(weft_buffer_alloc(SIZE_MAX, NULL, &none), WEFT_INVALID, "a buffer has 1 to");
     CHECK_FAILS(weft_buffer_alloc((size_t)1 << 55, NULL, &none), WEFT_NO_MEMORY, "cannot allocate");
