@@ -13,15 +13,19 @@
 #include "weft/shmem/device.h"
 
 #if !defined(__CUDACC_RTC__)
+/* In place of a CUDA device: the device heap is host memory, for CPU threads. */
 #define SHMEMX_CPU (-1)
 
-/* Collective. Makes the device heap, of `size` bytes on CUDA device `device` or SHMEMX_CPU, with so
- * many contexts. Returns 0 on all PEs, or else weft_last_error() says why not. */
+/* Collective. Makes the device heap, of `size` zeroed bytes on CUDA device `device` or SHMEMX_CPU,
+ * with so many contexts. Returns 0 on all PEs, or else weft_last_error says why not. */
 WF_SH_API int shmemx_heap_create(int device, size_t size, int contexts);
-/* Collective, once the PE's kernels have ended. shmem_finalize does it too. */
+/* Collective. Frees the device heap, once the PE's kernels have ended. `shmem_finalize` does it
+ * too. */
 WF_SH_API void shmemx_heap_destroy(void);
-/* As shmem_malloc and shmem_free. They wait for no kernel. Blocks are aligned to 256 bytes. */
+/* Collective. As `shmem_malloc`, in the device heap. It waits for no kernel. Blocks are aligned to
+ * 256 bytes, and the host's `shmem_` calls do not take them. */
 WF_SH_API void *shmemx_malloc(size_t size);
+/* Collective. Frees a block of shmemx_malloc. It waits for no kernel. */
 WF_SH_API void shmemx_free(void *ptr);
 /* The first context, for kernels. shmemx_ctx_at gives the others. */
 WF_SH_API shmemx_ctx_t shmemx_ctx_get(void);

@@ -12,8 +12,9 @@ static inline int wf_mpi_all_gather(void *communicator, const void *mine, void *
                          *(MPI_Comm *)communicator);
 }
 
-/* Collective over an intra-communicator, between MPI_Init and MPI_Finalize. Ranks keep their
- * numbers, and the team may outlive both. The timeout does not bound MPI's own all-gather. */
+/* Joins the ranks of an intra-communicator, which all make the call, between `MPI_Init` and
+ * `MPI_Finalize`. Ranks keep their numbers, and the team may outlive both the communicator and MPI.
+ * The timeout does not bound MPI's own all-gather. */
 static inline weft_status weft_team_join_mpi(MPI_Comm communicator,
                                              const weft_team_options *options, weft_team **team)
 {

@@ -4,18 +4,26 @@
 
 #include "kernel/compiler.h"
 
+/* ---- Versions ---- */
+
+/* These are the parts of the headers' version. */
 #define WEFT_VERSION_MAJOR 1
 #define WEFT_VERSION_MINOR 0
 #define WEFT_VERSION_PATCH 0
+/* The headers' version as one number, such as 10000 for 1.0.0. weft_version gives the library's. */
 #define WEFT_VERSION (WEFT_VERSION_MAJOR * 10000 + WEFT_VERSION_MINOR * 100 + WEFT_VERSION_PATCH)
-/* The layout of the tables that handles point at. */
+/* The version of the tables that handles point at. Kernels inline their layout, so the library
+ * checks this when it makes channels. */
 #define WEFT_LAYOUT 1
 
+/* ---- Statuses and other enumerations ---- */
+
+/* What a call returns. */
 typedef enum weft_status {
-    WEFT_OK = 0,
-    WEFT_AGAIN,         /* WEFT_TRY: not there yet */
+    WEFT_OK = 0,        /* success */
+    WEFT_AGAIN,         /* not there yet, as with WEFT_TRY; this is no failure */
     WEFT_TIMEOUT,       /* a deadline passed */
-    WEFT_PEER_LOST,     /* a rank that was needed has left or died */
+    WEFT_PEER_LOST,     /* a rank that was needed has left, died or fallen silent */
     WEFT_ABORTED,       /* the team was aborted */
     WEFT_INVALID,       /* a bad argument or handle */
     WEFT_BAD_RANK,      /* no such rank in the team */
@@ -32,6 +40,7 @@ typedef enum weft_status {
     WEFT_NO_QUORUM      /* weft_team_shrink: the ranks out of reach may be going on instead */
 } weft_status;
 
+/* How one rank reaches another's window. It never changes what a program means. */
 typedef enum weft_route {
     WEFT_ROUTE_NONE = 0, /* a bad handle or rank */
     WEFT_ROUTE_DIRECT,   /* loads, stores and atomics on mapped memory */
@@ -67,28 +76,30 @@ typedef enum weft_op {
     WEFT_OP_QUEUE       /* a wait for a channel's own queue */
 } weft_op;
 
-/* What a wait waits for. Order is by signed distance, so it holds across wrap-around. */
+/* What a wait waits for: how the word must compare with the wait's `value`. Order is by signed
+ * distance, so it holds across wrap-around. */
 typedef enum weft_compare {
-    WEFT_EQ = 0,
-    WEFT_NE,
-    WEFT_GE,
-    WEFT_GT,
-    WEFT_LE,
-    WEFT_LT,
-    WEFT_MORE /* `value` more than earlier WEFT_MORE waits have consumed */
+    WEFT_EQ = 0, /* equal */
+    WEFT_NE,     /* not equal */
+    WEFT_GE,     /* the word is at least `value` */
+    WEFT_GT,     /* it is greater */
+    WEFT_LE,     /* it is at most `value` */
+    WEFT_LT,     /* it is less */
+    WEFT_MORE    /* it has `value` more than earlier WEFT_MORE waits have consumed */
 } weft_compare;
 
-/* An atomic and a reduction have the same value only if they do the same, so one in the place of
- * the other is either right or refused. */
+/* What an atomic does to its word. One of these and a weft_reduction have the same value only if
+ * they do the same, so one in the place of the other is either right or refused. */
 typedef enum weft_atomic {
-    WEFT_ADD = 0,
-    WEFT_AND = 3,
-    WEFT_OR,
-    WEFT_XOR,
-    WEFT_SWAP = 64
+    WEFT_ADD = 0,  /* adds `value`, and wraps */
+    WEFT_AND = 3,  /* bitwise and */
+    WEFT_OR,       /* bitwise or */
+    WEFT_XOR,      /* bitwise exclusive or */
+    WEFT_SWAP = 64 /* replaces the word with `value` */
 } weft_atomic;
 
-/* The elements of a reduction. */
+/* The type of an element: an unsigned or signed integer, or a float, of so many bits. Integers of 8
+ * and 16 bits are for collectives alone. Collectives move 8-bit floats, and do not reduce them. */
 typedef enum weft_type {
     WEFT_U32 = 0,
     WEFT_I32,
@@ -100,12 +111,13 @@ typedef enum weft_type {
     WEFT_F64,
     WEFT_F8_E4M3,
     WEFT_F8_E5M2,
-    WEFT_U8, /* these four are for collectives alone */
+    WEFT_U8,
     WEFT_I8,
     WEFT_U16,
     WEFT_I16
 } weft_type;
 
+/* How elements are combined. The bitwise reductions are for integers. */
 typedef enum weft_reduction {
     WEFT_SUM = 0,
     WEFT_MIN,
@@ -113,28 +125,34 @@ typedef enum weft_reduction {
     WEFT_BIT_AND,
     WEFT_BIT_OR,
     WEFT_BIT_XOR,
-    WEFT_PRODUCT, /* these two are for collectives alone */
-    WEFT_AVERAGE
+    WEFT_PRODUCT, /* for collectives alone */
+    WEFT_AVERAGE  /* for collectives alone; of integers, it is rounded towards zero */
 } weft_reduction;
 
-/* In place of a rank: the wait depends on no rank in particular. */
+/* In place of a wait's `peer`: it depends on no rank in particular, so no rank's loss ends it. */
 #define WEFT_ANY (-1)
 
-/* Handles are passed by value. All zero is the null handle, which every operation refuses. */
+/* ---- Handles, signals and flags ---- */
+
+/* A handle to a channel, for one rank and one side, from weft_channels_get. Like all handles it is
+ * passed by value, and all zero is the null handle, which every operation refuses. Its fields are
+ * the library's. */
 typedef struct weft_channel {
     const void *table;
     uint64_t id;
 } weft_channel;
 
+/* A handle to a window, for one rank and one side, from weft_window_view. Its fields are the
+ * library's. */
 typedef struct weft_view {
     const void *table;
     uint64_t id;
 } weft_view;
 
-/* An offset in a window. The operation says on which rank. */
+/* A place in a window, from weft_at. The operation says on which rank. */
 typedef struct weft_ref {
-    weft_view view;
-    uint64_t offset;
+    weft_view view;  /* the window */
+    uint64_t offset; /* in bytes */
 } weft_ref;
 
 enum {
@@ -143,32 +161,43 @@ enum {
     WF_SIGNAL_WORD = 4 /* `at` is a word of a window; otherwise `at.offset` is a slot */
 };
 
-/* Made by weft_signal_add and its kin. */
+/* Describes an update of a 64-bit word at an operation's target, which happens once the operation's
+ * data is visible there. Making one sends nothing: pass it to weft_put, weft_notify or the like. A
+ * signal is strong unless the call has WEFT_WEAK: it also shows all that this rank did earlier to
+ * that rank, on the channel or by plain stores. Its fields are the library's. */
 typedef struct weft_signal {
     weft_ref at;
     uint64_t value;
     uint64_t how;
 } weft_signal;
 
-/* Flags combine with `|`. Zero is the default. */
+/* An operation's options, combined with `|`. Zero is the default. */
 typedef uint64_t weft_flags;
-#define WEFT_WEAK ((weft_flags)1)          /* the signal shows only its own put */
-#define WEFT_SINGLE_WRITER ((weft_flags)2) /* no other rank or side updates this word */
-#define WEFT_TRY ((weft_flags)4)           /* do not wait for a peer: return WEFT_AGAIN */
-#define WEFT_UNFENCED ((weft_flags)8)      /* the caller places weft_multicast_fence */
+/* Flag: the signal shows only its own put, and nothing earlier. */
+#define WEFT_WEAK ((weft_flags)1)
+/* Flag: no other rank or side updates this word, so an atomic, a reduce or a window signal need not
+ * go through the window's agent. */
+#define WEFT_SINGLE_WRITER ((weft_flags)2)
+/* Flag: a wait, sync or barrier returns WEFT_AGAIN in place of waiting for a peer. This is the way
+ * to poll. A short weft_within is not, since a timeout is a failure, and is latched. */
+#define WEFT_TRY ((weft_flags)4)
+/* Flag: a multicast operation leaves weft_multicast_fence to the caller. */
+#define WEFT_UNFENCED ((weft_flags)8)
+
 #define WF_FLAGS_UNKNOWN ((weft_flags)0xf0)
 #define WF_COUNTER_SHIFT 8
 #define WF_COUNTER_MASK 0xffffU
 #define WF_DEADLINE_SHIFT 24
 
-/* Flag: add one to this counter once the operation's local memory may be reused. */
+/* Flag: adds one to this counter of the channel once a put's source may be reused, or a get has
+ * landed. weft_wait_counter waits for it. */
 WF_FN weft_flags weft_counting(uint32_t counter)
 {
     return (weft_flags)(counter < WF_COUNTER_MASK ? counter + 1 : WF_COUNTER_MASK)
            << WF_COUNTER_SHIFT;
 }
 
-/* Flag: this call's own deadline, from a microsecond to 11 days. */
+/* Flag: this call's own deadline, from a microsecond to 11 days, in place of the team's timeout. */
 WF_FN weft_flags weft_within(double seconds)
 {
     double micros = seconds * 1e6;
@@ -176,6 +205,7 @@ WF_FN weft_flags weft_within(double seconds)
     return (weft_flags)(micros < 1e12 ? micros : 1e12) << WF_DEADLINE_SHIFT;
 }
 
+/* The place `offset` bytes into a window. The operation that takes it checks the bounds. */
 WF_FN weft_ref weft_at(weft_view view, uint64_t offset)
 {
     weft_ref ref = {view, offset};
@@ -194,40 +224,45 @@ WF_FN weft_ref wf_nowhere(uint64_t offset)
     return weft_at(none, offset);
 }
 
+/* For an operation that is to send no signal. */
 WF_FN weft_signal weft_no_signal(void)
 {
     return wf_signal(0, wf_nowhere(0), 0);
 }
 
-/* Signals on a slot of the channel. */
+/* Describes a signal that adds `value` to a slot of the channel; it sends nothing. A slot is one
+ * word on each rank, which all senders share: to tell them apart, give each a slot. */
 WF_FN weft_signal weft_signal_add(uint32_t slot, uint64_t value)
 {
     return wf_signal(WF_SIGNAL_ADD, wf_nowhere(slot), value);
 }
 
+/* Describes a signal that sets a slot to `value`. It must not race another update of that slot. */
 WF_FN weft_signal weft_signal_set(uint32_t slot, uint64_t value)
 {
     return wf_signal(WF_SIGNAL_SET, wf_nowhere(slot), value);
 }
 
-/* Signals on an aligned 64-bit word of a window or its pad. */
+/* Describes a signal that adds `value` to an aligned 64-bit word of a window or its pad. */
 WF_FN weft_signal weft_signal_add_at(weft_ref word, uint64_t value)
 {
     return wf_signal(WF_SIGNAL_ADD | WF_SIGNAL_WORD, word, value);
 }
 
+/* Describes a signal that sets such a word to `value`. It must not race another update of it. */
 WF_FN weft_signal weft_signal_set_at(weft_ref word, uint64_t value)
 {
     return wf_signal(WF_SIGNAL_SET | WF_SIGNAL_WORD, word, value);
 }
 
-/* The window memory that `bytes` of data take as packets. */
+/* The window memory that `bytes` of data take as packets: 8 bytes for every 4, rounded up. */
 WF_FN uint64_t weft_packet_bytes(uint64_t bytes)
 {
     return bytes >> 62 ? ~(uint64_t)0 : (bytes + 3) / 4 * 8;
 }
 
-/* Skips 0, which fresh memory holds, and keeps odd and even alternating for double buffers. */
+/* The packets' epoch after this one; begin with 0. It skips 0, which fresh memory holds, and keeps
+ * odd and even alternating for double buffers. */
 WF_FN uint32_t weft_epoch_next(uint32_t epoch)
 {
     return epoch == 0xffffffffU ? 2 : epoch + 1;
@@ -258,11 +293,13 @@ WF_FN int wf_id_size(uint64_t id)
     return wf_id_rank(id >> WF_ID_RANK_BITS);
 }
 
+/* The caller's rank in the channel's team, from 0. */
 WF_FN int weft_rank(weft_channel ch)
 {
     return wf_id_rank(ch.id);
 }
 
+/* The number of ranks in the channel's team. */
 WF_FN int weft_size(weft_channel ch)
 {
     return wf_id_size(ch.id);

@@ -215,11 +215,11 @@ weft_status weft_host_packet_put(weft_when when, weft_channel ch, int peer, weft
                  (void *)data, NULL);
 }
 
-weft_status weft_host_packet_wait(weft_when when, weft_channel ch, int from, void *data,
+weft_status weft_host_packet_wait(weft_when when, weft_channel ch, int peer, void *data,
                                   weft_ref at, uint64_t bytes, uint32_t epoch, weft_flags flags)
 {
     return issue(when,
-                 wf_packet_call(WEFT_OP_PACKET_WAIT, ch, from, at, data, bytes, epoch, flags, NULL),
+                 wf_packet_call(WEFT_OP_PACKET_WAIT, ch, peer, at, data, bytes, epoch, flags, NULL),
                  data, NULL);
 }
 
@@ -278,18 +278,18 @@ static wf_call own_call(weft_op op, weft_channel ch, weft_flags flags)
     return wf_call_of(op, ch, weft_rank(ch), flags, NULL);
 }
 
-weft_status weft_host_wait(weft_when when, weft_channel ch, int from, uint32_t slot,
+weft_status weft_host_wait(weft_when when, weft_channel ch, int peer, uint32_t slot,
                            weft_compare compare, uint64_t value, uint64_t *seen, weft_flags flags)
 {
-    return on_slot(when, wf_call_of(WEFT_OP_WAIT, ch, from, flags, NULL), slot, compare, value,
+    return on_slot(when, wf_call_of(WEFT_OP_WAIT, ch, peer, flags, NULL), slot, compare, value,
                    seen);
 }
 
-weft_status weft_host_wait_word(weft_when when, weft_channel ch, int from, weft_ref word,
+weft_status weft_host_wait_word(weft_when when, weft_channel ch, int peer, weft_ref word,
                                 weft_compare compare, uint64_t value, uint64_t *seen,
                                 weft_flags flags)
 {
-    return on_slot(when, wf_call_at(WEFT_OP_WAIT_WORD, ch, from, word, 0, flags, NULL), 0, compare,
+    return on_slot(when, wf_call_at(WEFT_OP_WAIT_WORD, ch, peer, word, 0, flags, NULL), 0, compare,
                    value, seen);
 }
 

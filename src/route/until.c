@@ -48,10 +48,10 @@ static weft_status wait_until(wf_call call, const weft_condition *theirs, const 
     return status <= WEFT_AGAIN ? status : wf_explain_failure(team, status, call.flags);
 }
 
-weft_status weft_host_wait_until(weft_channel ch, int from, weft_ref at, uint64_t bytes,
+weft_status weft_host_wait_until(weft_channel ch, int peer, weft_ref at, uint64_t bytes,
                                  const weft_condition *condition, weft_flags flags)
 {
-    weft_status status = wait_until(wf_call_at(WEFT_OP_WAIT_WORD, ch, from, at, bytes, flags, NULL),
+    weft_status status = wait_until(wf_call_at(WEFT_OP_WAIT_WORD, ch, peer, at, bytes, flags, NULL),
                                     condition, __builtin_return_address(0));
     return status <= WEFT_AGAIN ? status : wf_finish("host_wait_until", status);
 }

@@ -257,6 +257,7 @@ WF_FN weft_status wf_begin_half(weft_group g, const weft_router *r, uint32_t par
     return verdict.rule == WF_RULE_NONE ? WEFT_OK : wf_turn_down(g, r->ch, verdict, 0, site);
 }
 
+/* The number of parts. One group makes each call for each of them. */
 WF_FN uint32_t weft_router_parts(weft_router router)
 {
     return router.parts;

@@ -152,18 +152,19 @@ WF_FN void wf_note_move(weft_group g, weft_channel ch, weft_op op, uint32_t peer
         wf_note_slowly(ch, op, peer, bytes, site);
 }
 
+/* The number of strands in this one's set. */
 WF_FN uint32_t weft_strand_count(weft_strand strand)
 {
     return strand.count;
 }
 
-/* For weft_rank and weft_size. Its signals are the collectives'. */
+/* The strand's channel, for weft_rank and weft_size. Its signals are the collectives' own. */
 WF_FN weft_channel weft_strand_channel(weft_strand strand)
 {
     return strand.ch;
 }
 
-/* Another strand of the same set, or the null handle. */
+/* Strand `index` of the same set, or the null handle if there is none. */
 WF_FN weft_strand weft_strand_at(weft_strand strand, uint32_t index)
 {
     uint64_t steps = (uint64_t)index - strand.index;
@@ -175,7 +176,8 @@ WF_FN weft_strand weft_strand_at(weft_strand strand, uint32_t index)
     return strand;
 }
 
-/* The same strand, for calls that need not copy what lies in these windows. Either may be null. */
+/* The same strand, for calls whose `to` and `from` lie in these windows, where peers then reach
+ * them without a copy. Either view may be the null handle. */
 WF_FN weft_strand weft_strand_with(weft_strand strand, weft_view to, weft_view from)
 {
     strand.to = to;

@@ -30,7 +30,7 @@ typedef unsigned long uintptr_t;
 #define WF_HIP 1
 #endif
 
-/* WEFT_FN marks a function that is written once, for GPUs and CPUs. */
+/* Put it before a function of your own to build that, static and inline, for both GPUs and CPUs. */
 #if defined(__CUDACC_RTC__)
 #define WEFT_FN static __device__ inline
 #define WF_FN static __device__ __forceinline__
@@ -90,7 +90,8 @@ typedef unsigned long uintptr_t;
 #define WF_NO_UNROLL
 #endif
 
-/* A kernel has the mlx5 route's code only on request. A CPU calls the library's. */
+/* Compile with -DWEFT_MLX5=1 to give kernels the mlx5 route's code, without which they refuse a
+ * channel that takes that route. A CPU calls the library's. */
 #if !defined(WEFT_MLX5)
 #define WEFT_MLX5 0
 #endif
@@ -114,6 +115,7 @@ typedef unsigned long uintptr_t;
 #define WF_NULL ((void *)0)
 #endif
 
+/* Marks a function that the library exports. */
 #if defined(__GNUC__) && !defined(_WIN32)
 #define WEFT_API __attribute__((visibility("default")))
 #else

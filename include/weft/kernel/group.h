@@ -16,25 +16,28 @@ WF_FN weft_group wf_group(uint32_t kind, uint32_t first, uint32_t most, uint32_t
     return g;
 }
 
+/* The calling thread alone. */
 WF_FN weft_group weft_thread(void)
 {
     weft_group g = {WF_THREAD, 0, 1, 0};
     return g;
 }
 
+/* The caller's warp, which may be the partial one at the end of a block. */
 WF_FN weft_group weft_warp(void)
 {
     return wf_group(WF_WARP, wf_thread_index() / WF_LANES * WF_LANES, WF_LANES, 0);
 }
 
+/* The caller's block, of any shape. It meets at the barrier of `__syncthreads`. */
 WF_FN weft_group weft_block(void)
 {
     return wf_group(WF_BLOCK, 0, ~0U, 0);
 }
 
 #if WEFT_HAS_WARPS
-/* `count` warps of the block from warp `first`, the caller's among them. They meet at a named
- * barrier, 1 to 15, that nothing else uses meanwhile. */
+/* `count` warps of the block from warp `first`, the caller's among them. They meet at the named
+ * `barrier`, 1 to 15, which nothing else may use meanwhile. AMD GPUs lack it. */
 WF_FN weft_group weft_warps(uint32_t first, uint32_t count, uint32_t barrier)
 {
     return WF_SIDE ? wf_group(WF_WARPS, first * WF_LANES, (count ? count : 1) * WF_LANES, barrier)
@@ -42,22 +45,25 @@ WF_FN weft_group weft_warps(uint32_t first, uint32_t count, uint32_t barrier)
 }
 #endif
 
+/* The calling thread's place in the group, from 0. */
 WF_FN uint32_t weft_group_rank(weft_group g)
 {
     return WF_SIDE ? g.rank : 0;
 }
 
+/* The number of threads in the group. */
 WF_FN uint32_t weft_group_size(weft_group g)
 {
     return WF_SIDE ? g.size : 1;
 }
 
-/* The calling block's place in its grid. A CPU thread is a grid of one block. */
+/* The calling block's place in its grid, from 0, over all dimensions. On a CPU it is 0. */
 WF_FN uint32_t weft_block_index(void)
 {
     return WF_BLOCK_AT(x) + WF_BLOCKS(x) * (WF_BLOCK_AT(y) + WF_BLOCKS(y) * WF_BLOCK_AT(z));
 }
 
+/* The number of blocks in the grid. On a CPU it is 1. */
 WF_FN uint32_t weft_block_count(void)
 {
     return WF_BLOCKS(x) * WF_BLOCKS(y) * WF_BLOCKS(z);

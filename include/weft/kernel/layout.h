@@ -311,6 +311,8 @@ enum {
     WF_WARPS
 };
 
+/* The threads that make a call together. Each thread makes its own, with weft_thread, weft_warp,
+ * weft_warps or weft_block. Its fields are the library's. */
 typedef struct weft_group {
     uint32_t kind;
     uint32_t rank;

@@ -9,13 +9,14 @@
 #define WF_VIEW(view, field) \
     wf_fixed((uint64_t)(view).table + WF_FIELD(wf_view_table, field), wf_usable((view).id))
 
-/* The window's address on the switch, for multimem instructions alone, or null. */
+/* The window's address on the switch, for `multimem` instructions alone; null without a switch. */
 WF_FN void *weft_multicast_pointer(weft_view view)
 {
     return (void *)WF_VIEW(view, multicast);
 }
 
-/* Orders accesses through the switch with those through the ranks' own addresses. */
+/* Orders accesses through the switch with those through the ranks' own addresses. The multicast
+ * operations do so themselves, unless they have WEFT_UNFENCED. */
 WF_FN void weft_multicast_fence(void)
 {
     wf_fence_alias();

@@ -105,7 +105,7 @@ WF_FN bool wf_is_global(uint64_t at)
 #define WF_ROUNDS_HALVES 0
 #endif
 
-/* HIP has no named barriers, so code built for it cannot have weft_warps. */
+/* 1 where there is weft_warps, and 0 in code built for HIP, which has no named barriers. */
 #if defined(__HIP__)
 #define WEFT_HAS_WARPS 0
 #else

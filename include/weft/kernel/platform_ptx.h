@@ -53,8 +53,8 @@ WF_FN void wf_relax(void)
 {
 }
 
-/* Sums of halves in f32 need PTX 8.2. clang does not tell which PTX it writes, so there the user
- * says so. */
+/* Whether code for sm_90 or later may use a switch, which takes PTX 8.2. nvcc and NVRTC set it.
+ * clang does not tell which PTX it writes, so there compile with -DWEFT_MULTIMEM=1. */
 #if !defined(WEFT_MULTIMEM) && defined(__CUDACC_VER_MAJOR__)
 #define WEFT_MULTIMEM (__CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1202)
 #endif

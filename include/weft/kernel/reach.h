@@ -76,24 +76,26 @@ WF_FN uint64_t wf_extent_at(weft_view view, int rank)
     return (uint64_t)view.table + sizeof(wf_view_table) + (uint32_t)rank * sizeof(wf_extent);
 }
 
-/* A rank's copy of the window, or null if it is not mapped here. */
+/* The address of a rank's copy of the window, for plain loads and stores; or null if it is not
+ * mapped here, as by proxy. */
 WF_FN void *weft_pointer(weft_view view, int rank)
 {
     return (void *)wf_fixed(wf_extent_at(view, rank), wf_reaches(view.id, rank));
 }
 
-/* This rank's own copy, which is always mapped. */
+/* The address of this rank's own copy, which is always mapped. */
 WF_FN void *weft_local(weft_view view)
 {
     return weft_pointer(view, wf_id_rank(view.id));
 }
 
+/* The size of a rank's copy of the window; 0 for a bad rank or handle. */
 WF_FN uint64_t weft_bytes(weft_view view, int rank)
 {
     return wf_fixed(wf_extent_at(view, rank) + 8, wf_reaches(view.id, rank));
 }
 
-/* The window's signal pad, as a window of its own. */
+/* The window's pad, as a window of its own. */
 WF_FN weft_view weft_pad(weft_view view)
 {
     uint64_t table = wf_fixed((uint64_t)view.table, wf_usable(view.id));
@@ -103,7 +105,7 @@ WF_FN weft_view weft_pad(weft_view view)
     return pad;
 }
 
-/* Another channel of the same set, or the null handle. */
+/* Channel `index` of the same set, or the null handle if there is none. */
 WF_FN weft_channel weft_channel_at(weft_channel ch, uint32_t index)
 {
     uint64_t steps = index - WF_CHANNEL(wf_plain(ch), index);
@@ -113,6 +115,7 @@ WF_FN weft_channel weft_channel_at(weft_channel ch, uint32_t index)
     return other;
 }
 
+/* The number of channels in this one's set. */
 WF_FN uint32_t weft_channel_count(weft_channel ch)
 {
     return (uint32_t)WF_CHANNEL(wf_plain(ch), count);

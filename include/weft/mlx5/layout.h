@@ -1,9 +1,10 @@
-/* The mlx5 route's tables. WEFT_MLX5_LAYOUT versions them, apart from all others. */
+/* The mlx5 route's tables. */
 #ifndef WEFT_MLX5_LAYOUT_H
 #define WEFT_MLX5_LAYOUT_H
 
 #include "../kernel/layout.h"
 
+/* The version of the mlx5 route's tables, as WEFT_LAYOUT is of all others. */
 #define WEFT_MLX5_LAYOUT 1
 
 #define WF_BLOCK_BYTES 64U /* of a send ring, and of a completion */

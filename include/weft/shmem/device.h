@@ -1,9 +1,9 @@
 /* OpenSHMEM's calls for kernels, by addresses in the device heap. Include <shmemx.h>.
  *
  * All threads of the group `g` make a call together, as in <weft/kernel.h>. A call without `g` is
- * one thread's. A failure ends the job from the host, which names the call and its line. Until then
- * waits return at once, with a status that is not 0.
- */
+ * one thread's. The other arguments are OpenSHMEM's. Most calls are macros, which act as the
+ * prototype given with them. A failure ends the job from the host, which names the call and its
+ * line. Until then waits return at once, with a status that is not 0. */
 #ifndef WEFT_SHMEM_DEVICE_H
 #define WEFT_SHMEM_DEVICE_H
 
@@ -15,30 +15,35 @@
 #include "../weft.h"
 #endif
 
-/* Passed by value. Its handles also work with Weft's own operations. */
+/* A context, from shmemx_ctx_get, passed by value. Its handles also work with Weft's own
+ * operations. */
 typedef struct shmemx_ctx_t {
-    weft_channel channel;
-    weft_view heap;
-    uint64_t base, bytes; /* of this PE's copy */
+    weft_channel channel; /* the context's own */
+    weft_view heap;       /* the device heap */
+    uint64_t base, bytes; /* the address and size of this PE's copy */
 } shmemx_ctx_t;
 
+/* Context `index` of those that shmemx_heap_create made. Nothing is ordered across contexts. */
 WF_FN shmemx_ctx_t shmemx_ctx_at(shmemx_ctx_t ctx, uint32_t index)
 {
     ctx.channel = weft_channel_at(ctx.channel, index);
     return ctx;
 }
 
+/* The caller's PE, from 0. */
 WF_FN int shmemx_my_pe(shmemx_ctx_t ctx)
 {
     return weft_rank(ctx.channel);
 }
 
+/* The number of PEs. */
 WF_FN int shmemx_n_pes(shmemx_ctx_t ctx)
 {
     return weft_size(ctx.channel);
 }
 
-/* An address outside the heap gives an offset that every operation refuses. */
+/* The place of a symmetric address, for Weft's own operations. An address outside the heap gives
+ * one that every operation refuses. */
 WF_FN weft_ref shmemx_ref(shmemx_ctx_t ctx, const void *address)
 {
     return weft_at(ctx.heap, (uint64_t)address - ctx.base);
@@ -49,7 +54,7 @@ WF_FN bool wf_sh_is_symmetric(shmemx_ctx_t ctx, const void *address)
     return (uint64_t)address - ctx.base < ctx.bytes;
 }
 
-/* Null unless loads and stores reach that PE. */
+/* A pointer to that PE's copy of a symmetric address; or null unless loads and stores reach it. */
 WF_FN void *shmemx_ptr(shmemx_ctx_t ctx, const void *address, int pe)
 {
     char *copy = (char *)weft_pointer(ctx.heap, pe);
@@ -309,63 +314,138 @@ WF_SH_UNSIGNED(WF_SHX_WORDS, 0)
 #define WF_SHX_ATOMIC(name, op, fetches, ctx, dest, value, pe) \
     WF_SHX_FOR(WF_SH_AMO_BASIC, _atomic, dest)(op, fetches, ctx, dest, value, pe, WF_SHX_SITE(name))
 
-/* The local buffer may be any memory, but only the heap is fast. */
+/* ---- Transfers and signals ---- */
+
+/* The local buffer may be any memory, but only the heap is fast. An `_nbi` call may return before
+ * its local buffer is free or filled, which it is after shmemx_quiet. */
+
+/* void shmemx_putmem(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                    uint64_t bytes, int pe);
+ * Copies to the PE's `dest`, and returns once `source` may be reused. */
 #define shmemx_putmem(g, ctx, dest, source, bytes, pe) \
     wf_sh_put(g, ctx, dest, source, bytes, weft_no_signal(), pe, true, WF_SHX_SITE(putmem))
+/* void shmemx_putmem_nbi(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                        uint64_t bytes, int pe);
+ * Starts such a copy. */
 #define shmemx_putmem_nbi(g, ctx, dest, source, bytes, pe) \
     wf_sh_put(g, ctx, dest, source, bytes, weft_no_signal(), pe, false, WF_SHX_SITE(putmem_nbi))
+/* void shmemx_putmem_signal(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                           uint64_t bytes, uint64_t *sig_addr, uint64_t signal, int sig_op,
+ *                           int pe);
+ * As shmemx_putmem, and once the data is visible, updates the PE's `sig_addr` with `signal`.
+ * `sig_op` is `SHMEM_SIGNAL_SET` or `SHMEM_SIGNAL_ADD`. */
 #define shmemx_putmem_signal(g, ctx, dest, source, bytes, sig_addr, signal, sig_op, pe) \
     wf_sh_put_signal(g, ctx, dest, source, bytes, sig_addr, signal, sig_op, pe, true, \
                      WF_SHX_SITE(putmem_signal))
+/* void shmemx_putmem_signal_nbi(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                               uint64_t bytes, uint64_t *sig_addr, uint64_t signal, int sig_op,
+ *                               int pe);
+ * Starts such a copy, with its signal. */
 #define shmemx_putmem_signal_nbi(g, ctx, dest, source, bytes, sig_addr, signal, sig_op, pe) \
     wf_sh_put_signal(g, ctx, dest, source, bytes, sig_addr, signal, sig_op, pe, false, \
                      WF_SHX_SITE(putmem_signal_nbi))
+/* void shmemx_getmem(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                    uint64_t bytes, int pe);
+ * Copies from the PE's `source`, and returns once `dest` is filled. */
 #define shmemx_getmem(g, ctx, dest, source, bytes, pe) \
     wf_sh_get(g, ctx, dest, source, bytes, pe, true, WF_SHX_SITE(getmem))
+/* void shmemx_getmem_nbi(weft_group g, shmemx_ctx_t ctx, void *dest, const void *source,
+ *                        uint64_t bytes, int pe);
+ * Starts such a copy. */
 #define shmemx_getmem_nbi(g, ctx, dest, source, bytes, pe) \
     wf_sh_get(g, ctx, dest, source, bytes, pe, false, WF_SHX_SITE(getmem_nbi))
+/* void shmemx_signal_op(shmemx_ctx_t ctx, uint64_t *sig_addr, uint64_t signal, int sig_op, int pe);
+ * Updates the PE's signal alone. It shows no earlier put, unless shmemx_fence comes between. */
 #define shmemx_signal_op(ctx, sig_addr, signal, sig_op, pe) \
     wf_sh_signal_op(ctx, sig_addr, signal, sig_op, pe, WF_SHX_SITE(signal_op))
 
-/* These return the signal. */
+/* uint64_t shmemx_signal_wait_until(weft_group g, shmemx_ctx_t ctx, const uint64_t *sig_addr,
+ *                                   int cmp, uint64_t value);
+ * Waits until this PE's signal stands to `value` as `cmp` says, and returns the signal. `cmp` is
+ * `SHMEM_CMP_EQ` or one of its kin. */
 #define shmemx_signal_wait_until(g, ctx, sig_addr, cmp, value) \
     wf_sh_signal_wait(g, ctx, sig_addr, cmp, value, WF_SHX_SITE(signal_wait_until))
+/* uint64_t shmemx_signal_fetch(shmemx_ctx_t ctx, const uint64_t *sig_addr);
+ * Returns this PE's signal. */
 #define shmemx_signal_fetch(ctx, sig_addr) \
     wf_sh_signal_wait(weft_thread(), ctx, sig_addr, SHMEM_CMP_GE, 0, WF_SHX_SITE(signal_fetch))
 
+/* ---- Order ---- */
+
+/* void shmemx_fence(weft_group g, shmemx_ctx_t ctx);
+ * Orders the context's earlier operations before later ones. It costs as much as shmemx_quiet. */
 #define shmemx_fence(g, ctx) wf_sh_quiet(g, ctx, WF_SHX_SITE(fence))
+/* void shmemx_quiet(weft_group g, shmemx_ctx_t ctx);
+ * Waits until the context's earlier operations are complete at their targets. */
 #define shmemx_quiet(g, ctx) wf_sh_quiet(g, ctx, WF_SHX_SITE(quiet))
-/* One group of each PE, on the same context. They return 0, or the status of a failure. */
+/* int shmemx_barrier_all(weft_group g, shmemx_ctx_t ctx);
+ * Is shmemx_quiet and then shmemx_sync_all. */
 #define shmemx_barrier_all(g, ctx) wf_sh_meet(g, ctx, true, WF_SHX_SITE(barrier_all))
+/* int shmemx_sync_all(weft_group g, shmemx_ctx_t ctx);
+ * Meets one group of each PE, on the same context. Returns 0, or the status of a failure. */
 #define shmemx_sync_all(g, ctx) wf_sh_meet(g, ctx, false, WF_SHX_SITE(sync_all))
 
-/* For integers and floats of up to 8 bytes. */
+/* ---- Single values ---- */
+
+/* `T` is an integer or a float of up to 8 bytes. */
+
+/* void shmemx_p(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * Writes one value to the PE. */
 #define shmemx_p(ctx, dest, value, pe) \
     WF_SHX_FOR(WF_SHX_VALUES, _p, dest)(ctx, dest, value, pe, WF_SHX_SITE(p))
+/* T shmemx_g(shmemx_ctx_t ctx, const T *source, int pe);
+ * Reads one value from the PE. */
 #define shmemx_g(ctx, source, pe) \
     WF_SHX_FOR(WF_SHX_VALUES, _g, source)(ctx, source, pe, WF_SHX_SITE(g))
 
-/* For integers of 4 and 8 bytes. A wait returns 0, or the status of a failure. */
+/* ---- Waits and atomics ---- */
+
+/* `T` is an integer of 4 or 8 bytes. */
+
+/* int shmemx_wait_until(weft_group g, shmemx_ctx_t ctx, const T *ivar, int cmp, T value);
+ * Waits until this PE's variable stands to `value` as `cmp` says. Returns 0, or the status of a
+ * failure. */
 #define shmemx_wait_until(g, ctx, ivar, cmp, value) \
     WF_SHX_FOR(WF_SH_AMO_BASIC, _wait, ivar)(g, ctx, ivar, cmp, value, 0, WF_SHX_SITE(wait_until))
+/* int shmemx_test(weft_group g, shmemx_ctx_t ctx, const T *ivar, int cmp, T value);
+ * Returns 0 if shmemx_wait_until would have to wait, and else 1. */
 #define shmemx_test(g, ctx, ivar, cmp, value) \
     (WF_SHX_FOR(WF_SH_AMO_BASIC, _wait, ivar)(g, ctx, ivar, cmp, value, WEFT_TRY, \
                                               WF_SHX_SITE(test)) != WEFT_AGAIN)
+/* T shmemx_atomic_fetch(shmemx_ctx_t ctx, const T *source, int pe);
+ * Reads the PE's variable atomically. */
 #define shmemx_atomic_fetch(ctx, source, pe) \
     WF_SHX_FOR(WF_SH_AMO_BASIC, _g, source)(ctx, source, pe, WF_SHX_SITE(atomic_fetch))
+/* T shmemx_atomic_compare_swap(shmemx_ctx_t ctx, T *dest, T cond, T value, int pe);
+ * Sets the PE's variable to `value` if it holds `cond`, and returns what it held. */
 #define shmemx_atomic_compare_swap(ctx, dest, cond, value, pe) \
     WF_SHX_FOR(WF_SH_AMO_BASIC, _compare_swap, dest)(ctx, dest, cond, value, pe, \
                                                      WF_SHX_SITE(atomic_compare_swap))
+/* void shmemx_atomic_inc(shmemx_ctx_t ctx, T *dest, int pe);
+ * Adds one to the PE's variable. */
 #define shmemx_atomic_inc(ctx, dest, pe) \
     ((void)WF_SHX_ATOMIC(atomic_inc, WEFT_ADD, false, ctx, dest, 1, pe))
+/* T shmemx_atomic_fetch_inc(shmemx_ctx_t ctx, T *dest, int pe);
+ * Adds one to the PE's variable, and returns what it held. */
 #define shmemx_atomic_fetch_inc(ctx, dest, pe) \
     WF_SHX_ATOMIC(atomic_fetch_inc, WEFT_ADD, true, ctx, dest, 1, pe)
-/* (ctx, dest, value, pe) */
+/* void shmemx_atomic_set(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * void shmemx_atomic_add(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * void shmemx_atomic_and(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * void shmemx_atomic_or(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * void shmemx_atomic_xor(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * These set the PE's variable to `value`, or combine `value` into it. */
 #define shmemx_atomic_set(...) ((void)WF_SHX_ATOMIC(atomic_set, WEFT_SWAP, false, __VA_ARGS__))
 #define shmemx_atomic_add(...) ((void)WF_SHX_ATOMIC(atomic_add, WEFT_ADD, false, __VA_ARGS__))
 #define shmemx_atomic_and(...) ((void)WF_SHX_ATOMIC(atomic_and, WEFT_AND, false, __VA_ARGS__))
 #define shmemx_atomic_or(...) ((void)WF_SHX_ATOMIC(atomic_or, WEFT_OR, false, __VA_ARGS__))
 #define shmemx_atomic_xor(...) ((void)WF_SHX_ATOMIC(atomic_xor, WEFT_XOR, false, __VA_ARGS__))
+/* T shmemx_atomic_swap(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * T shmemx_atomic_fetch_add(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * T shmemx_atomic_fetch_and(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * T shmemx_atomic_fetch_or(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * T shmemx_atomic_fetch_xor(shmemx_ctx_t ctx, T *dest, T value, int pe);
+ * These set or combine in the same way, and return what the variable held. */
 #define shmemx_atomic_swap(...) WF_SHX_ATOMIC(atomic_swap, WEFT_SWAP, true, __VA_ARGS__)
 #define shmemx_atomic_fetch_add(...) WF_SHX_ATOMIC(atomic_fetch_add, WEFT_ADD, true, __VA_ARGS__)
 #define shmemx_atomic_fetch_and(...) WF_SHX_ATOMIC(atomic_fetch_and, WEFT_AND, true, __VA_ARGS__)
