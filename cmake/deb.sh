@@ -13,14 +13,13 @@ maintainer=${DEBFULLNAME:-Weft}${DEBEMAIL:+ <$DEBEMAIL>}
 stage() {
     local libdir
     libdir=lib/$(dpkg-architecture -qDEB_HOST_MULTIARCH)
-    "$cmake" -S . -B "$build/deb" -DCMAKE_INSTALL_PREFIX=/usr "-DCMAKE_INSTALL_LIBDIR=$libdir" "$@"
+    "$cmake" -S . -B "$build/deb" -DCMAKE_INSTALL_PREFIX=/usr "-DCMAKE_INSTALL_LIBDIR=$libdir" \
+        -DWEFT_ZSH_COMPLETIONS=share/zsh/vendor-completions "$@"
     MAKEFLAGS=--no-print-directory "$cmake" --build "$build/deb" --parallel "${JOBS:-1}"
     rm -rf "$build/deb/debian"
     DESTDIR=$tree "$cmake" --install "$build/deb" --strip >/dev/null
     strip --strip-debug --enable-deterministic-archives "$tree/usr/$libdir/libweft.a"
     find "$tree" -path '*/share/man/*' -type f -exec gzip -9n {} +
-    # Debian's zsh does not look in site-functions under /usr/share.
-    [[ ! -d $tree/usr/share/zsh/site-functions ]] || mv "$tree"/usr/share/zsh/{site-functions,vendor-completions}
 }
 
 make_deb() {
