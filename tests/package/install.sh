@@ -54,7 +54,7 @@ test_the_manual_keeps_its_links() {
         while read -r link; do
             [[ -e ${page%/*}/$link ]] || fail "${page##*/} links to $link"
             count=$((count + 1))
-        done < <(grep -oP '\]\(\K(\.\./)?(docs/|examples/)?[\w-]+(/(?<=python/)\w+)?\.\w+(?=[#)])' "$page")
+        done < <(grep -oP '\]\(\K[\w./-]+(?=[#)])' "$page")
     done
     ((count > 50)) || fail "there are just $count links"
 }
