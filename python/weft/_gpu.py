@@ -10,8 +10,9 @@ from .errors import check
 
 CPU = -1
 Choice = int | Literal["current"] | None
-# A PyTorch or CuPy stream, an address, NOW, or None for the current one.
+"""A GPU's number, the current GPU, or None for none."""
 Stream = Any
+"""A PyTorch or CuPy stream, a stream's address, `weft.NOW`, or None for the current one."""
 
 
 class When(enum.Enum):
@@ -19,6 +20,7 @@ class When(enum.Enum):
 
 
 NOW = When.NOW
+"""As a `stream`: makes the call at once, and orders it with no stream."""
 AT_ONCE = lib.weft_now()
 
 

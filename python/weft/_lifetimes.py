@@ -159,6 +159,8 @@ class Home:
 
 
 class Unique:
+    """An object that is one rank's, and cannot be copied or pickled."""
+
     def __reduce__(self) -> str:
         raise TypeError(f"a {type(self).__name__} is one rank's, and cannot be copied or pickled")
 
@@ -167,6 +169,7 @@ class Closing(Unique):
     """A context manager that calls `close`."""
 
     def close(self) -> None:
+        """Lets go of the object on this rank."""
         raise NotImplementedError
 
     def __enter__(self: Self) -> Self:

@@ -5,14 +5,23 @@ from typing import Any, Generic, Literal, TypeVar
 from ._library import ffi, lib
 
 Algorithm = Literal["packets", "one_shot", "two_shot", "switch", "two_level"]
+"""A way to carry out a collective: see `weft_algorithm`."""
 Atomic = Literal["add", "and", "or", "xor", "swap"]
+"""What an atomic does to its word: see `weft_atomic`."""
 Compare = Literal["eq", "ne", "ge", "gt", "le", "lt", "more"]
+"""What a wait waits for: see `weft_compare`."""
 Health = Literal["alive", "left", "dead", "silent"]
+"""What has become of a rank: see `weft_health`."""
 Memory = Literal["gpu", "pinned", "host"]
+"""A kind of memory: see `weft_memory`."""
 Need = Literal["required", "declined", "preferred"]
+"""How much the caller wants something that not every host has: see `weft_need`."""
 Reduction = Literal["sum", "min", "max", "and", "or", "xor", "product", "average"]
+"""How elements are combined: see `weft_reduction`."""
 Route = Literal["none", "direct", "proxy", "mlx5"]
+"""How one rank reaches another's window: see `weft_route`."""
 Side = Literal["cpu", "gpu"]
+"""Who makes the calls: CPU threads, or the rank's GPU."""
 
 Word = TypeVar("Word", bound=str)
 

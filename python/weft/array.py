@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from .window import Window
 
 Shape = int | Sequence[int]
+"""The sizes of an array's axes, or of its only one."""
 
 
 class Span(NamedTuple):
@@ -47,9 +48,13 @@ class Array(Unique):
         self, span: Span, offset: int, shape: tuple[int, ...], element: Element, device: int
     ) -> None:
         self.shape = shape
+        """The sizes of its axes."""
         self.dtype = element.name
+        """The name of its elements' type, such as "float32"."""
         self.size = math.prod(shape)
+        """The number of elements."""
         self.nbytes = self.size * element.size
+        """The number of bytes."""
         self.offset = offset
         """In bytes, from the start of its window, pad or buffer."""
         self._own_span = span
@@ -72,6 +77,7 @@ class Array(Unique):
 
     @property
     def address(self) -> int:
+        """Where its first element is. A copy that is not mapped here raises `BufferError`."""
         span = self._span
         if not span.addresses:
             raise BufferError(f"rank {span.rank}'s copy is not mapped here; use put and get")
@@ -87,7 +93,7 @@ class Array(Unique):
         return self.shape[0]
 
     def __getitem__(self, index: int | slice) -> Array:
-        """Indexes or slices the first axis."""
+        """Indexes or slices the first axis, with no step. The result shares the memory."""
         if not isinstance(index, slice) and not hasattr(index, "__index__"):
             raise TypeError(f"only the first axis can be indexed, and not by {index!r}")
         try:
@@ -143,7 +149,7 @@ class Array(Unique):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> object:
-        """Orders nothing with `stream`: an array has no stream of its own."""
+        """For `from_dlpack`. It orders nothing with `stream`: an array has no stream of its own."""
         device, element = self.__dlpack_device__(), self._element
         if copy or (dl_device is not None and tuple(dl_device) != device):
             raise BufferError(f"the array is on {_gpu.name(self._device)}, and makes no copies")

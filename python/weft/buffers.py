@@ -30,6 +30,7 @@ class Buffer(Array, Closing):
         info = struct("weft_buffer_info")
         check(lib.weft_buffer_query(pointer, info))
         self.mapping = MAPPINGS.name(info.mapping)
+        """How the CPU sees it: "pinned", "write_combined", "cached", "device" or "host"."""
         self.no_gdrcopy = text(info.no_gdrcopy)
         """Why it is host memory, or empty."""
         self._pointer = pointer
@@ -61,7 +62,7 @@ class Buffer(Array, Closing):
         self._copy(lib.weft_buffer_read, array, True, index)
 
     def close(self) -> None:
-        """Its memory goes once no array points into it."""
+        """Frees the buffer. Its memory goes once no array points into it."""
         self._gate.shut()
         self._let_go()
         end_leases()

@@ -44,6 +44,7 @@ class ChannelOptions(TypedDict, total=False):
     strong_signals: Need | None
     window_signals: Need | None
     statistics: bool
+    """If set, this rank counts for `Channel.statistics`."""
     memory: Memory | None
     multicast: Need | None
     fabric: Need | None
@@ -54,19 +55,31 @@ class How(TypedDict, total=False):
     """What every operation takes: its stream, and the flags of <weft/kernel.h>."""
 
     stream: Stream
+    """Where a GPU's call goes; by default the current stream."""
     timeout: float | None
+    """This call's own deadline in seconds, in place of the team's."""
     counter: int | None
+    """Adds one to this counter once a put's source may be reused, or a get has landed."""
     weak: bool
+    """The signal shows only its own put, and nothing earlier."""
     single_writer: bool
+    """No other rank or side updates this word: see WEFT_SINGLE_WRITER."""
     unfenced: bool
+    """A multicast operation leaves its fences to the caller: see WEFT_UNFENCED."""
 
 
 class Signal(NamedTuple):
-    """Adds `value` to a slot of the channel or to a word of a window, or with `set` stores it."""
+    """Describes an update at an operation's target, which happens once the data is visible there.
+
+    Making one sends nothing. Where a call takes a signal, a bare number adds one to that slot.
+    """
 
     at: int | Array
+    """A slot of the channel, which all senders share, or one 64-bit integer of a window or pad."""
     value: int = 1
+    """What to add, or to store."""
     set: bool = False
+    """Stores in place of adding. That must not race another update."""
 
 
 class _InWindow(NamedTuple):
@@ -105,7 +118,9 @@ def _check_alike(to: Array, name: str, dtype: str, size: int) -> None:
 
 
 def create(home: Home, count: int, side: Side | None, options: ChannelOptions) -> Channel:
-    fields = struct("weft_channels_options", channels=count, **read_options(ChannelOptions, options))
+    fields = struct(
+        "weft_channels_options", channels=count, **read_options(ChannelOptions, options)
+    )
     device = home.device_of(side, options.get("memory"))
     if side == "cpu" and not options.get("memory"):
         fields.memory = lib.WEFT_MEMORY_HOST
@@ -143,6 +158,7 @@ class Channel(Closing):
 
     @property
     def paths(self) -> Paths:
+        """What the set got, and why not more."""
         paths = struct("weft_paths")
         self._held.call(lib.weft_channels_paths, self._channels, paths)
         return paths_of(paths)
@@ -233,13 +249,16 @@ class Channel(Closing):
         signal: Signal | int | None = None,
         **how: Unpack[How],
     ) -> None:
-        """Copies `source` here to `to` on the peer. A number as `signal` adds one to that slot."""
+        """Copies `source` here to `to` on the peer, and then applies `signal` there.
+
+        A number as `signal` adds one to that slot. Reuse `source` only after `Channel.flush`.
+        """
         places = self._place(to, "to"), self._place(source, "source")
         _check_alike(to, "source", source.dtype, source.size)
         self._issue(lib.weft_host_put, how, peer, *places, to.nbytes, self._signal(signal))
 
     def get(self, peer: int, to: Array, source: Array, **how: Unpack[How]) -> None:
-        """Copies `source` on the peer to `to` here. It has landed after a `flush`."""
+        """Copies `source` on the peer to `to` here. It has landed after `Channel.flush`."""
         places = self._place(to, "to"), self._place(source, "source")
         _check_alike(to, "source", source.dtype, source.size)
         self._issue(lib.weft_host_get, how, peer, *places, to.nbytes)
@@ -252,25 +271,32 @@ class Channel(Closing):
         signal: Signal | int | None = None,
         **how: Unpack[How],
     ) -> None:
-        """Writes one integer."""
+        """Writes `value` to `to`, one integer on the peer, and then applies `signal` there."""
         arguments = self._word(to, "to", (1, 2, 4, 8)), value & _WORD, to.nbytes
         self._issue(lib.weft_host_put_value, how, peer, *arguments, self._signal(signal))
 
     def get_value(
         self, peer: int, source: Array, *, into: Any = None, **how: Unpack[How]
     ) -> int | None:
-        """Returns one integer; or writes its bits to the 64 of `into`, which a stream can do."""
+        """Reads `source`, one integer on the peer.
+
+        It waits for the stream and returns the value. With `into`, an array of one 64-bit integer,
+        it writes the bits there in stream order, and returns None.
+        """
         place = self._word(source, "source", (1, 2, 4, 8))
         return self._fetch(lib.weft_host_get_value, how, source, into, peer, place, source.nbytes)
 
     def packet_put(self, peer: int, to: Array, array: Any, epoch: int, **how: Unpack[How]) -> None:
-        """Sends any array as packets, which take `packet_bytes(array.nbytes)` of `to`."""
+        """Sends any array as packets, which take `packet_bytes(array.nbytes)` of `to`.
+
+        Each use of that place needs a new `epoch`, which is not 0.
+        """
         self._issue(lib.weft_host_packet_put, how, peer, *self._packets(to, array, False), epoch)
 
     def packet_wait(
         self, peer: int | None, at: Array, array: Any, epoch: int, **how: Unpack[How]
     ) -> None:
-        """Waits for the packets at `at`, and unpacks them into `array`."""
+        """Waits for the packets of this `epoch` at `at`, and unpacks them into `array`."""
         place, pointer, nbytes = self._packets(at, array, True)
         self._issue(lib.weft_host_packet_wait, how, _or_any(peer), pointer, place, nbytes, epoch)
 
@@ -284,6 +310,7 @@ class Channel(Closing):
     # Atomics
 
     def atomic(self, peer: int, word: Array, op: Atomic, value: int, **how: Unpack[How]) -> None:
+        """Applies `op` with `value` to `word`, one integer of 32 or 64 bits on the peer."""
         arguments = self._word(word, "word", (4, 8)), word.nbytes, ATOMICS[op], value & _WORD
         self._issue(lib.weft_host_atomic, how, peer, *arguments, ffi.NULL)
 
@@ -297,7 +324,7 @@ class Channel(Closing):
         into: Any = None,
         **how: Unpack[How],
     ) -> int | None:
-        """The same, and gives the old value as `get_value` does."""
+        """As `Channel.atomic`, and gives the old value as `Channel.get_value` does."""
         arguments = self._word(word, "word", (4, 8)), word.nbytes, ATOMICS[op], value & _WORD
         return self._fetch(lib.weft_host_atomic, how, word, into, peer, *arguments)
 
@@ -311,6 +338,7 @@ class Channel(Closing):
         into: Any = None,
         **how: Unpack[How],
     ) -> int | None:
+        """Sets `word` to `value` if it holds `expected`. Gives the old value as `fetch` does."""
         place = self._word(word, "word", (4, 8))
         mask = _WORD >> 64 - 8 * word.nbytes
         arguments = peer, place, word.nbytes, expected & mask, value & mask
@@ -327,7 +355,7 @@ class Channel(Closing):
     def multicast_store(
         self, to: Array, array: Any, signal: Signal | int | None = None, **how: Unpack[How]
     ) -> None:
-        """Copies any array to `to` on every rank, this one too, as is the signal."""
+        """Copies any array to `to` on every rank, this one too, and applies `signal` on each."""
         arguments = *self._elements(to, "to", array, False), to.nbytes, self._signal(signal)
         self._issue(lib.weft_host_multicast_store, how, *arguments)
 
@@ -352,6 +380,7 @@ class Channel(Closing):
         self._issue(lib.weft_host_multicast_load_reduce, how, *arguments)
 
     def multicast_notify(self, signal: Signal | int, **how: Unpack[How]) -> None:
+        """Sends a signal alone to every rank, this one too."""
         self._issue(lib.weft_host_multicast_notify, how, self._signal(signal))
 
     # Signals and counters
@@ -370,27 +399,32 @@ class Channel(Closing):
     ) -> int | None:
         """Waits for a slot or a word, by default for one more than earlier waits have consumed.
 
-        `peer` is the rank that it depends on, or None. Returns the value seen, but not in a stream.
+        Any rank's signal can end it: `peer` only names the rank whose loss does, or is None. It
+        returns the value seen, or None in a stream. A failure is latched until `Team.clear`, so
+        poll with `Channel.test`, and not with a short timeout.
         """
         return self._watch(at, value, compare, peer, how, 0)
 
     def test(
         self, peer: int | None, at: int | Array, value: int = 1, compare: Compare = "more"
     ) -> bool:
-        """A wait that returns at once, and says whether it was over."""
+        """A wait that returns at once, and says whether it was over. Only then does it consume."""
         return self._watch(at, value, compare, peer, {"stream": NOW}, lib.WEFT_TRY) is not None
 
     def wait_counter(
         self, index: int, value: int = 1, compare: Compare = "more", **how: Unpack[How]
     ) -> int | None:
+        """Waits as `Channel.wait` does for a counter, which calls with `counter=index` raise."""
         return self._wait(
             lib.weft_host_wait_counter, how, index, COMPARISONS[compare], value & _WORD
         )
 
     def reset_signal(self, slot: int, value: int = 0, **how: Unpack[How]) -> None:
+        """Sets this rank's slot, and what waits have consumed of it, while nothing updates it."""
         self._issue(lib.weft_host_signal_reset, how, slot, value & _WORD)
 
     def reset_counter(self, index: int, value: int = 0, **how: Unpack[How]) -> None:
+        """Sets a counter, as `Channel.reset_signal` does a slot."""
         self._issue(lib.weft_host_counter_reset, how, index, value & _WORD)
 
     def read_signal(self, slot: int) -> int:
@@ -400,26 +434,29 @@ class Channel(Closing):
         return int(value[0])
 
     def write_signal(self, slot: int, value: int) -> None:
+        """Sets one of this rank's slots with the CPU, while kernels run."""
         self._held.call(lib.weft_channels_write_signal, self._channels, self._index, slot, value)
 
     # Order
 
     def flush(self, **how: Unpack[How]) -> None:
-        """Afterwards sources may be reused, and gets have landed."""
+        """Waits until the sources of earlier puts may be reused, and earlier gets have landed."""
         self._issue(lib.weft_host_flush, how)
 
     def quiet(self, **how: Unpack[How]) -> None:
-        """That, and everything is visible at its target."""
+        """Waits as `Channel.flush` does, and until everything earlier is visible at its target."""
         self._issue(lib.weft_host_quiet, how)
 
     def fence(self, peer: int, **how: Unpack[How]) -> None:
+        """Orders earlier operations to the peer before later ones."""
         self._issue(lib.weft_host_fence, how, peer)
 
     def sync(self, index: int = 0, **how: Unpack[How]) -> None:
+        """Meets all ranks on this `index`. It only meets: earlier puts may not have landed."""
         self._issue(lib.weft_host_sync, how, index)
 
     def barrier(self, index: int = 0, **how: Unpack[How]) -> None:
-        """`quiet`, then `sync`."""
+        """`Channel.quiet` and then `Channel.sync`, so what every rank sent earlier has landed."""
         self._issue(lib.weft_host_barrier, how, index)
 
     # Statistics
@@ -437,6 +474,7 @@ class Channel(Closing):
         return statistics_of(counts)
 
     def reset_statistics(self) -> None:
+        """Starts this rank's counts anew, for the whole set."""
         self._held.call(lib.weft_channels_reset_statistics, self._channels)
 
     def statistics_table(self) -> str:

@@ -50,10 +50,15 @@ class How(TypedDict, total=False):
     """What every collective takes. Ranks must agree on all but the first two."""
 
     stream: Stream
+    """Where a GPU's call goes; by default the current stream."""
     timeout: float | None
+    """The deadline of each wait in the call, in seconds, in place of the team's."""
     algorithm: Algorithm | None
+    """Forces it; by default it is chosen by the size, the ranks and their routes."""
     any_order: bool
+    """Lets a switch or two levels combine floats, in an order of their own."""
     blocks: int | None
+    """The most blocks that the call launches."""
 
 
 def _flags(how: How) -> int:
@@ -97,10 +102,11 @@ def choose_side(home: Home, options: Any) -> int:
 
 
 class Calls:
-    """The collectives. Every rank makes the same calls in the same order.
+    """The collectives, which a `Team` and a `Collectives` both have.
 
-    An array is any library's, and contiguous. On a GPU a call goes into the current stream, and a
-    failure is raised by the next call or by `Team.synchronize`. Each returns what it wrote to.
+    Every rank makes the same calls in the same order. An array is any library's, and contiguous. On
+    a GPU a call goes into the current stream, and a failure is raised by the next call or by
+    `Team.synchronize`. Each returns what it wrote to.
     """
 
     _home: Home
@@ -166,7 +172,7 @@ class Calls:
     def reduce(
         self, array: Any, root: int, op: Reduction = "sum", *, out: Any = None, **how: Unpack[How]
     ) -> Any:
-        """The same, where only `root` gets the result."""
+        """Combines all ranks' arrays on `root` alone, in place unless there is `out`."""
         out = array if out is None else out
         to, source, count, element, device = self._pair(out, array, 1, 1)
         arguments = to, source, count, element.type, element.reductions[op], root
@@ -196,7 +202,10 @@ class Calls:
         return out
 
     def all_to_all(self, out: Result, array: Any, **how: Unpack[How]) -> Result:
-        """Both have an equal share for each rank, and may be the same array."""
+        """Sends each rank its share of `array`, and fills `out` with each rank's for this one.
+
+        Both have an equal share for each rank, and may be the same array.
+        """
         to, source, count, element, device = self._pair(
             out, array, self._home.size, self._home.size
         )
@@ -278,7 +287,7 @@ class Calls:
 
 
 class Collectives(Calls, Closing):
-    """A set of collectives with options of its own. `Team.collectives` makes one.
+    """The collectives of `Calls`, with options of their own. `Team.collectives` makes such a set.
 
     A set makes one call at a time, so each thread or stream that runs beside another needs its own.
     """
@@ -318,4 +327,5 @@ class Collectives(Calls, Closing):
         return Plan(ALGORITHMS.name(plan.algorithm), plan.blocks, bool(plan.reproducible))
 
     def close(self) -> None:
+        """Retires the set on this rank, without waiting for the others."""
         self._held.close()

@@ -1,4 +1,4 @@
-"""Weft's exceptions, and how a status becomes one."""
+"""Weft's exceptions, and the statuses that they stand for."""
 
 import re
 
@@ -6,16 +6,14 @@ from ._library import ffi, lib
 
 
 class Error(RuntimeError):
-    """A call failed.
-
-    `rank` is the rank that caused it, or None outside a team. `reason` is what that rank gave to
-    `abort`, or else the message.
-    """
+    """A call failed: `rank` caused it, and `reason` says why. The others derive from this one."""
 
     def __init__(self, message: str, rank: int | None = None, reason: str | None = None) -> None:
         super().__init__(message)
         self.rank = rank
+        """The rank that caused it, or None outside a team."""
         self.reason = message if reason is None else reason
+        """What that rank gave to `Team.abort`, or else the message."""
 
 
 class DeadlineError(Error):

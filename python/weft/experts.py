@@ -18,12 +18,15 @@ _FLOATS = ("float32",)
 
 
 class ExpertsOptions(TypedDict, total=False):
-    """The optional fields of `weft_experts_options`. `dtype` is its `type`."""
+    """The optional fields of `weft_experts_options`."""
 
     dtype: Any
+    """Of the rows that are dispatched: any float, and bfloat16 by default."""
     scales: int
     combine_dtype: Any
+    """Of the outputs: bfloat16, the default, float16 or float32."""
     choice_dtype: Any
+    """Of the choices: int32, the default, or int64."""
     rows: int
     expert_rows: int
     parts: int
@@ -51,8 +54,11 @@ class Experts(Closing):
         self._device = choose_side(home, options)
         given = read_options(ExpertsOptions, options)
         self.dtype = self._type(given, "dtype", "bfloat16", "float")
+        """The type of the rows that are dispatched."""
         self.combine_dtype = self._type(given, "combine_dtype", "bfloat16", "float")
+        """The type of the outputs."""
         self.choice_dtype = self._type(given, "choice_dtype", "int32", "int")
+        """The type of the choices."""
         sizes = {"experts": experts, "top_k": top_k, "tokens": tokens, "hidden": hidden}
         fields = struct("weft_experts_options", **sizes, **given)
         made = home.create("weft_experts", lib.weft_experts_create, fields)
@@ -65,6 +71,7 @@ class Experts(Closing):
             hidden,
             int(fields.scales),
         )
+        """As they were given to `Team.experts`."""
         each = -(-experts // home.size)
         self.local = range(experts)[home.rank * each : (home.rank + 1) * each]
         """This rank's experts."""
@@ -163,4 +170,5 @@ class Experts(Closing):
         self._run(lib.weft_host_combine_receive, out, stream, timeout, to[0], factors)
 
     def close(self) -> None:
+        """Retires it on this rank, without waiting for the others."""
         self._held.close()

@@ -15,15 +15,19 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 AllGather = Callable[[bytes], Sequence[bytes]]
+"""Takes this rank's bytes, and returns every rank's, in their order."""
 
 
 class TeamOptions(TypedDict, total=False):
-    """The fields of `weft_team_options`. `gpu` is a GPU's number, None, or by default "current"."""
+    """The fields of `weft_team_options`, as keywords for every way to join."""
 
     gpu: _gpu.Choice
+    """A GPU's number, None for none, or by default the "current" one."""
     timeout: float | None
     threads: int
+    """For `weft.join` only: the ranks in each process, by default 1."""
     thread: int
+    """For `weft.join` only: which of them this is, from 0."""
     address: str | None
     network: str | None
     silence: float | None

@@ -10,7 +10,9 @@ class Handle(NamedTuple):
     """A `weft_channel` or a `weft_view`, as a kernel takes it. Triton takes it as it is."""
 
     table: int
+    """The address of the library's table."""
     id: int
+    """The library's own."""
 
     @property
     def argument(self) -> Any:
@@ -21,21 +23,27 @@ class Handle(NamedTuple):
 
 
 class Peer(NamedTuple):
-    """Where a rank is. `host`, `process` and `gpu` are each the lowest rank that shares it."""
+    """Where a rank is, and how it fares: fields of `weft_team_peer`."""
 
     route: Route
     host: int
     process: int
     gpu: int | None
+    """The lowest rank on the same GPU, or None if it has none."""
     multiprocessors: int
     health: Health
 
 
 class Paths(NamedTuple):
-    """What a window or channel got. Each `no_` is a reason, or empty if it has that."""
+    """What a window or channel got, and why: the fields of `weft_paths`.
+
+    Each `no_` is a reason, or empty if it has that.
+    """
 
     sharing: str
+    """How the ranks share the memory: "threads", "descriptors" or "fabric"."""
     has_switch: bool
+    """Whether multicast goes through a switch."""
     no_switch: str
     no_fabric: str
     no_direct: str
@@ -48,43 +56,61 @@ class Paths(NamedTuple):
 
 
 class Statistics(NamedTuple):
+    """What this rank has done on a channel, from `Channel.statistics`."""
+
     calls: int
+    """Calls that passed their checks."""
     bytes: int
+    """What they moved."""
     waits: int
+    """Times that a thread had to wait for a peer, or for the engine."""
     wait_seconds: float
+    """The time of those waits, summed over threads."""
     stalls: int
+    """Times that a thread found the queue full."""
     stall_seconds: float
+    """The time of those stalls, summed over threads."""
 
 
 class Plan(NamedTuple):
+    """How a collective would run: the fields of `weft_plan`."""
+
     algorithm: Algorithm
     blocks: int
     reproducible: bool
+    """Whether each element has the bits of combining rank 0, 1, and so on."""
 
 
 class Wait(NamedTuple):
-    """A wait in progress."""
+    """A wait in progress: fields of `weft_report`."""
 
     op: str
     peer: int | None
+    """The rank that it depends on, or None for any."""
     channel: int
     slot: int
     wanted: int
+    """The value waited for."""
     seen: int
+    """The value last seen."""
     on_gpu: bool
+    """Whether it is a kernel's."""
     block: int
     site: str
 
 
 class Shrinkage(NamedTuple):
-    """How a team came from a larger one. `old_ranks` has each rank's number there."""
+    """How a team came from a larger one: `old_ranks`, and the fields of `weft_shrink_report`."""
 
     old_ranks: tuple[int, ...]
+    """Each rank's number in the old team."""
     lost: int
     voted_out: int
     has_quorum: bool
+    """False only with `without_quorum`: a second team may be going on."""
     windows_left: int
     unfenced: str
+    """Why a lost rank's plain stores may still reach this rank's windows, or empty."""
 
 
 def peer_of(peer: Any) -> Peer:

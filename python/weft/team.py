@@ -39,7 +39,7 @@ _teams: dict[Gate, Team] = {}
 
 
 class Team(Calls, Closing):
-    """This rank's place in a team. `weft.join` makes one.
+    """This rank's place in a team. `weft.join` makes one. It also has the collectives of `Calls`.
 
     An exception that leaves its `with` block, or ends the program, aborts the team, so that the
     other ranks raise one that names it.
@@ -48,10 +48,13 @@ class Team(Calls, Closing):
     def __init__(self, pointer: Any, device: int) -> None:
         self._home = Home(pointer, device)
         self.rank = self._home.rank
+        """This rank's number, from 0."""
         self.size = self._home.size
+        """The number of ranks."""
         self.gpu = None if device == CPU else device
+        """The number of this rank's GPU, or None."""
         self.shrinkage: Shrinkage | None = None
-        """How `shrink` made it, if it did."""
+        """How `Team.shrink` made it, or None."""
         self._sets = {}
         self._windows = weakref.WeakSet[Window]()
         # The ids of the registered ones that other processes map.
@@ -64,9 +67,11 @@ class Team(Calls, Closing):
 
     @property
     def closed(self) -> bool:
+        """Whether this rank has left the team."""
         return not self._home.gate.is_open
 
     def peer(self, rank: int) -> Peer:
+        """Where any rank is, this one too, and how it fares."""
         return self._home.peer(rank)
 
     # Collective calls that make things
@@ -74,13 +79,16 @@ class Team(Calls, Closing):
     def window(
         self, shape: Shape, dtype: Any = "uint8", **options: Unpack[WindowOptions]
     ) -> Window:
-        """A new window of zeros: on the GPUs if every rank has one, unless `memory` says."""
+        """Collective. A new window of zeros: on the GPUs if all have one, unless `memory` says."""
         made = window.allocate(self._home, shape, dtype, options)
         self._windows.add(made)
         return made
 
     def register(self, array: Any, **options: Unpack[WindowOptions]) -> Window:
-        """A window of any library's array, which it keeps alive while a peer can write to it."""
+        """Collective. A window of any library's array.
+
+        It keeps the array alive while a peer can write to it.
+        """
         made = window.register(self._home, array, options)
         self._adopt(made)
         return made
@@ -107,22 +115,29 @@ class Team(Calls, Closing):
     def channel(
         self, count: int = 1, *, side: Side | None = None, **options: Unpack[ChannelOptions]
     ) -> Channel:
-        """The first of a new set of channels: for the rank's GPU, if it has one."""
+        """Collective. The first of `count` new channels, by default for the rank's GPU, if any."""
         return channel.create(self._home, count, side, options)
 
     def collectives(self, **options: Unpack[CollectivesOptions]) -> Collectives:
+        """Collective. A set of collectives with options of its own, as for another stream."""
         self._home.sweep()
         return Collectives(self._home, options)
 
     def experts(
         self, experts: int, top_k: int, tokens: int, hidden: int, **options: Unpack[ExpertsOptions]
     ) -> Experts:
-        """For `experts` in all, and up to `tokens` rows of `hidden` elements from each rank."""
+        """Collective. Dispatch and combine for a mixture of `experts`, counted over all ranks.
+
+        Each rank sends up to `tokens` rows of `hidden` elements at once, with `top_k` choices each.
+        """
         self._home.sweep()
         return Experts(self._home, experts, top_k, tokens, hidden, options)
 
     def split(self, color: int | None, order: int = 0) -> Team | None:
-        """Ranks of one color form a team, by `order` and then by rank. None joins none."""
+        """Collective. Ranks of one color form a team, by `order` and then by rank.
+
+        A color of None joins none, and gets None.
+        """
         made = self._home.create(
             "weft_team", lib.weft_team_split, -1 if color is None else color, order
         )
@@ -197,7 +212,10 @@ class Team(Calls, Closing):
     # Suspending and shrinking
 
     def suspend(self, *, discard: bool = False) -> None:
-        """Collective. Gives back the windows' GPU memory. Nothing may touch it until `resume`."""
+        """Collective. Gives back the windows' GPU memory, which nothing may touch meanwhile.
+
+        After `Team.resume` the windows have their contents, or with `discard` zeros.
+        """
         self._home.sweep()
         self._home.await_gpu()
         if self._home.gate.inside:
@@ -206,13 +224,16 @@ class Team(Calls, Closing):
         self._home.suspended = True
 
     def resume(self) -> None:
-        """Collective. Arrays, handles and captured graphs work again."""
+        """Collective. Ends a suspension: arrays, handles and captured graphs work again."""
         self._home.set_up(lib.weft_team_resume)
         self._home.suspended = False
 
     @contextlib.contextmanager
     def suspended(self, *, discard: bool = False) -> Iterator[None]:
-        """An exception leaves the team suspended, since the other ranks may not come to resume."""
+        """Collective. Suspends the team for a `with` block.
+
+        An exception leaves it suspended, since the other ranks may not come to resume.
+        """
         self.suspend(discard=discard)
         yield
         self.resume()

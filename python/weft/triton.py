@@ -34,15 +34,21 @@ from .channel import flags_of
 from .errors import UnsupportedError
 
 Arguments = ParamSpec("Arguments")
-# A scalar of Triton's, a constant, or a tuple of them.
 Value = Any
+"""A scalar of Triton's, a constant, or a tuple of them."""
 
 OK = tl.constexpr(lib.WEFT_OK)
+"""The status of an operation that has succeeded."""
 AGAIN = tl.constexpr(lib.WEFT_AGAIN)
+"""The status, with `block=False`, of a wait that is not over."""
 TIMEOUT = tl.constexpr(lib.WEFT_TIMEOUT)
+"""The status of a wait whose deadline has passed."""
 PEER_LOST = tl.constexpr(lib.WEFT_PEER_LOST)
+"""The status of a wait whose peer has left, died or fallen silent."""
 ABORTED = tl.constexpr(lib.WEFT_ABORTED)
+"""The status of a wait in a team that has been aborted."""
 ANY = tl.constexpr(lib.WEFT_ANY)
+"""As a wait's `peer`, like None: it depends on no rank in particular."""
 
 _FLOATS = {
     "fp8e4nv": "float8_e4m3fn",
@@ -243,13 +249,13 @@ def multicast_pointer(call: _Call, view: Value, dtype: Any) -> Value:
 
 @_builtin
 def signal_add(call: _Call, at: Value, value: Value = 1) -> Value:
-    """A signal that adds to a slot or a place. As a signal, either of those alone adds one."""
+    """Describes a signal that adds to a slot or a place. As a signal, either alone adds one."""
     return _tuple(call, _signal_of(lib.WF_SIGNAL_ADD, at, value))
 
 
 @_builtin
 def signal_set(call: _Call, at: Value, value: Value) -> Value:
-    """A signal that stores the value."""
+    """Describes a signal that stores the value. It must not race another update."""
     return _tuple(call, _signal_of(lib.WF_SIGNAL_SET, at, value))
 
 
@@ -263,7 +269,7 @@ def put(
     nbytes: Value,
     signal: Value = None,
 ) -> Value:
-    """Copies from `source` here to `to` on the peer."""
+    """Copies from `source` here to `to` on the peer, and then applies `signal` there."""
     return call.operation("put", ch, peer, *_place(to), *_place(source), nbytes, *_signal(signal))
 
 
@@ -311,7 +317,10 @@ def wait(
     compare: Compare = "more",
     into: Value = None,
 ) -> Value:
-    """Waits for a slot or a place, by default for one more than earlier waits have consumed."""
+    """Waits for a slot or a place, by default for one more than earlier waits have consumed.
+
+    `peer` only names the rank whose loss ends the wait, or is None. `into` gets the value seen.
+    """
     name, where = ("wait", [at]) if len(_parts(at)) == 1 else ("wait_word", _place(at))
     peer = ANY if peer is None else peer
     return call.operation(name, ch, peer, *where, COMPARISONS[compare], value, _into(into))
@@ -326,7 +335,7 @@ def wait_counter(
     compare: Compare = "more",
     into: Value = None,
 ) -> Value:
-    """The same for a counter."""
+    """Waits as `wait` does for a counter, which operations with `counter=index` raise."""
     return call.operation("wait_counter", ch, index, COMPARISONS[compare], value, _into(into))
 
 
@@ -338,7 +347,7 @@ def reset_signal(call: _Call, ch: Value, slot: Value, value: Value = 0) -> Value
 
 @_builtin
 def reset_counter(call: _Call, ch: Value, index: Value, value: Value = 0) -> Value:
-    """The same for a counter."""
+    """Sets a counter, while nothing updates it."""
     return call.operation("reset_counter", ch, index, value)
 
 
@@ -353,7 +362,7 @@ def atomic(
     into: Value = None,
     bits: int = 64,
 ) -> Value:
-    """Once for the program. `into` gets the old value."""
+    """Applies `op` with `value` to the peer's word, once. `into` gets the old value."""
     arguments = peer, *_place(word), ATOMICS[op], value, _into(into, bits)
     return call.operation(f"atomic{_bits(bits)}", ch, *arguments)
 
@@ -369,7 +378,7 @@ def compare_swap(
     into: Value = None,
     bits: int = 64,
 ) -> Value:
-    """Once for the program. `into` gets the old value."""
+    """Sets the peer's word to `value` if it holds `expected`, once. `into` gets the old value."""
     arguments = peer, *_place(word), expected, value, _into(into, bits)
     return call.operation(f"compare_swap{_bits(bits)}", ch, *arguments)
 
@@ -386,7 +395,7 @@ def packet_put(
 def packet_wait(
     call: _Call, ch: Value, peer: Value, at: Value, data: Value, nbytes: Value, epoch: Value
 ) -> Value:
-    """Waits for them, and unpacks them to a pointer."""
+    """Waits for the packets of this `epoch` at `at`, and unpacks them to a pointer."""
     peer = ANY if peer is None else peer
     return call.operation("packet_wait", ch, peer, *_place(at), data, nbytes, epoch)
 
@@ -395,7 +404,7 @@ def packet_wait(
 def multicast_store(
     call: _Call, ch: Value, to: Value, data: Value, nbytes: Value, signal: Value = None
 ) -> Value:
-    """Copies the bytes at a pointer to every rank, this one too, as is the signal."""
+    """Copies the bytes at a pointer to every rank, this one too, and applies `signal` on each."""
     return call.operation("multicast_store", ch, *_place(to), data, nbytes, *_signal(signal))
 
 
@@ -431,13 +440,13 @@ def multicast_notify(call: _Call, ch: Value, signal: Value) -> Value:
 
 @_builtin
 def flush(call: _Call, ch: Value) -> Value:
-    """Afterwards sources may be reused, and gets have landed."""
+    """Waits until the sources of earlier puts may be reused, and earlier gets have landed."""
     return call.operation("flush", ch)
 
 
 @_builtin
 def quiet(call: _Call, ch: Value) -> Value:
-    """That, and everything is visible at its target."""
+    """Waits as `flush` does, and until everything earlier is visible at its target."""
     return call.operation("quiet", ch)
 
 

@@ -24,6 +24,7 @@ class WindowOptions(TypedDict, total=False):
     """The fields of `weft_window_options`."""
 
     memory: Memory | None
+    """Its kind; by default the GPUs' if all ranks have one, pinned if some do, else host."""
     uneven: bool
     sparse: bool
     pad_bytes: int
@@ -151,10 +152,12 @@ class Window(Array, Closing):
 
     @property
     def memory(self) -> Memory:
+        """The kind of memory that it got."""
         return MEMORIES.name(self._info().memory)
 
     @property
     def paths(self) -> Paths:
+        """What the window got, and why not more."""
         paths = struct("weft_paths")
         self._held.call(lib.weft_window_paths, self._held.pointer, paths)
         return paths_of(paths)
@@ -166,6 +169,7 @@ class Window(Array, Closing):
         return Handle(int(ffi.cast("uintptr_t", view.table)), view.id)
 
     def route(self, rank: int) -> Route:
+        """How this rank reaches that rank's copy."""
         return ROUTES.name(self._peer(rank).route)
 
     def on(self, rank: int) -> Array:
@@ -186,10 +190,14 @@ class Window(Array, Closing):
         return int(value[0])
 
     def write_signal(self, word: int, value: int) -> None:
+        """Sets a word of this rank's pad with the CPU, while kernels run."""
         self._held.call(lib.weft_window_write_signal, self._held.pointer, 8 * word, value)
 
     def move(self, team: Team) -> None:
-        """Collective on `team`, where ranks without the window make a new one like it."""
+        """Moves the window to `team`.
+
+        It is collective there, and ranks without the window make a new one like it.
+        """
         held, home = self._held, team._home
         held.home.await_gpu()
         if held.home.is_using(held.gate):

@@ -19,6 +19,7 @@ from ..collectives import Calls
 from ..errors import ClosedError
 
 Tensor = Any
+"""A `torch.Tensor`."""
 
 _library = torch.library.Library("weft", "DEF")
 _targets: weakref.WeakValueDictionary[str, _Target] = weakref.WeakValueDictionary()
@@ -115,6 +116,7 @@ class Operators(_Target):
     def __init__(self, calls: Calls) -> None:
         super().__init__(calls, calls._home.device)
         self.size = calls._home.size
+        """The number of ranks."""
 
     def _shares(self, x: Tensor) -> Sequence[int]:
         if x.dim() == 0 or x.shape[0] % self.size:
@@ -122,24 +124,28 @@ class Operators(_Target):
         return [x.shape[0] // self.size, *x.shape[1:]]
 
     def all_reduce(self, x: Tensor, op: Reduction = "sum") -> Tensor:
+        """The combination of all ranks' tensors."""
         out = x.new_empty(x.shape)
         torch.ops.weft.all_reduce(*self._head(x), out, x, op)
         return out
 
     def all_reduce_(self, x: Tensor, op: Reduction = "sum") -> Tensor:
+        """Combines all ranks' tensors into `x`, and returns it."""
         torch.ops.weft.all_reduce(*self._head(x), x, None, op)
         return x
 
     def reduce_(self, x: Tensor, root: int, op: Reduction = "sum") -> Tensor:
+        """Combines all ranks' tensors into the root's `x`. Returns `x` on every rank."""
         torch.ops.weft.reduce(*self._head(x), x, root, op)
         return x
 
     def broadcast_(self, x: Tensor, root: int) -> Tensor:
+        """Copies the root's `x` to every other rank's, and returns it."""
         torch.ops.weft.broadcast(*self._head(x), x, root)
         return x
 
     def reduce_scatter(self, x: Tensor, op: Reduction = "sum") -> Tensor:
-        """This rank's share of the first axis."""
+        """This rank's share, along the first axis, of the combination of all ranks' tensors."""
         out = x.new_empty(self._shares(x))
         torch.ops.weft.reduce_scatter(*self._head(x), out, x, op)
         return out
@@ -174,13 +180,18 @@ class Operators(_Target):
 
 
 class Arrivals(NamedTuple):
-    """Local expert e has `counts[e]` rows from `starts[e]` on. Other rows are undefined."""
+    """What a dispatch brings to this rank's experts."""
 
     rows: Tensor
+    """Local expert `e` has `counts[e]` of these from `starts[e]` on. Other rows are undefined."""
     counts: Tensor
+    """For each local expert, its number of rows."""
     starts: Tensor
+    """For each local expert, its first row."""
     scales: Tensor
+    """The floats that came with each row."""
     origins: Tensor
+    """For each row, its rank times `tokens`, plus its token."""
 
 
 class Experts(_Target):
@@ -194,9 +205,11 @@ class Experts(_Target):
         self._combine_dtype = getattr(torch, inner.combine_dtype)
 
     def dispatch_send(self, rows: Tensor, choices: Tensor, scales: Tensor = None) -> None:
+        """Sends a row for each token, to its `top_k` choices. A negative choice is dropped."""
         torch.ops.weft.dispatch_send(*self._head(rows), rows, choices, scales)
 
     def dispatch_receive(self) -> Arrivals:
+        """Waits for the rows of this rank's experts."""
         token = self._tokens[-1]
         rows = token.new_empty([self._rows, self._hidden], dtype=self._dtype)
         counts = token.new_empty(self._local, dtype=torch.int32)
@@ -207,6 +220,7 @@ class Experts(_Target):
         return Arrivals(rows, counts, starts, scales, origins)
 
     def combine_send(self, rows: Tensor) -> None:
+        """Sends the experts' outputs back. Each is in the place of its input."""
         torch.ops.weft.combine_send(*self._head(rows), rows)
 
     def combine_receive(self, weights: Tensor) -> Tensor:
@@ -216,9 +230,11 @@ class Experts(_Target):
         return out
 
     def dispatch(self, rows: Tensor, choices: Tensor, scales: Tensor = None) -> Arrivals:
+        """`dispatch_send` and then `dispatch_receive`."""
         self.dispatch_send(rows, choices, scales)
         return self.dispatch_receive()
 
     def combine(self, rows: Tensor, weights: Tensor) -> Tensor:
+        """`combine_send` and then `combine_receive`."""
         self.combine_send(rows)
         return self.combine_receive(weights)
