@@ -18,7 +18,7 @@ CMAKE_BUILD = MAKEFLAGS=--no-print-directory "$(CMAKE)" --build "$(RELEASE)" --p
 # Goals run in the order given, also under -j: the builds are parallel by themselves.
 .NOTPARALLEL:
 .PHONY: all prerequisites configure install demo package deps test test-long test-soak test-python \
-        test-gpu test-hardware test-rxe test-release lint format clean
+        test-gpu test-hardware test-rxe test-release lint format docs clean
 
 all: configure
 	@$(CMAKE_BUILD) --target all weft-examples
@@ -74,6 +74,9 @@ lint:
 
 format:
 	@tests/lint --format
+
+docs:
+	@python3 -B -m tools.reference
 
 # BUILD may hold other things.
 clean:
