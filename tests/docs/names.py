@@ -7,7 +7,7 @@ from pages import ROOT
 
 NAME = re.compile(r"(?<![\w/.-])(?:weft|WEFT|wf|WF|shmemx)_\w+")
 ATTRIBUTE = re.compile(r"(?:weft|team|window|channel|wt|[A-Z][a-z]+)((?:\.\w{3,})+)(?:\(.*|$)")
-FOLDERS = "bench cli cmake docs examples include python src tests .ci".split()
+FOLDERS = "bench cli cmake docs examples include python src tests tools .ci".split()
 PATH = re.compile(rf"(?<![\w/.~$-])(?:{'|'.join(map(re.escape, FOLDERS))})/[\w./*+-]*")
 SOURCE_FILE = re.compile(r"[a-z][\w/*]*\.(?:c|h|cu|cuh|sh|bash|py|pml)")
 COMMENT = re.compile(r"/\*\s.*?\*/", re.DOTALL)
