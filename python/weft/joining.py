@@ -96,7 +96,7 @@ def _on_all_gather(context: Any, mine: Any, everyones: Any, length: int) -> int:
     return len(errors)
 
 
-ffi.def_extern("on_all_gather", error=1)(_on_allgather)
+ffi.def_extern("on_all_gather", error=1)(_on_all_gather)
 
 
 def join_all_gather(

@@ -31,7 +31,8 @@ typedef struct weft_shrink_report {
 } weft_shrink_report;
 
 /* After a failure: whether a shrink is the way on, because a rank is lost or another has begun to
- * shrink. It is 0 after weft_team_abort, and if the launcher is ending the job. */
+ * shrink. It is 0 if weft_team_abort came first, or the launcher is ending the job. It stays true
+ * after a shrink that failed, so a loop must stop on that failure. */
 WEFT_API int weft_team_should_shrink(const weft_team *team);
 
 /* Makes a team of the survivors. Every rank that goes on calls this, whatever state the team is in,
