@@ -193,9 +193,6 @@ int weft_team_should_shrink(const weft_team *team)
     const char *reason = weft_team_abort_reason(team);
     if (reason)
         return strcmp(reason, shrinking_reason) == 0;
-    /* The chair may tell of a loss before this process has found it out for itself. */
-    if (wf_verdict_status(team->home->board->verdict) == WEFT_PEER_LOST)
-        return true;
     for (int rank = 0; rank < team->size; rank++)
         if (wf_health_of(team, rank) != WEFT_ALIVE)
             return true;
