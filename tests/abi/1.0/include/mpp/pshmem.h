@@ -1,0 +1,2 @@
+/* The deprecated name of <pshmem.h>. */
+#include "../pshmem.h"
