@@ -16,7 +16,9 @@ COMMENT = re.compile(r"/\*\s.*?\*/", re.DOTALL)
 @functools.cache
 def files():
     found = [file for folder in FOLDERS for file in (ROOT / folder).rglob("*")]
-    return [file for file in [*found, *ROOT.iterdir()] if file.is_file()]
+    # A release's frozen headers keep names that are gone.
+    frozen = set(ROOT.glob("tests/abi/*/include/**/*"))
+    return [file for file in [*found, *ROOT.iterdir()] if file.is_file() and file not in frozen]
 
 
 @functools.cache
