@@ -10,13 +10,13 @@ test_another_toolkit() {
     PATH=$TEST_CUDA/bin:$PATH
     must "$TEST_CUDA/bin/nvcc" -x cu -std=c++17 -arch=compute_80 -ptx "-I$root/include" "$tests/project/operations.c"
     # CUDA sees no GPU here, so the demo goes on to the CPU.
-    must make -C "$root" demo "BUILD=$build/toolkit" "ARGS=64 20 4 $PWD/heat.png" \
+    must make -C "$root" demo "BUILD=$PWD/build" "ARGS=64 20 4 $PWD/heat.png" \
         "CMAKE_FLAGS=-DWEFT_WERROR=ON -DCUDAToolkit_ROOT=$TEST_CUDA"
     expect_match log 'heat: found no GPU'
     expect_heat_in log
-    grep -q "^CUDAToolkit_NVCC_EXECUTABLE:.*=$TEST_CUDA/" "$build/toolkit/demo/CMakeCache.txt" ||
+    grep -q "^CUDAToolkit_NVCC_EXECUTABLE:.*=$TEST_CUDA/" build/demo/CMakeCache.txt ||
         fail "it took another nvcc"
-    must cmake --build "$build/toolkit/demo" --parallel "${JOBS:-2}" --target all weft-examples
+    must cmake --build build/demo --parallel "${JOBS:-2}" --target all weft-examples
 }
 
 run_tests
