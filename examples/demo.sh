@@ -15,7 +15,8 @@ fi
     -DWEFT_KERNEL_ARCHITECTURES=native -DWEFT_PROGRAM_ARCHITECTURES=native \
     -DWEFT_MLX5_ARCHITECTURES= -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF "$@" >/dev/null
 
-if "$cmake" --build "$folder" --target help | grep -q heat-gpu; then
+# With -q, grep would close the pipe, and CMake would report that.
+if "$cmake" --build "$folder" --target help | grep heat-gpu >/dev/null; then
     echo "Building Weft and the heat example for this host's GPU. The first time takes a minute or two."
     build heat-gpu
     status=0

@@ -21,6 +21,7 @@ test_demo_is_for_this_gpu_only() {
     chmod +x lazy
     make -C "$root" demo "BUILD=$PWD/build" "CMAKE=$PWD/lazy" >log 2>&1
     expect_match log '--target heat-gpu'
+    expect_none "it complains" "$(grep 'CMake Error' log)"
     expect_equal "$(architectures_of build collective.fatbin)" sm_89
     expect_equal "$(architectures_of build heat-gpu-heat.cu.o)" sm_89
 }
