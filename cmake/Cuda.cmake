@@ -3,7 +3,7 @@
 
 set(WEFT_HAVE_CUDA OFF)
 if(WEFT_CUDA)
-  find_package(CUDAToolkit 12 QUIET)
+  find_package(CUDAToolkit 12.1 QUIET)
   if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
     set(WEFT_HAVE_CUDA ON)
   endif()

@@ -24,7 +24,7 @@ if "$cmake" --build "$folder" --target help | grep heat-gpu >/dev/null; then
     # 77 says that CUDA found no GPU after all.
     [ $status = 77 ] || exit $status
 elif [ $cuda = ON ]; then
-    echo "To use this host's GPU, put nvcc from CUDA 12 or later on PATH."
+    echo "To use this host's GPU, put nvcc from CUDA 12.1 or later on PATH."
 fi
 echo "Building Weft and the heat example for the CPU."
 build heat
