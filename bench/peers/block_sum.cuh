@@ -45,7 +45,7 @@ template <class Launch> static void measure_sums(float *symmetric, int most, Lau
         for (int threads = 32; threads <= MOST_THREADS && threads <= most; threads *= 2) {
             /* Enough that the ranks' uneven start does not count. */
             int rounds = count == 2 ? 10000 : 2000;
-            char name[32];
+            char name[48];
             snprintf(name, sizeof name, "%zu/%d", count * sizeof *to, threads);
             need(!cudaMemset(to, 0, sizeof terms), "a memset failed");
             report(name, 4, [=](int) {

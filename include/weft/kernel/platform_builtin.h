@@ -41,6 +41,7 @@ WF_FN void wf_store(uint64_t at, uint64_t value)
 
 WF_FN uint64_t wf_load_own(uint64_t at)
 {
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it forgets that a handle was usable. */
     return *(const uint64_t *)at;
 }
 

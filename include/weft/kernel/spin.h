@@ -84,13 +84,14 @@ WF_FN void wf_vigil_begin(wf_vigil *vigil, weft_channel ch, uint64_t word, uint6
 #endif
 }
 
-/* Fills the record `shown` if it is free, and otherwise makes `shown` 0. */
+/* Fills the record `shown` if it is free, and otherwise makes `shown` 0. Records are in host
+ * memory, where most GPUs have no atomics of system scope: only one side contends, and the winner
+ * stores. */
 WF_FN void wf_show(wf_vigil *vigil)
 {
     uint64_t version = wf_load(vigil->shown);
     if (version % WF_RECORD_STEP != WF_RECORD_FREE ||
-        wf_update(vigil->shown, 8, WF_COMPARE_SWAP, version, version + WF_RECORD_WRITTEN, true) !=
-            version) {
+        wf_near_compare_swap(vigil->shown, version, version + WF_RECORD_WRITTEN) != version) {
         vigil->shown = 0;
         return;
     }
@@ -104,7 +105,7 @@ WF_FN void wf_show(wf_vigil *vigil)
     wf_store(vigil->shown + WF_FIELD(wf_record, seen), vigil->seen);
     wf_store_site(vigil->shown + WF_FIELD(wf_record, site), vigil->site);
     /* Pairs with the reader's acquire of the version. */
-    wf_add_release(vigil->shown, WF_RECORD_SHOWN - WF_RECORD_WRITTEN);
+    wf_release(vigil->shown, wf_load(vigil->shown) + WF_RECORD_SHOWN - WF_RECORD_WRITTEN);
 }
 
 /* Keeps the first failure, where the host can read it while the kernel runs. */
@@ -351,7 +352,7 @@ WF_FN void wf_end_vigil(wf_vigil *vigil)
         wf_fence_release();
     }
     if (shown)
-        wf_add(shown, WF_RECORD_STEP - WF_RECORD_SHOWN);
+        wf_release(shown, wf_load(shown) + WF_RECORD_STEP - WF_RECORD_SHOWN);
     /* One call's own deadline must not end others' waits for what they have posted. */
     if (fails && (wf_what_op(vigil->what) != WEFT_OP_QUEUE || !(vigil->flags >> WF_DEADLINE_SHIFT)))
         wf_latch(vigil->table, wf_what_peer(vigil->what), vigil->status);

@@ -12,6 +12,7 @@
 
 /* The library must neither read nor write what follows a struct, whether that says its size or 0.
  */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared. */
 #define GUARDED(type, name)              \
     struct {                             \
         type it;                         \
@@ -21,6 +22,7 @@
     memset(&name.it, 0, sizeof name.it); \
     name.it.struct_size = says_size ? sizeof name.it : 0
 #define INTACT(name) CHECK(name.guard[0] == 0xa5 && !memcmp(name.guard, name.guard + 1, 255))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static bool says_size;
 
@@ -36,10 +38,12 @@ static void check(bool holds, const char *file, int line)
 #define KERNEL __global__
 #define LAUNCH(...) (step<<<1, 64>>>(__VA_ARGS__), CHECK(cudaDeviceSynchronize() == cudaSuccess))
 #define GPU WEFT_GPU(0)
+#define HERE gpu
 #else
 #define KERNEL
 #define LAUNCH(...) step(__VA_ARGS__)
 #define GPU WEFT_GPU_NONE
+#define HERE cpu
 #endif
 
 enum {
@@ -98,7 +102,7 @@ static void join(job *j)
     MUST(weft_buffer_alloc(sizeof(int), &buffer.it, &j->verdict));
     MUST(weft_buffer_query(j->verdict, &info.it));
     INTACT(info);
-    j->wrong = (int *)(GPU == WEFT_GPU_NONE ? info.it.cpu : info.it.gpu);
+    j->wrong = (int *)info.it.HERE;
 }
 
 static void make_handles(job *j)
