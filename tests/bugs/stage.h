@@ -3,7 +3,7 @@
 #ifndef TESTS_BUGS_STAGE_H
 #define TESTS_BUGS_STAGE_H
 
-#include <weft/kernel.h>
+#include "../harness/inlining.h"
 #include <weft/weft.h>
 
 /* The window is cut into chunks. By habit, chunks from INBOX on are written by peers. */

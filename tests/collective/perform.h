@@ -2,6 +2,7 @@
 #ifndef TESTS_COLLECTIVE_PERFORM_H
 #define TESTS_COLLECTIVE_PERFORM_H
 
+#include "../harness/inlining.h"
 #include "device.h"
 
 #include <weft/collectives.h>

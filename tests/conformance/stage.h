@@ -2,7 +2,7 @@
 #ifndef CONFORMANCE_STAGE_H
 #define CONFORMANCE_STAGE_H
 
-#include <weft/kernel.h>
+#include "../harness/inlining.h"
 
 #define MOST_RANKS 64
 #define GROUPS 2

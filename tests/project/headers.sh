@@ -25,7 +25,8 @@ expect_self_contained() {
         "$(grep -E '^\s*(\.[a-z]+\s+)*\.(global|const)\s' "$1" | grep -vE '\.b8 _?[$]_?str')"
 }
 
-# A narrower scope would pass every test on one GPU, and be wrong on two.
+# A narrower scope would pass every test on one GPU, and be wrong on two. The compare-swap that
+# claims a record is the exception, since only one GPU contends.
 expect_system_scope() {
     local kind
     tr -s '[:space:];{}' '\n' <"$1" | sort -u >words
@@ -34,7 +35,7 @@ expect_system_scope() {
     done
     expect_none "not at system scope" "$(
         grep -E '^(atom|red|fence|membar|multimem)\.|^(ld|st)\..*(acquire|release|relaxed|volatile)' words |
-            grep -vE '\.sys\b|^fence\.proxy\.alias$'
+            grep -vE '\.sys\b|^fence\.proxy\.alias$|^atom\.acquire\.gpu\.cas\.b64$'
     )"
 }
 
@@ -45,9 +46,30 @@ expect_no_spills() {
     expect_none "spills on $2" "$(grep -B 1 -E '[1-9][0-9]* bytes spill' log)"
 }
 
+# See WEFT_FN. Such a kernel faults at its first read of the parameter.
+expect_parameters_in_their_space() {
+    expect_none "a parameter is read as local memory" "$(awk -F '[ \t,;]+' '
+        /\.(entry|func) / { delete parameters }
+        $2 == "cvta.param.u64" { parameters[$3] }
+        $2 == "cvta.to.local.u64" && $4 in parameters' "$1")"
+}
+
 expect_sound_ptx() {
     expect_self_contained "$1"
     expect_system_scope "$1"
+    expect_parameters_in_their_space "$1"
+}
+
+test_only_a_record_is_claimed_at_gpu_scope() {
+    local uses
+    uses=$(grep -rh --exclude={'platform*',cache.h} --exclude-dir=mlx5 wf_near_ "$root/include")
+    expect_equal "$(grep -o 'wf_near_[^,]*' <<<"$uses")" 'wf_near_compare_swap(vigil->shown'
+}
+
+test_a_function_may_take_a_strand_by_value() {
+    need nvcc
+    must nvcc -O2 -arch=compute_90 "-I$root/include" -ptx "$here/helper.cu"
+    expect_sound_ptx helper.ptx
 }
 
 test_every_operation_is_used() {

@@ -30,14 +30,20 @@ typedef unsigned long uintptr_t;
 #define WF_HIP 1
 #endif
 
-/* Put it before a function of your own to build that, static and inline, for both GPUs and CPUs. */
+/* Put it before a function of your own to build that, static and inline, for both GPUs and CPUs.
+ * For NVIDIA's GPUs it forces the inlining: left to itself, nvcc up to 13.0 can miscompile a
+ * function that takes over 128 bytes by value, such as a weft_strand. */
 #if defined(__CUDACC_RTC__)
-#define WEFT_FN static __device__ inline
-#define WF_FN static __device__ __forceinline__
+#define WEFT_FN static __device__ __forceinline__
+#define WF_FN WEFT_FN
 #define WF_COLD static __device__ __noinline__
 #elif defined(__CUDACC__) || defined(__HIP__)
+#if defined(WF_PTX)
+#define WEFT_FN static __host__ __device__ inline __attribute__((always_inline))
+#else
 #define WEFT_FN static __host__ __device__ inline
-#define WF_FN WEFT_FN __attribute__((always_inline, unused))
+#endif
+#define WF_FN static __host__ __device__ inline __attribute__((always_inline, unused))
 #define WF_COLD static __host__ __device__ __attribute__((noinline, unused))
 #elif defined(__GNUC__)
 #define WEFT_FN static inline

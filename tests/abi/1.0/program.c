@@ -36,9 +36,15 @@ static void check(bool holds, const char *file, int line)
 
 #ifdef __CUDACC__
 #define KERNEL __global__
-#define LAUNCH(...) (step<<<1, 64>>>(__VA_ARGS__), CHECK(cudaDeviceSynchronize() == cudaSuccess))
+#define LAUNCH(...) (step<<<1, 64>>>(__VA_ARGS__), await_kernel())
 #define GPU WEFT_GPU(0)
 #define HERE gpu
+
+static void await_kernel(void)
+{
+    const cudaError_t error = cudaDeviceSynchronize();
+    check(error == cudaSuccess, cudaGetErrorName(error), __LINE__);
+}
 #else
 #define KERNEL
 #define LAUNCH(...) step(__VA_ARGS__)
