@@ -28,7 +28,7 @@ static const char *launch(plate p, uint32_t blocks, weft_team *watched)
     cudaError_t error = cudaGetLastError();
     while (!error && watched && cudaStreamQuery(cudaStreamPerThread) == cudaErrorNotReady)
         if (weft_team_status(watched, NULL) != WEFT_OK) {
-            weft_team_abort(watched, weft_last_error());
+            weft_team_abort(watched, WEFT_SHRINKING);
             break;
         }
     error = error ? error : cudaStreamSynchronize(cudaStreamPerThread);

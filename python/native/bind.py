@@ -16,6 +16,7 @@ EXTRAS = """
 FILE *open_memstream(char **, size_t *);
 int fclose(FILE *);
 void free(void *);
+static const char *const WEFT_SHRINKING;
 extern "Python" void on_destroy(void *);
 extern "Python" int on_all_gather(void *, const void *, void *, size_t);
 """

@@ -253,7 +253,7 @@ class Team(Calls, Closing):
         options = struct("weft_shrink_options", patience=patience, without_quorum=without_quorum)
         made, report = ffi.new("weft_team **"), struct("weft_shrink_report")
         # That ends this rank's own kernels and calls too.
-        self.abort("it is shrinking")
+        home.call(lib.weft_team_abort, lib.WEFT_SHRINKING)
         home.sweep()
         home.await_gpu()
         if not self._drain(_LINGER):

@@ -179,9 +179,6 @@ static weft_status read_arguments(wf_accord *accord, const weft_shrink_options *
     return WEFT_OK;
 }
 
-static const char shrinking_reason[] =
-    "it has called weft_team_shrink, as each rank that goes on must";
-
 int weft_team_should_shrink(const weft_team *team)
 {
     if (!team)
@@ -192,7 +189,7 @@ int weft_team_should_shrink(const weft_team *team)
         return false;
     const char *reason = weft_team_abort_reason(team);
     if (reason)
-        return strcmp(reason, shrinking_reason) == 0;
+        return strcmp(reason, WEFT_SHRINKING) == 0;
     for (int rank = 0; rank < team->size; rank++)
         if (wf_health_of(team, rank) != WEFT_ALIVE)
             return true;
@@ -208,7 +205,7 @@ weft_status(weft_team_shrink)(weft_team *team, const weft_shrink_options *option
     weft_status status = read_arguments(&shrink.accord, options, next, report);
     if (status != WEFT_OK)
         return wf_finish("team_shrink", status);
-    weft_team_abort(team, shrinking_reason);
+    weft_team_abort(team, WEFT_SHRINKING);
     pthread_mutex_lock(&team->calling);
     status = agree(&shrink);
     wf_accord_close(&shrink.accord);

@@ -189,6 +189,17 @@ def test_survivors_shrink_and_keep_their_windows():
             assert mine[3] == 35
 
 
+def test_a_peers_shrink_calls_for_one():
+    @in_team(2)
+    def _(team):
+        if team.rank == 1:
+            with pytest.raises(weft.AbortedError, match="it is shrinking"):
+                team.meet()
+            assert team.should_shrink
+        with team.shrink() as rest:
+            assert rest.size == 2
+
+
 def test_closing_ends_another_threads_wait():
     team = weft.join()
     with ThreadPoolExecutor(1) as pool:

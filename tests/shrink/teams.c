@@ -60,6 +60,11 @@ static void tell_shrinks_from_aborts(const test_rank *me)
     }
     shrink(&m, 0);
     if (me->rank == 0)
+        CHECK_OK(weft_team_abort(m.team, WEFT_SHRINKING));
+    CHECK_EQ(weft_team_meet(m.team), WEFT_ABORTED);
+    CHECK(weft_team_should_shrink(m.team));
+    shrink(&m, 0);
+    if (me->rank == 0)
         CHECK_OK(weft_team_abort(m.team, "it gives up"));
     CHECK_EQ(weft_team_meet(m.team), WEFT_ABORTED);
     CHECK(!weft_team_should_shrink(m.team));
@@ -127,7 +132,7 @@ EVERYWHERE(a_shrink_mends_an_aborted_team_and_ends_its_waits)
     line_up(me);
     if (me->rank)
         CHECK_FAILS(weft_host_wait(weft_now(), ch, 0, 0, WEFT_GE, 1, NULL, 0), WEFT_ABORTED,
-                    "has called weft_team_shrink");
+                    "it is shrinking");
     shrink(&m, 0);
     check_survivors(&m, "0123");
     weft_team_leave(m.team);

@@ -30,9 +30,14 @@ typedef struct weft_shrink_report {
     const char *unfenced;
 } weft_shrink_report;
 
+/* The reason to give weft_team_abort when it only ends this rank's kernels and calls ahead of a
+ * shrink. */
+#define WEFT_SHRINKING "it is shrinking, as each rank that goes on must"
+
 /* After a failure: whether a shrink is the way on, because a rank is lost or another has begun to
- * shrink. It is 0 if weft_team_abort came first, or the launcher is ending the job. It stays true
- * after a shrink that failed, so a loop must stop on that failure. */
+ * shrink. It is 0 if an abort came first, for a reason other than WEFT_SHRINKING, or if the
+ * launcher is ending the job. It stays true after a shrink that failed, so a loop must stop on
+ * that. */
 WEFT_API int weft_team_should_shrink(const weft_team *team);
 
 /* Makes a team of the survivors. Every rank that goes on calls this, whatever state the team is in,

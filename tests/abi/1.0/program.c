@@ -205,7 +205,8 @@ static void abort_and_shrink(job *j)
     GUARDED(weft_shrink_options, options);
     GUARDED(weft_shrink_report, report);
     weft_team *next;
-    MUST(weft_team_abort(j->team, "that was all"));
+    MUST(weft_team_abort(j->team, WEFT_SHRINKING));
+    CHECK(weft_team_should_shrink(j->team));
     run(j, BE_ABORTED);
     MUST(weft_team_shrink(j->team, &options.it, &next, &report.it));
     CHECK(report.it.lost == 0 && report.it.has_quorum);
