@@ -21,4 +21,13 @@ test_by_proxy() {
 
 test_under_the_checker() { WEFT_CHECK=1 expect_right direct; }
 
+test_under_compute_sanitizer() {
+    need_gpu
+    command -v compute-sanitizer >/dev/null || skip "this host has no compute-sanitizer"
+    [[ -x $build/tests/gpu/release-1.0 ]] || skip "only make test-gpu builds it"
+    weft run -n 2 --gpus 0 compute-sanitizer --report-api-errors no "$build/tests/gpu/release-1.0"
+    expect_status 0
+    expect_equal "$(cat out err | grep -c 'ERROR SUMMARY: 0 errors')" 2
+}
+
 run_tests

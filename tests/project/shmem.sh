@@ -202,7 +202,7 @@ test_every_function_has_both_names() {
     must oshcc -E -P -x c - <<<'#include <shmem.h>'
     grep -oP '\(\K(shmem_|sh[a-z]+|start_pes|_[a-z]+_pe)\w*(?=\) ?\()' log |
         cat - <(printf '%s\n' my_pe num_pes) | sort >declared
-    nm -D --defined-only "$prefix/lib/libweft-shmem.so" >symbols
+    nm -D --defined-only --without-symbol-versions "$prefix/lib/libweft-shmem.so" | grep -v ' A ' >symbols
     (($(wc -l <declared) > 1500)) || fail "only $(wc -l <declared) are declared"
     expect_equal "$(awk '$2 == "W" { print $3 }' symbols | sort | diff - declared)" ""
     expect_equal "$(awk '$2 != "W" && $3 !~ /^shmemx_/ { print substr($3, 2) }' symbols | sort | diff - declared)" ""
