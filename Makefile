@@ -77,6 +77,7 @@ format:
 
 docs:
 	@python3 -B -m tools.reference
+	@python3 -B -m tools.chart
 
 # BUILD may hold other things.
 clean:
