@@ -84,7 +84,9 @@ def draw(page: str) -> str:
         axis.append(f'<path d="M{place(tick):g} {top + 6}V{y + 8}" stroke="{colour}"/>')
         axis.append(text(place(tick), top, f"{tick}×", f' text-anchor="middle" fill="{GREY}"'))
     size = f'width="{WIDTH}" height="{y + LINE}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    head = (
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
+    )
     return "\n".join([head, f'<rect {size} fill="white"/>', *axis, *bars, "</svg>\n"])
 
 
