@@ -30,8 +30,7 @@ bool wf_read_record(const wf_record *shared, bool on_gpu, weft_report *report, u
         words[i] = wf_acquire((uint64_t)shared + 8 * i);
     wf_record record;
     memcpy(&record, words, sizeof record);
-    if (record.version % WF_RECORD_STEP != WF_RECORD_SHOWN ||
-        wf_acquire((uint64_t)&shared->version) != record.version)
+    if (!wf_is_shown(record.version) || wf_acquire((uint64_t)&shared->version) != record.version)
         return false;
     *report = (weft_report){.struct_size = sizeof *report,
                             .status = (weft_status)(record.where & 0xff),

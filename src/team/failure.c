@@ -147,8 +147,8 @@ void wf_forget_failures(weft_team *team)
     wf_take_tidings(team);
     for (int side = 0; side < 2; side++) {
         uint64_t at = (uint64_t)&state->failure[side].version, version = wf_acquire(at);
-        if (version % WF_RECORD_STEP == WF_RECORD_SHOWN)
-            wf_release(at, version + WF_RECORD_STEP - WF_RECORD_SHOWN);
+        if (wf_is_shown(version))
+            wf_release(at, wf_round_up(version, WF_RECORD_STEP));
     }
 }
 
