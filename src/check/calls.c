@@ -137,8 +137,11 @@ void wf_show_waiter(wf_checker *checker, wf_waiter *waiter)
 
 static void show_failure(const wf_checker *checker, const wf_deed *deed, wf_vigil vigil)
 {
-    wf_record *failures = wf_state_of(checker->home, checker->rank)->failure;
-    show(checker, (uint64_t)&failures[deed->block != 0], deed, vigil);
+    const wf_record *earlier = wf_failure_of(checker->home, checker->rank, WF_GPU);
+    if (deed->block && wf_load((uint64_t)&earlier->version) % WF_RECORD_STEP != WF_RECORD_FREE)
+        return;
+    wf_witness witness = deed->block ? WF_CHECKER_FOR_GPU : WF_CPU;
+    show(checker, (uint64_t)wf_failure_of(checker->home, checker->rank, witness), deed, vigil);
 }
 
 static weft_route route_of(const wf_checker *checker, const wf_case *it)

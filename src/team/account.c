@@ -23,14 +23,15 @@ struct wf_hearsay {
     } ranks[];
 };
 
-bool wf_read_record(const wf_record *shared, bool on_gpu, weft_report *report, uint32_t *rule)
+static bool read_record(const wf_record *shared, bool on_gpu, weft_report *report, uint32_t *rule)
 {
     uint64_t words[sizeof(wf_record) / 8];
     for (size_t i = 0; i < sizeof words / 8; i++)
         words[i] = wf_acquire((uint64_t)shared + 8 * i);
     wf_record record;
     memcpy(&record, words, sizeof record);
-    if (!wf_is_shown(record.version) || wf_acquire((uint64_t)&shared->version) != record.version)
+    if (record.version % WF_RECORD_STEP != WF_RECORD_SHOWN ||
+        wf_acquire((uint64_t)&shared->version) != record.version)
         return false;
     *report = (weft_report){.struct_size = sizeof *report,
                             .status = (weft_status)(record.where & 0xff),
@@ -46,6 +47,12 @@ bool wf_read_record(const wf_record *shared, bool on_gpu, weft_report *report, u
     *rule = refused ? wf_what_slot(record.what) : WF_RULE_NONE;
     report->slot = refused ? 0 : wf_what_slot(record.what);
     return true;
+}
+
+bool wf_read_failure(const wf_home *home, int rank, wf_witness witness, weft_report *report,
+                     uint32_t *rule)
+{
+    return read_record(wf_failure_of(home, rank, witness), witness != WF_CPU, report, rule);
 }
 
 static void summarise(wf_account *account, const weft_report *report)
@@ -66,16 +73,15 @@ static void read_account(const wf_home *home, int rank, int index, wf_account *a
     account->known = true;
     for (int side = 0; side < 2; side++)
         for (int i = 0; i < WF_WAIT_RECORDS; i++) {
-            if (!wf_read_record(&state->waits[side][i], side, &report, &rule))
+            if (!read_record(&state->waits[side][i], side, &report, &rule))
                 continue;
             if (index == WF_SUMMARY || (uint32_t)index == account->waits)
                 summarise(account, &report);
             account->waits++;
         }
     /* After the waits, one of which may be turning into this. */
-    for (int side = 0; index == WF_SUMMARY && side < 2; side++)
-        if (wf_read_record(&state->failure[side], side, &report, &rule) &&
-            report.status == WEFT_TIMEOUT)
+    for (wf_witness witness = 0; index == WF_SUMMARY && witness < WF_WITNESSES; witness++)
+        if (wf_read_failure(home, rank, witness, &report, &rule) && report.status == WEFT_TIMEOUT)
             summarise(account, &report);
     uint64_t verdict = home->board->verdict;
     uint32_t open = wf_verdict_round(verdict) + (wf_verdict_status(verdict) == WEFT_OK);

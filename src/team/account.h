@@ -17,15 +17,9 @@ typedef struct wf_account {
     weft_report reports[WF_ACCOUNT_REPORTS]; /* those in use have a `struct_size` */
 } wf_account;
 
-/* The checker claims a GPU's failure record from the CPU. If a kernel does so at that moment, both
- * may win, and both count the version up. */
-static inline bool wf_is_shown(uint64_t version)
-{
-    return version % WF_RECORD_STEP >= WF_RECORD_SHOWN;
-}
-
 /* Reads a record that may be changing. False if it shows nothing. `*rule` is a wf_rule. */
-bool wf_read_record(const wf_record *shared, bool on_gpu, weft_report *report, uint32_t *rule);
+bool wf_read_failure(const wf_home *home, int rank, wf_witness witness, weft_report *report,
+                     uint32_t *rule);
 
 /* Fills in `count` zeroed accounts, from rank `first` on. Waits half a second at most. */
 void wf_gather_accounts(const wf_home *home, int first, int count, int index, wf_account *accounts);

@@ -21,7 +21,7 @@ static wf_home *homes;
 
 static size_t state_bytes(int size)
 {
-    return WF_ANSWERS * sizeof(wf_answer) + sizeof(wf_state) +
+    return WF_ANSWERS * sizeof(wf_answer) + sizeof(wf_record) + sizeof(wf_state) +
            wf_round_up(4 * ((size_t)size + 2), WF_LINE_BYTES);
 }
 
@@ -69,9 +69,20 @@ wf_answer *wf_answers_of(const wf_home *home, int rank)
     return (wf_answer *)((char *)(home->board + 1) + state * state_bytes(home->size));
 }
 
+static wf_record *checker_s_failure(const wf_home *home, int rank)
+{
+    return (wf_record *)(wf_answers_of(home, rank) + WF_ANSWERS);
+}
+
 wf_state *wf_state_of(const wf_home *home, int rank)
 {
-    return (wf_state *)(wf_answers_of(home, rank) + WF_ANSWERS);
+    return (wf_state *)(checker_s_failure(home, rank) + 1);
+}
+
+wf_record *wf_failure_of(const wf_home *home, int rank, wf_witness witness)
+{
+    return witness == WF_CHECKER_FOR_GPU ? checker_s_failure(home, rank)
+                                         : &wf_state_of(home, rank)->failure[witness == WF_GPU];
 }
 
 uint64_t wf_latch_at(const wf_home *home, int rank, int peer)

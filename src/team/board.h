@@ -165,9 +165,20 @@ wf_seat *wf_seat_of(const wf_home *home, int rank);
 bool wf_same_process(const wf_home *home, int a, int b);
 /* The lowest rank of that one's process. */
 int wf_leader_of(const wf_home *home, int rank);
-/* In a team that spans hosts, these two are for the ranks of this process only. */
+
+/* Who keeps a rank's failure, in the order in which the host looks. The checker has its own record
+ * for what it tells a kernel, since a CPU cannot contend with a GPU for one. */
+typedef enum wf_witness {
+    WF_CHECKER_FOR_GPU,
+    WF_GPU,
+    WF_CPU,
+    WF_WITNESSES
+} wf_witness;
+
+/* In a team that spans hosts, the rest are for the ranks of this process only. */
 wf_answer *wf_answers_of(const wf_home *home, int rank);
 wf_state *wf_state_of(const wf_home *home, int rank);
+wf_record *wf_failure_of(const wf_home *home, int rank, wf_witness witness);
 /* The address of a rank's latch for `peer`, which runs from WEFT_ANY to the team's size. */
 uint64_t wf_latch_at(const wf_home *home, int rank, int peer);
 

@@ -72,12 +72,11 @@ void wf_note_loss(weft_team *team, int peer, const char *reason)
 
 bool wf_has_heard_of_loss(const weft_team *team)
 {
-    const wf_state *state = wf_state_of(team->home, team->rank);
     bool heard = team->heard_of_loss;
-    for (int side = 0; side < 2; side++) {
+    for (wf_witness witness = 0; witness < WF_WITNESSES; witness++) {
         weft_report report;
         uint32_t rule;
-        heard |= wf_read_record(&state->failure[side], side, &report, &rule) &&
+        heard |= wf_read_failure(team->home, team->rank, witness, &report, &rule) &&
                  report.status == WEFT_PEER_LOST;
     }
     return heard;
@@ -86,11 +85,12 @@ bool wf_has_heard_of_loss(const weft_team *team)
 weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report *out)
 {
     WF_TRY(wf_need(team, "the team"));
-    const wf_state *state = wf_state_of(team->home, team->rank);
     weft_report report = {0};
     uint32_t rule;
-    if (wf_read_record(&state->failure[1], true, &report, &rule) ||
-        wf_read_record(&state->failure[0], false, &report, &rule)) {
+    bool found = false;
+    for (wf_witness witness = 0; !found && witness < WF_WITNESSES; witness++)
+        found = wf_read_failure(team->home, team->rank, witness, &report, &rule);
+    if (found) {
         wf_explain(team, &report, rule);
         char block[24] = "", place[sizeof report.site];
         const char *name = wf_cut_name(memcpy(place, report.site, sizeof place), report.op);
@@ -115,11 +115,11 @@ weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report
 
 bool wf_wait_has_failed(const weft_team *team)
 {
-    const wf_state *state = wf_state_of(team->home, team->rank);
     weft_report report;
     uint32_t rule;
-    for (int side = 0; side < 2; side++)
-        if (wf_read_record(&state->failure[side], side, &report, &rule) && rule == WF_RULE_NONE)
+    for (wf_witness witness = 0; witness < WF_WITNESSES; witness++)
+        if (wf_read_failure(team->home, team->rank, witness, &report, &rule) &&
+            rule == WF_RULE_NONE)
             return true;
     return false;
 }
@@ -131,9 +131,8 @@ weft_status(weft_team_status)(weft_team *team, weft_report *report)
 
 void wf_forget_failures(weft_team *team)
 {
-    wf_state *state = wf_state_of(team->home, team->rank);
     /* First, so that a loss that is latched meanwhile keeps its mark. */
-    __atomic_store_n(&state->troubled, 0, __ATOMIC_SEQ_CST);
+    __atomic_store_n(&wf_state_of(team->home, team->rank)->troubled, 0, __ATOMIC_SEQ_CST);
     for (int peer = WEFT_ANY; peer <= team->size; peer++) {
         uint32_t *latch = (uint32_t *)wf_latch_at(team->home, team->rank, peer);
         uint32_t status = __atomic_load_n(latch, __ATOMIC_SEQ_CST);
@@ -145,10 +144,11 @@ void wf_forget_failures(weft_team *team)
     }
     /* A wait that timed out just as its rank was lost has overwritten that. */
     wf_take_tidings(team);
-    for (int side = 0; side < 2; side++) {
-        uint64_t at = (uint64_t)&state->failure[side].version, version = wf_acquire(at);
-        if (wf_is_shown(version))
-            wf_release(at, wf_round_up(version, WF_RECORD_STEP));
+    for (wf_witness witness = 0; witness < WF_WITNESSES; witness++) {
+        uint64_t at = (uint64_t)&wf_failure_of(team->home, team->rank, witness)->version;
+        uint64_t version = wf_acquire(at);
+        if (version % WF_RECORD_STEP == WF_RECORD_SHOWN)
+            wf_release(at, version + WF_RECORD_STEP - WF_RECORD_SHOWN);
     }
 }
 

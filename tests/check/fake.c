@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <weft/collectives.h>
 
 #define NOW weft_now()
 #define CROWD 7
@@ -234,6 +235,34 @@ static void a_report_names_the_kernel_s_line(void)
     under_seeds(1, 1, 1, race);
 }
 
+static void fail_twice(const test_rank *me)
+{
+    bed b = on_gpu(me);
+    const wf_record *kernel_s = wf_failure_of(b.team->home, 0, WF_GPU);
+    for (int round = 0; round < 4; round++) {
+        const bool checker_first = round % 2;
+        weft_report report = {.struct_size = sizeof report};
+        if (!checker_first)
+            wf_keep_failure(b.ch, WEFT_ABORTED, WF_RULE_GAVE_UP, 0, 0, 0, NULL);
+        const uint64_t version = kernel_s->version;
+        CHECK_EQ(weft_wait_more(weft_thread(), b.ch, 0, 0, 1, weft_within(0.001)), WEFT_TIMEOUT);
+        CHECK_EQ(kernel_s->version, version);
+        wf_keep_failure(b.ch, WEFT_ABORTED, WF_RULE_GAVE_UP, 0, 0, 0, NULL);
+        CHECK_EQ(weft_team_status(b.team, &report), checker_first ? WEFT_TIMEOUT : WEFT_ABORTED);
+        CHECK_EQ(report.op, checker_first ? WEFT_OP_WAIT : WEFT_OP_COLLECTIVE);
+        CHECK(report.on_gpu);
+        CHECK_OK(weft_team_clear(b.team));
+        CHECK_OK(weft_team_status(b.team, NULL));
+    }
+    leave_bed(&b);
+}
+
+static void the_checker_leaves_a_kernel_s_record_to_it(void)
+{
+    fake_start(NULL);
+    under_seeds(1, 1, 1, fail_twice);
+}
+
 static void suspend_in_flight(const test_rank *me)
 {
     bed b = on_gpu(me);
@@ -398,6 +427,7 @@ int main(int argc, char **argv)
                                       CASE(nobody_leaves_before_a_failing_holder_lets_go),
                                       CASE(a_kernel_outlives_the_lock_s_holder),
                                       CASE(a_report_names_the_kernel_s_line),
+                                      CASE(the_checker_leaves_a_kernel_s_record_to_it),
                                       CASE(suspending_lands_what_is_in_flight),
                                       CASE(signals_and_aborts_need_no_driver),
                                       CASE(a_flag_in_host_memory_follows_data_in_gpu_memory),

@@ -193,32 +193,11 @@ static void a_wait_is_shown_until_its_failure_is(void)
     run((layout){.threads = 2, .offline = true}, time_out_under_watch);
 }
 
-static void fail_with_a_second_writer(seat *s)
-{
-    for (int round = 0; round < 2; round++) {
-        if (s->rank == 0) {
-            CHECK_EQ(wait_for(s, 1, 1, weft_within(0.001)), WEFT_TIMEOUT);
-            wf_add((uint64_t)&wf_state_of(s->team->home, 0)->failure->version, 1);
-            CHECK_EQ(weft_team_status(s->team, NULL), WEFT_TIMEOUT);
-        }
-        CHECK_OK(weft_team_meet(s->team));
-        CHECK_OK(weft_team_clear(s->team));
-        CHECK_OK(weft_team_status(s->team, NULL));
-    }
-}
-
-static void a_failure_that_two_have_shown_is_read_and_cleared(void)
-{
-    run((layout){.threads = 2, .offline = true}, fail_with_a_second_writer);
-}
-
 int main(int argc, char **argv)
 {
-    static const test_case cases[] = {CASE(a_cycle_is_named_with_every_rank_s_wait),
-                                      CASE(a_collective_call_is_part_of_a_cycle),
-                                      CASE(a_rank_that_timed_out_and_left_is_remembered),
-                                      CASE(a_large_team_gets_the_cause_and_a_tally),
-                                      CASE(a_wait_is_shown_until_its_failure_is),
-                                      CASE(a_failure_that_two_have_shown_is_read_and_cleared)};
+    static const test_case cases[] = {
+        CASE(a_cycle_is_named_with_every_rank_s_wait), CASE(a_collective_call_is_part_of_a_cycle),
+        CASE(a_rank_that_timed_out_and_left_is_remembered),
+        CASE(a_large_team_gets_the_cause_and_a_tally), CASE(a_wait_is_shown_until_its_failure_is)};
     return failures_main(argc, argv, cases, COUNT(cases));
 }
