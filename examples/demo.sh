@@ -11,9 +11,11 @@ build() { MAKEFLAGS=-s "$cmake" --build "$folder" --parallel "${JOBS:-1}" --targ
 if timeout 60 nvidia-smi -L 2>/dev/null | grep -q '^GPU'; then
     cuda=ON
 fi
+# One host needs no mlx5 route, whose code slows the build and the kernel.
 "$cmake" -S "$(dirname "$0")/.." -B "$folder" --log-level=WARNING -DWEFT_CUDA=$cuda -DWEFT_HIP=OFF \
     -DWEFT_KERNEL_ARCHITECTURES=native -DWEFT_PROGRAM_ARCHITECTURES=native \
-    -DWEFT_MLX5_ARCHITECTURES= -DCMAKE_RULE_MESSAGES=OFF -DCMAKE_TARGET_MESSAGES=OFF "$@" >/dev/null
+    -DWEFT_MLX5_ARCHITECTURES= -DWEFT_EXAMPLE_FLAGS= -DCMAKE_RULE_MESSAGES=OFF \
+    -DCMAKE_TARGET_MESSAGES=OFF "$@" >/dev/null
 
 # With -q, grep would close the pipe, and CMake would report that.
 if "$cmake" --build "$folder" --target help | grep heat-gpu >/dev/null; then

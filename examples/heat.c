@@ -38,8 +38,6 @@ static const char *simulate(weft_team *team, const float **cells)
     TRY(weft_window_alloc(team, bytes, &on_host, &picture));
     TRY(weft_window_view(picture, WEFT_SIDE_DEFAULT, &p.picture));
 
-    /* Or rank 0's time would include the end of the others' set-up. */
-    TRY(weft_team_meet(team));
     double start = now();
     if ((error = launch(p, blocks, NULL)))
         return error;

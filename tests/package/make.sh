@@ -24,6 +24,7 @@ test_demo_is_for_this_gpu_only() {
     expect_none "it complains" "$(grep 'CMake Error' log)"
     expect_equal "$(architectures_of build collective.fatbin)" sm_89
     expect_equal "$(architectures_of build heat-gpu-heat.cu.o)" sm_89
+    expect_none "it has the mlx5 route" "$(command_for build heat-gpu-heat.cu.o | grep WEFT_MLX5)"
 }
 
 # expect_advice ID VERSION_ID COMMAND: from `make demo`, with just the tools in ./tools.

@@ -91,7 +91,6 @@ END
 }
 
 # Prints what the build in that folder would compile the file for, as "compute_75 sm_90".
-architectures_of() {
-    grep -rhE --include=build.make --include=build.ninja -- "nvcc .* -o [^ ]*/$2 " "$1" |
-        grep -oP 'code=\K\w+' | paste -sd ' '
-}
+architectures_of() { command_for "$@" | grep -oP 'code=\K\w+' | paste -sd ' '; }
+
+command_for() { grep -rhE --include=build.make --include=build.ninja -- "nvcc .* -o [^ ]*/$2 " "$1"; }
