@@ -36,7 +36,7 @@ WF_FN wf_haste wf_hurry_small(const wf_assignment *call, const weft_strand *s, w
     o.type = type;
     const wf_outlets outlets = wf_outlets_of(g, s, &o, mine);
     uint64_t all = outlets.inbox | outlets.header_to | outlets.header_from | outlets.senders |
-                   (uint32_t)outlets.polls;
+                   outlets.receivers | (uint32_t)outlets.polls;
     WF_UNROLL
     for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
         all |= outlets.to[i];

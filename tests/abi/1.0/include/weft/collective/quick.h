@@ -53,9 +53,9 @@ WF_FN bool wf_packets_can_hurry(uint32_t threads, const weft_strand *s, const wf
 
 /* All that a thread can know before the kernel ahead of it has ended. */
 typedef struct wf_outlets {
-    uint64_t to[WF_AT_A_TIME];       /* where its word goes at each rank in an even call, or 0 */
+    uint64_t to[WF_AT_A_TIME];       /* where its word goes at each rank in an even call */
     uint64_t inbox;                  /* where rank 0's comes */
-    uint32_t senders;                /* a bit for each peer whose word it gets */
+    uint32_t receivers, senders;     /* a bit for each peer that gets its word, or sends one */
     uint32_t unit;                   /* 8, 4, or 0 if it has no word */
     uint64_t header_to, header_from; /* of its peer in the first call, or 0 */
     int32_t polls;
@@ -72,13 +72,11 @@ WF_FN wf_outlets wf_outlets_of(weft_group g, const weft_strand *s, const wf_orde
     out.unit = at + 8 <= (uint32_t)stretch.bytes ? 8 : at < (uint32_t)stretch.bytes ? 4 : 0;
     const uint32_t senders = m.sender == WF_NOBODY ? ~0U : 1U << m.sender;
     const uint32_t receivers = m.receiver == WF_NOBODY ? ~0U : 1U << m.receiver;
-    const uint32_t due = out.unit && senders >> me & 1 ? receivers & peers : 0;
+    out.receivers = out.unit && senders >> me & 1 ? receivers & peers : 0;
     out.senders = out.unit && receivers >> me & 1 ? senders & peers : 0;
     WF_UNROLL
-    for (uint32_t i = 0; i < WF_AT_A_TIME; i++) {
-        const uint64_t base = wf_fixed(wf_extent_at(s->scratch, (int)i), due >> i & 1);
-        out.to[i] = due >> i & 1 ? base + offset : 0;
-    }
+    for (uint32_t i = 0; i < WF_AT_A_TIME; i++)
+        out.to[i] = wf_fixed(wf_extent_at(s->scratch, (int)i), i < wf_ranks(s)) + offset;
     out.inbox = s->base + wf_packets_offset(s, 0, 0) + (uint32_t)(2 * at);
     out.header_to = wf_fixed(wf_extent_at(s->scratch, (int)peer), peer < wf_ranks(s));
     out.header_to += peer < wf_ranks(s) ? wf_header_offset(s, 0, me) : 0;
@@ -138,7 +136,7 @@ WF_FN wf_haste wf_hurry_packets(weft_group g, const weft_strand *s, const wf_ord
     WF_UNROLL
     for (uint32_t i = 0; i < WF_AT_A_TIME; i++) {
         pairs[i] = wf_stamp(pairs[i].low, call);
-        wf_store_pair_if(out->to[i] + half, pairs[i], out->to[i]);
+        wf_store_pair_if(out->to[i] + half, pairs[i], out->receivers >> i & 1);
     }
     bool come = true;
     if (out->header_to) {
