@@ -82,7 +82,7 @@ wf_state *wf_state_of(const wf_home *home, int rank)
 wf_record *wf_failure_of(const wf_home *home, int rank, wf_witness witness)
 {
     return witness == WF_CHECKER_FOR_GPU ? checker_s_failure(home, rank)
-                                         : &wf_state_of(home, rank)->failure[witness == WF_GPU];
+                                         : &wf_state_of(home, rank)->failure[witness];
 }
 
 uint64_t wf_latch_at(const wf_home *home, int rank, int peer)

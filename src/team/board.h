@@ -12,7 +12,7 @@
 #include <weft/kernel/layout.h>
 
 /* Changes with anything that ranks send each other, or put on the board. */
-#define WF_TEAM_FORMAT 3U
+#define WF_TEAM_FORMAT 4U
 
 /* Windows and channel sets that a team can have at once. */
 #define WF_SLOTS 4096U
@@ -166,12 +166,14 @@ bool wf_same_process(const wf_home *home, int a, int b);
 /* The lowest rank of that one's process. */
 int wf_leader_of(const wf_home *home, int rank);
 
-/* Who keeps a rank's failure, in the order in which the host looks. The checker has its own record
- * for what it tells a kernel, since a CPU cannot contend with a GPU for one. */
+/* Who keeps a rank's failure, in the order in which the host looks; the last that has one counts.
+ * The first two are WF_SIDE. The checker has its own record for what it tells a kernel, since a CPU
+ * cannot contend with a GPU for one. It is read last, or the kernel's next failure could pass it.
+ */
 typedef enum wf_witness {
-    WF_CHECKER_FOR_GPU,
-    WF_GPU,
     WF_CPU,
+    WF_GPU,
+    WF_CHECKER_FOR_GPU,
     WF_WITNESSES
 } wf_witness;
 

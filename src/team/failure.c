@@ -88,8 +88,8 @@ weft_status wf_first_failure(const weft_team *team, bool with_waits, weft_report
     weft_report report = {0};
     uint32_t rule;
     bool found = false;
-    for (wf_witness witness = 0; !found && witness < WF_WITNESSES; witness++)
-        found = wf_read_failure(team->home, team->rank, witness, &report, &rule);
+    for (wf_witness witness = 0; witness < WF_WITNESSES; witness++)
+        found |= wf_read_failure(team->home, team->rank, witness, &report, &rule);
     if (found) {
         wf_explain(team, &report, rule);
         char block[24] = "", place[sizeof report.site];
