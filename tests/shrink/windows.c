@@ -186,9 +186,10 @@ static void and_not_if_it_went_by_proxy(void)
     run_ranks(2, 1, lend_private);
 }
 
-#define AWAIT(condition)                                            \
+#define AWAIT_OR(condition, ...)                                    \
     for (double start = test_now(); !(condition); test_sleep(1e-3)) \
-    CHECK(test_now() - start < PATIENT / 2)
+    (test_now() - start < PATIENT / 2 ? (void)0 : test_fail(__FILE__, __LINE__, __VA_ARGS__))
+#define AWAIT(condition) AWAIT_OR(condition, "%s", #condition)
 
 static enum {
     WHOLLY,
@@ -212,10 +213,8 @@ static void die_by_halves(void)
 static void take_its_port(const weft_team *team, pid_t pid, int *listener)
 {
     wf_address address = wf_seat_of(team->home, 1)->member.address;
-    for (double start = test_now(); wf_health_on(team->home, 1) != WEFT_DEAD; test_sleep(1e-3))
-        if (test_now() - start >= PATIENT / 2)
-            test_fail(__FILE__, __LINE__, "rank 1 %s",
-                      wf_health_text(team->home, 1, wf_health_on(team->home, 1)));
+    AWAIT_OR(wf_health_on(team->home, 1) == WEFT_DEAD, "rank 1 %s",
+             wf_health_text(team->home, 1, wf_health_on(team->home, 1)));
     CHECK_OK(wf_tcp_listen(&address, listener));
     CHECK(kill(pid, SIGKILL) == 0);
     AWAIT(wf_has_died(team->home, 1));
